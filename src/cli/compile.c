@@ -1,7 +1,7 @@
 /* tilewright compile: a model to a device program. */
 #include "cli/job.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 
 #include <stdlib.h>
 #include <string.h>

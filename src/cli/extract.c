@@ -1,7 +1,7 @@
 /* tilewright extract: cuts out a part for the device, and what the host runs around it. */
 #include "cli/job.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What the commands that take a model through the pipeline share: their flags, and their job. */
 #include "cli/job.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 
 #include <cblas.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* tilewright quantize: a float model to a QDQ one, with its ranges beside it. */
 #include "cli/job.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 
 static tw_status quantize_job(tw_job *job, const cli_args *args, void *context, tw_error *err)
 {

@@ -1,8 +1,8 @@
 /* tilewright replace: makes a part of a model a call to the user's C function. */
 #include "cli/job.h"
 
+#include "base/drafts.h"
 #include "base/file.h"
-#include "job/drafts.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* tilewright report: run folders as a page for a browser. */
 #include "cli/job.h"
 
+#include "base/drafts.h"
 #include "base/file.h"
-#include "job/drafts.h"
-#include "job/folder.h"
+#include "report/folder.h"
 
 #include <string.h>
 

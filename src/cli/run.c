@@ -2,9 +2,9 @@
 #include "cli/job.h"
 
 #include "base/arena.h"
+#include "base/drafts.h"
 #include "base/file.h"
-#include "job/drafts.h"
-#include "job/folder.h"
+#include "report/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Standard error and signals: messages, the progress bar, and Ctrl-C. */
+#include "base/text.h"
 #include "cli/cli.h"
-#include "job/text.h"
 
 #include <signal.h>
 #include <stdio.h>

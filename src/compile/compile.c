@@ -7,7 +7,7 @@
 #include "compile/memory.h"
 #include "compile/rvv.h"
 #include "compile/stages.h"
-#include "compile/toolchain.h"
+#include "toolchain/toolchain.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "compile/functions.h"
 
+#include "base/names.h"
 #include "compile/emit_kernel.h"
-#include "graph/names.h"
 
 #include <string.h>
 

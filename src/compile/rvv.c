@@ -1,6 +1,6 @@
 #include "compile/rvv.h"
 
-#include "compile/toolchain.h"
+#include "toolchain/toolchain.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -13,7 +13,7 @@
 #define TW_GRAPH_CUSTOM_H
 
 #include "base/call.h"
-#include "graph/extract.h"
+#include "passes/extract.h"
 
 #define TW_MARKER_DOMAIN "tilewright.marker"
 

@@ -3,8 +3,8 @@
 #define TW_GRAPH_GRAPH_H
 
 #include "base/arena.h"
+#include "base/names.h"
 #include "base/shape.h"
-#include "graph/names.h"
 
 /* The most elements that a tensor may have. */
 #define TW_MAX_ELEMENTS ((int64_t)1 << 31)

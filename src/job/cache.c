@@ -2,8 +2,8 @@
  */
 #include "job/cache.h"
 
-#include "job/drafts.h"
-#include "job/text.h"
+#include "base/drafts.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 #ifndef TW_JOB_CACHE_H
 #define TW_JOB_CACHE_H
 
+#include "base/digest.h"
 #include "base/file.h"
-#include "job/digest.h"
 
 #include <jansson.h>
 

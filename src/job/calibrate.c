@@ -1,9 +1,9 @@
 /* Calibration: from a source of samples to the quantized model and its ranges. */
 #include "job/job.h"
 
+#include "base/text.h"
 #include "job/cache.h"
 #include "job/repair.h"
-#include "job/text.h"
 #include "onnx/onnx.h"
 
 #include <stdlib.h>

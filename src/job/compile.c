@@ -2,11 +2,11 @@
 #include "job/job.h"
 #include "job/number_formats.h"
 
-#include "compile/toolchain_find.h"
-#include "fixed/lower.h"
 #include "fixed/narrow.h"
 #include "fixed/onnx_io.h"
 #include "job/cache.h"
+#include "lower/lower.h"
+#include "toolchain/find.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "job/custom_ops.h"
 
+#include "base/text.h"
 #include "fixed/custom.h"
 #include "graph/custom.h"
-#include "job/text.h"
 
 #include <math.h>
 #include <stdio.h>

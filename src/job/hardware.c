@@ -1,7 +1,7 @@
 /* The public handle on a hardware description. */
 #include <tilewright/hardware.h>
 
-#include "job/text.h"
+#include "base/text.h"
 #include "machine/hardware.h"
 
 #include <stdlib.h>

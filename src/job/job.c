@@ -1,9 +1,9 @@
 /* A job's life, its ports and hardware, and the files that it can write. */
 #include "job/job.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 #include "onnx/onnx.h"
-#include "runtime/fit.h"
+#include "program/fit.h"
 
 #include <omp.h>
 #include <stdio.h>

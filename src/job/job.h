@@ -4,10 +4,10 @@
 
 #include <tilewright/job.h>
 
+#include "base/digest.h"
 #include "compile/compile.h"
-#include "job/digest.h"
 #include "job/settings.h"
-#include "sim/program.h"
+#include "program/program.h"
 
 #define TW_RANGES_SUFFIX ".tranges"
 

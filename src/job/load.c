@@ -3,7 +3,7 @@
 
 #include "fixed/onnx_io.h"
 #include "onnx/onnx.h"
-#include "runtime/fit.h"
+#include "program/fit.h"
 
 #include <elf.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* The public handle on an ONNX model. */
 #include "job/model.h"
 
-#include "graph/extract.h"
-#include "graph/inspect.h"
 #include "onnx/onnx.h"
+#include "passes/extract.h"
+#include "passes/inspect.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* The table of each tensor's range and number format. */
 #include "job/number_formats.h"
 
-#include "fixed/lower.h"
-#include "job/table.h"
-#include "job/text.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "lower/lower.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "job/repair.h"
 
-#include "compile/toolchain_process.h"
-#include "job/table.h"
-#include "job/text.h"
+#include "base/process.h"
+#include "base/table.h"
+#include "base/text.h"
 
 enum { MOST_STEPS_SHOWN = 20 };
 

@@ -1,8 +1,8 @@
 /* The public way to make a custom op, and the declaration of its function. */
 #include "job/model.h"
 
+#include "base/text.h"
 #include "graph/custom.h"
-#include "job/text.h"
 #include "machine/quantity.h"
 
 #include <inttypes.h>

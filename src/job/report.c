@@ -1,11 +1,11 @@
 /* Builds report.json. A part that cannot be allocated is NULL, and json_pack passes that up. */
 #include "job/report.h"
 
-#include "job/bounds.h"
+#include "base/text.h"
 #include "job/custom_ops.h"
-#include "job/folder.h"
 #include "job/run.h"
-#include "job/text.h"
+#include "report/bounds.h"
+#include "report/folder.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #define TW_JOB_RUN_H
 
 #include "job/job.h"
-#include "job/trace.h"
+#include "report/trace.h"
 #include "sim/sim.h"
 
 enum { TW_STAGE_COUNT = TW_STAGE_COMPILED + 1 };

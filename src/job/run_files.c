@@ -1,10 +1,10 @@
 /* Which files a run folder holds, and how each is written. */
 #include "job/run.h"
 
+#include "base/text.h"
 #include "data/npy.h"
-#include "job/folder.h"
 #include "job/report.h"
-#include "job/text.h"
+#include "report/folder.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A job's network as C for standard RISC-V vector cores. */
 #include "compile/rvv.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 #include "job/job.h"
 
 #include <sys/stat.h>

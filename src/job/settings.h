@@ -2,9 +2,9 @@
 #ifndef TW_JOB_SETTINGS_H
 #define TW_JOB_SETTINGS_H
 
-#include "graph/passes.h"
-#include "job/digest.h"
+#include "base/digest.h"
 #include "machine/power.h"
+#include "passes/passes.h"
 #include "quant/quantize.h"
 
 /* Shapes as users type them, for tw_graph_simplify. A zeroed struct has none. */

@@ -2,9 +2,9 @@
  * program. */
 #include "job/run.h"
 
-#include "job/bounds.h"
+#include "base/text.h"
 #include "job/custom_ops.h"
-#include "job/text.h"
+#include "report/bounds.h"
 
 #include <math.h>
 #include <omp.h>

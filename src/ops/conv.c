@@ -1,5 +1,5 @@
 /* Conv and ConvTranspose. */
-#include "fixed/lower_contract.h"
+#include "lower/contract.h"
 #include "ops/depthwise.h"
 #include "ops/winograd.h"
 

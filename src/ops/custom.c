@@ -3,8 +3,8 @@
  * crosses as 32-bit words, and one that was 8-bit goes back to the same levels on the other side.
  */
 #include "fixed/custom.h"
-#include "fixed/lower_real.h"
 #include "graph/custom.h"
+#include "lower/real.h"
 
 #include <limits.h>
 #include <string.h>

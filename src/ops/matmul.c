@@ -1,5 +1,5 @@
 /* MatMul and Gemm. */
-#include "fixed/lower_contract.h"
+#include "lower/contract.h"
 #include "ops/numeric.h"
 
 /* The rows that one thread takes: enough to pay for packing the right operand. */

@@ -2,7 +2,7 @@
 #ifndef TW_OPS_MOVING_H
 #define TW_OPS_MOVING_H
 
-#include "fixed/lower.h"
+#include "lower/lower.h"
 #include "ops/operands.h"
 
 /* Elements of an array, in the order of a result. Tile needs two axes for each of its own. */

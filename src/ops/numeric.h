@@ -3,8 +3,8 @@
 #define TW_OPS_NUMERIC_H
 
 #include "base/hot.h"
-#include "fixed/lower_math.h"
-#include "ops/broadcast.h"
+#include "graph/broadcast.h"
+#include "lower/math.h"
 #include "ops/operands.h"
 
 #include <string.h>

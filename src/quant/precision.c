@@ -1,7 +1,7 @@
 /* Resolves the options' pattern of node names. */
 #include "quant/precision.h"
 
-#include "graph/pattern.h"
+#include "base/pattern.h"
 #include "quant/traits.h"
 
 tw_status tw_choose_precision(const tw_graph *graph, const tw_quant_options *options,

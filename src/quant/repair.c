@@ -6,8 +6,8 @@
  */
 #include "quant/repair_state.h"
 
-#include "graph/rewrite.h"
 #include "onnx/onnx.h"
+#include "passes/rewrite.h"
 
 #include <math.h>
 

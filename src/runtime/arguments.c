@@ -1,7 +1,7 @@
 #include "runtime/arguments.h"
 
 #include "compile/compile.h"
-#include "runtime/fit.h"
+#include "program/fit.h"
 
 #include <string.h>
 

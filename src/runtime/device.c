@@ -1,7 +1,7 @@
 /* Making a device, and all that the host does to it between runs. */
 #include "runtime/device.h"
 
-#include "runtime/fit.h"
+#include "program/fit.h"
 
 #include <stdlib.h>
 

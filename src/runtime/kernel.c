@@ -1,7 +1,7 @@
 #include "runtime/kernel.h"
 
-#include "job/text.h"
-#include "runtime/fit.h"
+#include "base/text.h"
+#include "program/fit.h"
 
 #include <gelf.h>
 #include <limits.h>

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "machine/hardware.h"
-#include "sim/program.h"
+#include "program/program.h"
 
 #include <stdatomic.h>
 #include <tilewright/device.h>

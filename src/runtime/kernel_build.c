@@ -1,7 +1,7 @@
 /* Builds a kernel from users' sources: the smaller products first, to be carried by the last. */
-#include "compile/toolchain.h"
-#include "runtime/fit.h"
+#include "program/fit.h"
 #include "runtime/kernel.h"
+#include "toolchain/toolchain.h"
 
 #include <errno.h>
 #include <stdlib.h>

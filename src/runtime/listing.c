@@ -1,8 +1,8 @@
 /* A kernel's code as text, with its functions and source lines. */
-#include "job/table.h"
-#include "job/text.h"
+#include "base/table.h"
+#include "base/text.h"
 #include "machine/disassemble.h"
-#include "runtime/debug_info.h"
+#include "program/debug_info.h"
 
 #include <string.h>
 

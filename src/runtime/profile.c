@@ -1,6 +1,6 @@
 #include "runtime/profile.h"
 
-#include "runtime/fit.h"
+#include "program/fit.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Profiles as tables for people, and as JSON. */
-#include "job/table.h"
-#include "job/text.h"
+#include "base/table.h"
+#include "base/text.h"
 #include "runtime/profile.h"
 
 enum { FORMAT_VERSION = 1, ROWS_SHOWN = 12 };

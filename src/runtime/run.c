@@ -1,7 +1,7 @@
 /* Launches, interrupts and faults. */
 #include "compile/compile.h"
+#include "program/fit.h"
 #include "runtime/arguments.h"
-#include "runtime/fit.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -10,7 +10,7 @@
 #define TW_SIM_SIM_H
 
 #include "machine/power.h"
-#include "sim/program.h"
+#include "program/program.h"
 
 #include <tilewright/isa.h>
 

@@ -1,6 +1,6 @@
 #include "sim_bench.h"
 
-#include "compile/toolchain.h"
+#include "toolchain/toolchain.h"
 
 #include <stdio.h>
 #include <stdlib.h>

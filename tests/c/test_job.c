@@ -1,7 +1,7 @@
 /* The public API from end to end, so that the sanitizers see it. Python tests judge its figures. */
 #include "testing.h"
 
-#include "job/drafts.h"
+#include "base/drafts.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Any bytes as an ONNX file, taken through each step before quantization. */
 #include "graph/eval.h"
-#include "graph/extract.h"
-#include "graph/inspect.h"
 #include "onnx/onnx.h"
+#include "passes/extract.h"
+#include "passes/inspect.h"
 
 #include <stdio.h>
 #include <stdlib.h>

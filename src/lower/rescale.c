@@ -1,0 +1,207 @@
+/* The primitives that change a value's scale, and the small helpers that they are made of. */
+#include "lower/state.h"
+
+static const double word_limit = INT32_MAX, largest_ratio = 1 << 30;
+
+tw_fx *tw_lower_checked(tw_lowering *l, tw_fx *value)
+{
+    return value ? value : l->stand_in;
+}
+
+tw_fx *tw_lower_binary(tw_lowering *l, tw_fx_op op, tw_fx *a, tw_fx *b)
+{
+    return tw_lower_checked(l, tw_fx_binary(&l->builder, op, a, b));
+}
+
+tw_fx *tw_lower_scalar(tw_lowering *l, tw_fx_op op, tw_fx *a, int32_t b)
+{
+    return tw_lower_binary(l, op, a, tw_fx_scalar(&l->builder, b));
+}
+
+tw_fx *tw_lower_add(tw_lowering *l, tw_fx *a, tw_fx *b)
+{
+    return tw_lower_binary(l, tw_bound(a) + tw_bound(b) <= word_limit ? TW_FX_ADD : TW_FX_SADD, a,
+                           b);
+}
+
+tw_fx *tw_lower_subtract(tw_lowering *l, tw_fx *a, tw_fx *b)
+{
+    return tw_lower_binary(l, tw_bound(a) + tw_bound(b) <= word_limit ? TW_FX_SUB : TW_FX_SSUB, a,
+                           b);
+}
+
+tw_fx *tw_lower_clamp(tw_lowering *l, tw_fx *a, double low, double high)
+{
+    a = tw_lower_scalar(l, TW_FX_MAX, a, tw_round_to_word(low));
+    return tw_lower_scalar(l, TW_FX_MIN, a, tw_round_to_word(high));
+}
+
+tw_fx *tw_lower_abs(tw_lowering *l, tw_fx *a)
+{
+    if (a->bounds.min >= 0)
+        return a;
+    tw_fx *zero = tw_lower_checked(l, tw_fx_scalar(&l->builder, 0));
+    return tw_lower_binary(l, TW_FX_MAX, a, tw_lower_subtract(l, zero, a));
+}
+
+tw_fx *tw_lower_retype(tw_lowering *l, tw_fx *a, tw_fx_type type)
+{
+    return a->type == type ? a : tw_lower_checked(l, tw_fx_convert(&l->builder, a, type));
+}
+
+/* What remains to be done: value * ratio + offset. */
+typedef struct rescaling {
+    tw_lowering *l;
+    tw_fx *value;
+    const tw_numbers *ratio, *offset;
+    double reach, tolerance;
+} rescaling;
+
+static double fraction(double x)
+{
+    return x - rint(x);
+}
+
+/* How far an offset is from a whole number of steps, beyond the error of doubles. */
+static double misfit(double offset, double ratio)
+{
+    return ratio == 0 ? offset : fmax(fabs(fraction(offset / ratio)) - 1e-9, 0) * ratio;
+}
+
+static void add_steps(rescaling *r, const tw_numbers *steps)
+{
+    r->value = tw_lower_add(r->l, r->value, tw_numbers_constant(r->l, steps));
+    r->reach = fmin(r->reach + steps->peak, tw_bound(r->value));
+}
+
+static bool has_room(const rescaling *r, const tw_numbers *steps)
+{
+    return steps->peak + fmin(tw_bound(r->value), 4 * r->reach) <= word_limit;
+}
+
+/* Adds the offset before the multiplication, if it fits there. */
+static void absorb_offset(rescaling *r)
+{
+    tw_lowering *l = r->l;
+    if (r->offset->peak == 0 || tw_numbers_zip(l, misfit, r->offset, r->ratio)->peak > r->tolerance)
+        return;
+    const tw_numbers *steps = tw_numbers_divide(l, r->offset, r->ratio);
+    if (has_room(r, steps)) {
+        add_steps(r, steps);
+        r->offset = tw_number(l, 0);
+    }
+}
+
+static double largest_factor(double multiplier)
+{
+    return floor(word_limit / fmax(fabs(multiplier), 1));
+}
+
+static void multiply_saturating(rescaling *r, const tw_numbers *multiplier)
+{
+    tw_lowering *l = r->l;
+    if (tw_bound(r->value) * multiplier->peak > word_limit && multiplier->peak > 1) {
+        const tw_numbers *limit = tw_numbers_map(l, largest_factor, multiplier);
+        r->value = tw_lower_binary(l, TW_FX_MIN, r->value, tw_numbers_constant(l, limit));
+        r->value = tw_lower_binary(l, TW_FX_MAX, r->value,
+                                   tw_numbers_constant(l, tw_numbers_times(l, limit, -1)));
+    } else if (multiplier->min < 0 && r->value->bounds.min == INT32_MIN) {
+        r->value = tw_lower_scalar(l, TW_FX_MAX, r->value, -INT32_MAX);
+    }
+    r->value = tw_lower_binary(l, TW_FX_MUL, r->value, tw_numbers_constant(l, multiplier));
+}
+
+bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance)
+{
+    /* An error far under the value's own step is lost in the rounding that made the value. */
+    for (int64_t i = 0; i < ratio->count; i++)
+        if (fabs(fraction(ratio->data[i])) * reach > fmax(tolerance, fabs(ratio->data[i]) / 64))
+            return false;
+    return true;
+}
+
+static double power_above(double x)
+{
+    return fabs(x) < 1 ? 1 : ldexp(1, (int)tw_min(ilogb(x) + 1, 30));
+}
+
+/* Scales the value up until every ratio is under `ceiling`. */
+static void lift(rescaling *r, double ceiling)
+{
+    tw_lowering *l = r->l;
+    const tw_numbers *powers =
+        tw_numbers_map(l, power_above, tw_numbers_times(l, r->ratio, 1 / ceiling));
+    if (fmin(tw_bound(r->value), 16 * r->reach) * powers->peak <= word_limit)
+        powers = tw_number(l, powers->peak);
+    multiply_saturating(r, powers);
+    r->ratio = tw_numbers_divide(l, r->ratio, powers);
+    r->reach = fmin(r->reach * powers->peak, word_limit);
+}
+
+static double cap(double ratio)
+{
+    return fmax(fmin(ratio, largest_ratio), -largest_ratio);
+}
+
+/* The least ratio at which an offset still fits into the sums that are multiplied. */
+static double carry(double ratio, double offset)
+{
+    return copysign(fmax(fabs(ratio), fabs(offset) / (1 << 30)), ratio);
+}
+
+/* SMUL, and SSRA after it only where the multiplier alone would be too coarse. */
+static void multiply_down(rescaling *r)
+{
+    tw_lowering *l = r->l;
+    int shift = 0;
+    if (ldexp(r->reach, -32) > r->tolerance && r->ratio->peak > 0)
+        shift = (int)tw_max(tw_min(-ilogb(r->ratio->peak) - 1, 30), 0);
+
+    /* A channel with next to no weights would otherwise cost every channel another addition. */
+    const tw_numbers *raised = tw_numbers_zip(l, carry, r->ratio, r->offset);
+    if (tw_shape_equal(&raised->shape, &r->ratio->shape) && ldexp(raised->peak, shift) < 1 &&
+        tw_numbers_subtract(l, raised, r->ratio)->peak * r->reach <= r->tolerance)
+        r->ratio = raised;
+
+    const tw_numbers *multiplier =
+        tw_numbers_map(l, rint, tw_numbers_times(l, r->ratio, ldexp(1, 31 + shift)));
+    r->ratio = tw_numbers_times(l, multiplier, ldexp(1, -31 - shift));
+    absorb_offset(r);
+    const tw_numbers *rest = tw_numbers_map(l, fraction, r->offset);
+    if (rest->peak > r->tolerance) {
+        const tw_numbers *steps = tw_numbers_divide(l, rest, r->ratio);
+        if (has_room(r, steps))
+            add_steps(r, steps);
+    }
+    r->value = tw_lower_binary(l, TW_FX_SMUL, r->value, tw_numbers_constant(l, multiplier));
+    r->value = tw_lower_scalar(l, TW_FX_SSRA, r->value, shift);
+}
+
+static bool has_whole_offset(const rescaling *r)
+{
+    return tw_numbers_map(r->l, fraction, r->offset)->peak <= r->tolerance;
+}
+
+tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const tw_numbers *offset,
+                  double reach, double tolerance)
+{
+    rescaling r = {l, value, ratio, offset, reach, tolerance};
+    /* Before a multiplication that may saturate, so that what saturates is the sum. */
+    if (ratio->peak >= 1 &&
+        (tw_is_contraction(value) || tw_bound(value) * ratio->peak > word_limit))
+        absorb_offset(&r);
+    if (ratio->peak > largest_ratio)
+        r.ratio = tw_numbers_map(l, cap, ratio);
+
+    if (tw_is_whole_ratio(r.ratio, r.reach, tolerance) && has_whole_offset(&r)) {
+        multiply_saturating(&r, tw_numbers_map(l, rint, r.ratio));
+    } else {
+        bool can_add =
+            has_whole_offset(&r) || tw_numbers_zip(l, misfit, r.offset, r.ratio)->peak <= tolerance;
+        double ceiling = can_add ? 1 : fmin(2 * tolerance, 1);
+        if (r.ratio->peak >= ceiling)
+            lift(&r, ceiling);
+        multiply_down(&r);
+    }
+    return tw_lower_add(l, r.value, tw_numbers_constant(l, r.offset));
+}

@@ -1,0 +1,79 @@
+/* What the files of the lowering driver share. Operators use lower.h and real.h. */
+#ifndef TW_LOWER_STATE_H
+#define TW_LOWER_STATE_H
+
+#include "lower/real.h"
+
+/* All that is known of one tensor. */
+typedef struct tw_slot {
+    bool is_constant, is_defined;
+    const void *data; /* of a constant, once it is evaluated */
+    tw_real real;
+    tw_fixed moved;   /* from tw_lower_operand, so that several moves share one epilogue */
+    tw_fx *halves[2]; /* of 16-bit levels: the high and the low bytes */
+    int origin;
+
+    /* What its readers will want, found before anything is lowered. */
+    const tw_levels *destination;
+    bool prefers_signed;
+
+    /* When it is a function of some bytes: those, and its element for each of their 256 values. */
+    tw_fx *source;
+    const void *table;
+} tw_slot;
+
+struct tw_lowering {
+    const tw_graph *graph;
+    const tw_ranges *ranges;
+    const tw_observer *observer;
+    tw_fx_builder builder;
+    tw_arena scratch;
+    tw_slot *slots; /* by tensor id */
+    tw_fx *stand_in;
+};
+
+/* Makes the lowering fail, unless it has already. */
+void tw_lower_fail(tw_lowering *l, tw_status status, const char *reason);
+
+/* Lowers into l->builder.graph, and then calls `inspect`, if there is one, with the slots intact.
+ */
+tw_status tw_lower_graph(tw_lowering *l, tw_status (*inspect)(tw_lowering *, void *, tw_error *),
+                         void *context, tw_error *err);
+
+/* ports.c */
+void tw_lower_input(tw_lowering *l, const tw_tensor *tensor);
+void tw_lower_output(tw_lowering *l, const tw_tensor *tensor);
+
+/* table.c: notes a node that is a function of some bytes. True if it is now a table. */
+bool tw_lower_as_table(tw_lowering *l, const tw_node *node);
+
+/* byte_passes.c: contractions with 16-bit operands. They use slots past those of the tensors. */
+enum { TW_SPARE_SLOTS = 5 };
+bool tw_needs_passes(const tw_node *node);
+tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err);
+
+/* rescale.c */
+
+/*
+ * value * ratio + offset, rounded. For values up to `reach`, the constants' own rounding adds an
+ * error of about `tolerance` at most.
+ */
+tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const tw_numbers *offset,
+                  double reach, double tolerance);
+
+/* Whether one MUL does for `ratio`. */
+bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance);
+
+/* Adding a constant to a contraction is free: its sums start from there. */
+static inline bool tw_is_contraction(const tw_fx *value)
+{
+    return value->op == TW_FX_CONV || value->op == TW_FX_MATMUL;
+}
+
+/* A single step of it is beyond any format: it is a mask, times minus infinity. */
+static inline bool tw_is_mask_scale(const tw_numbers *scale)
+{
+    return scale->least >= 1e9;
+}
+
+#endif

@@ -1,0 +1,219 @@
+/* Raises nodes to a newer opset. The table has each change that alters what a valid node means. */
+#include "passes/rewrite.h"
+
+#include "onnx/inline.h"
+
+#include <float.h>
+#include <string.h>
+
+/* Moves an attribute, if the node has it, to a constant input. */
+static void move_to_input(tw_graph *graph, tw_node *node, const char *name, int index)
+{
+    for (int i = 0; i < node->attr_count; i++) {
+        const tw_attr *attr = &node->attrs[i];
+        if (strcmp(attr->name, name) != 0 || (!attr->ints && !attr->floats))
+            continue;
+        tw_shape shape = {attr->kind == TW_ATTR_INTS || attr->kind == TW_ATTR_FLOATS,
+                          {attr->count}};
+        if (attr->ints)
+            tw_use_constant(graph, node, index, TW_INT64, &shape, attr->ints);
+        else
+            tw_use_constant(graph, node, index, TW_FLOAT, &shape, attr->floats);
+    }
+    tw_node_remove_attr(node, name);
+}
+
+static bool mode_is(const tw_node *node, const char *name, const char *value)
+{
+    return strcmp(tw_attr_string(node, name, ""), value) == 0;
+}
+
+static void drop_spatial(tw_graph *graph, tw_node *node)
+{
+    (void)graph;
+    tw_node_remove_attr(node, "spatial");
+}
+
+static void move_scales(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "scales", 1);
+}
+
+static void rename_upsample(tw_graph *graph, tw_node *node)
+{
+    tw_node_set_op(graph, node, "Resize");
+    if (mode_is(node, "mode", "bilinear"))
+        tw_node_set_string(graph, node, "mode", "linear");
+}
+
+static void move_slice_bounds(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "starts", 1);
+    move_to_input(graph, node, "ends", 2);
+    move_to_input(graph, node, "axes", 3);
+}
+
+static void move_k(tw_graph *graph, tw_node *node)
+{
+    int64_t k = tw_attr_int(node, "k", 0);
+    tw_use_ints(graph, node, 1, &k, 1);
+    tw_node_remove_attr(node, "k");
+}
+
+/* Opset 10 left the rounding open. onnxruntime rounds down, but up on an axis that shrinks. */
+static void state_resize_modes(tw_graph *graph, tw_node *node)
+{
+    tw_tensor *scales = tw_node_input(node, 1);
+    bool shrinks = false;
+    for (int64_t i = 0; scales && scales->data && i < tw_shape_count(&scales->shape); i++)
+        shrinks |= tw_element(scales->dtype, scales->data, i) < 1;
+    tw_use(graph, node, 2, scales);
+    node->in[1] = NULL;
+    tw_node_set_string(graph, node, "coordinate_transformation_mode", "asymmetric");
+    tw_node_set_string(graph, node, "nearest_mode", shrinks ? "ceil" : "floor");
+}
+
+static void move_clip_bounds(tw_graph *graph, tw_node *node)
+{
+    if (tw_attr_float(node, "min", -FLT_MAX) > -FLT_MAX)
+        move_to_input(graph, node, "min", 1);
+    if (tw_attr_float(node, "max", FLT_MAX) < FLT_MAX)
+        move_to_input(graph, node, "max", 2);
+    node->attr_count = 0;
+}
+
+static void move_pads(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "pads", 1);
+    if (tw_attr_float(node, "value", 0) != 0)
+        move_to_input(graph, node, "value", 2);
+    tw_node_remove_attr(node, "value");
+}
+
+static void rename_scatter(tw_graph *graph, tw_node *node)
+{
+    tw_node_set_op(graph, node, "ScatterElements");
+}
+
+static void move_ratio(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "ratio", 1);
+}
+
+static void move_axes(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "axes", 1);
+}
+
+static void move_split(tw_graph *graph, tw_node *node)
+{
+    move_to_input(graph, node, "split", 1);
+}
+
+/* These used to work on all the axes from `axis` on, as one. */
+static void flatten_softmax(tw_graph *graph, tw_node *node)
+{
+    tw_tensor *x = node->in[0];
+    int64_t axis = tw_attr_int(node, "axis", 1);
+    tw_node_set_int(graph, node, "axis", -1);
+    if (axis == -1)
+        return;
+    tw_tensor *shape = tw_add_before(graph, node, "Shape", x)->out[0];
+    tw_node_set_int(graph, tw_wrap_input(graph, node, 0, "Flatten"), "axis", axis);
+    tw_use(graph, tw_wrap_output(graph, node, 0, "Reshape"), 1, shape);
+}
+
+static void state_roi_mode(tw_graph *graph, tw_node *node)
+{
+    tw_node_set_string(graph, node, "coordinate_transformation_mode", "output_half_pixel");
+}
+
+static void count_outputs(tw_graph *graph, tw_node *node)
+{
+    if (!tw_node_input(node, 1))
+        tw_node_set_int(graph, node, "num_outputs", node->out_count);
+}
+
+static void rename_sampling_mode(tw_graph *graph, tw_node *node)
+{
+    if (mode_is(node, "mode", "bilinear") || mode_is(node, "mode", "bicubic"))
+        tw_node_set_string(graph, node, "mode", tw_attr_string(node, "mode", "") + strlen("bi"));
+}
+
+/* Scale and bias went from one for each group to one for each channel. */
+static void spread_over_channels(tw_graph *graph, tw_node *node)
+{
+    const tw_shape *shape = &node->in[0]->shape;
+    for (int i = 1; i < node->in_count && shape->rank > 1 && shape->dims[1] > 0; i++) {
+        const tw_tensor *old = node->in[i];
+        if (!tw_is_float_constant(old) || !tw_shape_count(&old->shape))
+            continue;
+        tw_shape channels = {1, {shape->dims[1]}};
+        float *data = tw_use_constant(graph, node, i, TW_FLOAT, &channels, NULL)->data;
+        for (int64_t c = 0; c < channels.dims[0]; c++)
+            data[c] = ((const float *)old->data)[c * tw_shape_count(&old->shape) / shape->dims[1]];
+    }
+}
+
+static const struct change {
+    int opset;
+    const char *op_types;
+    void (*apply)(tw_graph *graph, tw_node *node);
+} changes[] = {
+    {9, "BatchNormalization", drop_spatial},
+    {9, "Upsample", move_scales},
+    {10, "Upsample", rename_upsample},
+    {10, "Slice", move_slice_bounds},
+    {10, "TopK", move_k},
+    {11, "Resize", state_resize_modes},
+    {11, "Clip", move_clip_bounds},
+    {11, "Pad", move_pads},
+    {11, "Scatter", rename_scatter},
+    {12, "Dropout", move_ratio},
+    {13, "Squeeze Unsqueeze ReduceSum", move_axes},
+    {13, "Split", move_split},
+    {13, "Softmax LogSoftmax Hardmax", flatten_softmax},
+    {16, "RoiAlign", state_roi_mode},
+    {18, "Split", count_outputs},
+    {18,
+     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+     "ReduceSumSquare",
+     move_axes},
+    {20, "GridSample", rename_sampling_mode},
+    {21, "GroupNormalization", spread_over_channels},
+};
+
+static tw_status raise_subgraph(tw_graph *graph, void *opset, tw_error *err)
+{
+    return tw_raise_opset(graph, *(int *)opset, err);
+}
+
+static tw_status raise_node(tw_graph *graph, tw_node *node, tw_error *err)
+{
+    int from = node->opset, to = graph->opset;
+    if (from < TW_OLDEST_OPSET || (from == 8 && tw_node_is(node, "Scan")))
+        return tw_fail(err, TW_ERROR_UNSUPPORTED,
+                       "opset %d is too old; export the model again, or raise it with "
+                       "onnx.version_converter",
+                       from);
+    TW_TRY(tw_edit_subgraphs(graph, node, raise_subgraph, &to, err));
+    bool has_operands = tw_node_input(node, 0) && node->out_count && node->out[0];
+    for (size_t i = 0; has_operands && i < sizeof changes / sizeof *changes; i++)
+        if (from < changes[i].opset && changes[i].opset <= to &&
+            tw_is_op(node, changes[i].op_types))
+            changes[i].apply(graph, node);
+    node->opset = to;
+    return TW_OK;
+}
+
+tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err)
+{
+    graph->opset = (int)tw_max(graph->opset, opset);
+    for (const tw_node *node = graph->first; node; node = node->next)
+        if (!node->domain[0])
+            graph->opset = (int)tw_max(graph->opset, node->opset);
+    for (tw_node *node = graph->first; node; node = node->next)
+        if (!node->domain[0] && node->opset < graph->opset && raise_node(graph, node, err) != TW_OK)
+            return tw_node_blame(node, err);
+    return TW_OK;
+}

@@ -1,0 +1,26 @@
+/* What turns a model as exported into one that later stages can rely on. */
+#ifndef TW_PASSES_PASSES_H
+#define TW_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Pins an input's free dimensions. A NULL name means the only input. */
+typedef struct tw_input_shape {
+    const char *name;
+    tw_shape shape;
+} tw_input_shape;
+
+/*
+ * Inlines local functions, raises the opset to at least 13, widens float16, rewrites QOperator
+ * nodes as QDQ, infers shapes, folds constants and BatchNormalization, and drops what is unused.
+ * DequantizeLinear of a constant stays. Nodes that are not understood pass through.
+ */
+tw_status tw_graph_simplify(tw_graph *graph, const tw_input_shape *shapes, int shape_count,
+                            tw_error *err);
+
+/* Fails, naming the input or node and the reason, unless a simplified graph can be compiled. */
+tw_status tw_graph_require_compilable(const tw_graph *graph, tw_error *err);
+
+int64_t tw_graph_macs(const tw_graph *graph);
+
+#endif

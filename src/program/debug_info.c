@@ -1,0 +1,250 @@
+/* The line table paints each instruction, and the tree of inlined calls then paints over it. */
+#include "program/debug_info.h"
+
+#include "toolchain/toolchain.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEEPEST_SCOPE = 256 };
+
+typedef struct signature {
+    uint32_t entry;
+    tw_parameter *parameters;
+    int count;
+} signature;
+
+struct tw_debug_info {
+    const tw_program *program;
+    void *copy; /* of the file: libdw may write to what it reads, and kernels are shared */
+    Elf *elf;
+    Dwarf *dwarf;
+    tw_source *sources; /* one for each instruction; NULL without DWARF */
+    signature *signatures;
+    int signature_count;
+    tw_arena arena;
+};
+
+static const char *tidy_path(const char *path)
+{
+    while (path && strncmp(path, "./", 2) == 0)
+        path += 2;
+    return path;
+}
+
+static bool is_library_file(const char *path)
+{
+    for (int i = 0; path && i < tw_device_file_count; i++)
+        if (strcmp(path, tw_device_files[i].name) == 0)
+            return true;
+    return false;
+}
+
+/* Sets the members that `with` has. */
+static void paint(tw_debug_info *info, Dwarf_Addr start, Dwarf_Addr end, tw_source with)
+{
+    const tw_program *program = info->program;
+    if (start < program->code_start || end > program->code_end)
+        return;
+    for (Dwarf_Addr pc = start; pc < end; pc += 4) {
+        tw_source *source = &info->sources[(pc - program->code_start) / 4];
+        if (with.function)
+            source->function = with.function;
+        if (with.file) {
+            source->file = with.file;
+            source->line = with.line;
+        }
+    }
+}
+
+static void paint_lines(tw_debug_info *info, Dwarf_Die *unit)
+{
+    Dwarf_Lines *lines;
+    size_t count;
+    if (dwarf_getsrclines(unit, &lines, &count) != 0)
+        return;
+    tw_source source = {0};
+    for (size_t i = 0; i + 1 < count; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(lines, i);
+        Dwarf_Addr start, end;
+        bool is_last;
+        int line;
+        if (dwarf_lineendsequence(row, &is_last) != 0 || is_last || dwarf_lineno(row, &line) != 0 ||
+            dwarf_lineaddr(row, &start) != 0 ||
+            dwarf_lineaddr(dwarf_onesrcline(lines, i + 1), &end) != 0)
+            continue;
+        /* Line 0 is code that clang made for several lines. It joins the user's line before it. */
+        const char *file = tidy_path(dwarf_linesrc(row, NULL, NULL));
+        bool is_users = line > 0 && !is_library_file(file);
+        if (is_users)
+            source = (tw_source){.file = file, .line = line};
+        paint(info, start, end, line > 0 ? (tw_source){.file = file, .line = line} : source);
+    }
+}
+
+static void paint_scope(tw_debug_info *info, Dwarf_Die *scope, tw_source with)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(scope, at, &base, &start, &end)) > 0;)
+        paint(info, start, end, with);
+}
+
+static Dwarf_Word number(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+static const char *file_name(Dwarf_Files *files, Dwarf_Die *die, unsigned attribute)
+{
+    return tidy_path(dwarf_filesrc(files, number(die, attribute), NULL, NULL));
+}
+
+static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *out)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), out) != NULL;
+}
+
+static tw_parameter read_parameter(Dwarf_Die *die)
+{
+    const char *name = dwarf_diename(die);
+    tw_parameter parameter = {.name = name ? name : "unnamed"};
+    Dwarf_Die type;
+    if (!follow(die, DW_AT_type, &type) || dwarf_peel_type(&type, &type) != 0)
+        return parameter;
+    Dwarf_Word encoding = number(&type, DW_AT_encoding);
+    int tag = dwarf_tag(&type);
+    parameter.is_pointer = tag == DW_TAG_pointer_type;
+    parameter.is_integer =
+        tag == DW_TAG_enumeration_type || (tag == DW_TAG_base_type && encoding != DW_ATE_float);
+    parameter.is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
+    parameter.is_bool = encoding == DW_ATE_boolean;
+    parameter.bytes = dwarf_bytesize(&type);
+    return parameter;
+}
+
+static void add_signature(tw_debug_info *info, Dwarf_Die *function)
+{
+    Dwarf_Addr entry;
+    if (dwarf_lowpc(function, &entry) != 0)
+        return;
+    /* A function that is also inlined somewhere is declared in its abstract form. */
+    Dwarf_Die declaration, child;
+    if (!follow(function, DW_AT_abstract_origin, &declaration))
+        declaration = *function;
+    signature found = {.entry = entry};
+    for (int end = dwarf_child(&declaration, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) == DW_TAG_unspecified_parameters)
+            return;
+        if (dwarf_tag(&child) == DW_TAG_formal_parameter)
+            *TW_PUSH(&info->arena, found.parameters, found.count) = read_parameter(&child);
+    }
+    *TW_PUSH(&info->arena, info->signatures, info->signature_count) = found;
+}
+
+static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *parent, int depth)
+{
+    Dwarf_Die die;
+    if (depth > DEEPEST_SCOPE)
+        return;
+    for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die)) {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_subprogram)
+            add_signature(info, &die);
+        if (tag == DW_TAG_inlined_subroutine) {
+            if (is_library_file(file_name(files, &die, DW_AT_decl_file))) {
+                int line = (int)number(&die, DW_AT_call_line);
+                if (line > 0)
+                    paint_scope(info, &die,
+                                (tw_source){NULL, file_name(files, &die, DW_AT_call_file), line});
+                continue;
+            }
+            paint_scope(info, &die, (tw_source){.function = dwarf_diename(&die)});
+        }
+        read_scopes(info, files, &die, depth + 1);
+    }
+}
+
+static tw_status read_units(void *context, tw_error *err)
+{
+    (void)err;
+    tw_debug_info *info = context;
+    const tw_program *program = info->program;
+    info->sources = TW_NEW(&info->arena, tw_source, (program->code_end - program->code_start) / 4);
+    Dwarf_Die unit;
+    for (Dwarf_CU *at = NULL;
+         dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
+        Dwarf_Files *files;
+        if (dwarf_tag(&unit) != DW_TAG_compile_unit || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+            continue;
+        paint_lines(info, &unit);
+        read_scopes(info, files, &unit, 0);
+    }
+    return TW_OK;
+}
+
+static tw_status read_dwarf(tw_debug_info *info, const tw_image *image, tw_error *err)
+{
+    if (!image->has_debug_info)
+        return TW_OK;
+    info->copy = malloc(image->size);
+    if (!info->copy)
+        return tw_out_of_memory(err);
+    info->elf = elf_memory(memcpy(info->copy, image->elf, image->size), image->size);
+    info->dwarf = info->elf ? dwarf_begin_elf(info->elf, DWARF_C_READ, NULL) : NULL;
+    return info->dwarf ? tw_arena_guard(&info->arena, read_units, info, err) : TW_OK;
+}
+
+tw_status tw_debug_info_read(const tw_image *image, tw_debug_info **out, tw_error *err)
+{
+    tw_debug_info *info = calloc(1, sizeof *info);
+    if (!info)
+        return tw_out_of_memory(err);
+    info->program = image->program;
+    tw_status status = read_dwarf(info, image, err);
+    if (status != TW_OK) {
+        tw_debug_info_free(info);
+        return status;
+    }
+    *out = info;
+    return TW_OK;
+}
+
+void tw_debug_info_free(tw_debug_info *info)
+{
+    if (!info)
+        return;
+    dwarf_end(info->dwarf);
+    elf_end(info->elf);
+    free(info->copy);
+    tw_arena_free(&info->arena);
+    free(info);
+}
+
+tw_source tw_debug_source(const tw_debug_info *info, uint32_t pc)
+{
+    const tw_program *program = info->program;
+    tw_source source = {0};
+    if (info->sources && pc >= program->code_start && pc < program->code_end)
+        source = info->sources[(pc - program->code_start) / 4];
+    if (!source.function) {
+        const tw_symbol *function = tw_program_function_at(program, pc);
+        source.function = function ? function->name : "(no function)";
+    }
+    return source;
+}
+
+const tw_parameter *tw_debug_parameters(const tw_debug_info *info, uint32_t entry, int *count)
+{
+    static const tw_parameter none;
+    for (int i = 0; i < info->signature_count; i++)
+        if (info->signatures[i].entry == entry) {
+            *count = info->signatures[i].count;
+            return *count ? info->signatures[i].parameters : &none;
+        }
+    return NULL;
+}

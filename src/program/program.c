@@ -1,0 +1,228 @@
+/* Reads a program with libelf, trusting nothing in the file. */
+#include "program/program.h"
+
+#include <gelf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tilewright/isa.h>
+
+enum { CODE_LIMIT = 256 << 20, SEGMENT_LIMIT = 256 };
+
+typedef struct reader {
+    Elf *elf;
+    const uint8_t *file;
+    size_t size;
+    tw_program *program;
+} reader;
+
+static tw_status damaged(tw_error *err, const char *part)
+{
+    return tw_fail(err, TW_ERROR_INPUT, "the ELF file is truncated or damaged: bad %s", part);
+}
+
+static bool in_file(const reader *r, uint64_t offset, uint64_t size)
+{
+    return offset <= r->size && size <= r->size - offset;
+}
+
+static tw_status read_header(reader *r, tw_error *err)
+{
+    GElf_Ehdr header;
+    if (!gelf_getehdr(r->elf, &header))
+        return tw_fail(err, TW_ERROR_INPUT, "not an ELF file");
+    if (header.e_machine != EM_RISCV || header.e_ident[EI_CLASS] != ELFCLASS32 ||
+        header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return tw_fail(err, TW_ERROR_INPUT, "the ELF file is not for 32-bit RISC-V");
+    if (header.e_type != ET_EXEC)
+        return tw_fail(err, TW_ERROR_INPUT, "the ELF file is not a linked, static program");
+    if (header.e_flags & (EF_RISCV_RVC | EF_RISCV_FLOAT_ABI))
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "the program uses compressed or floating-point instructions: build it with "
+                       "-march=rv32im_zve32x -mabi=ilp32");
+    if (!in_file(r, header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize))
+        return damaged(err, "section table");
+    r->program->entry = header.e_entry;
+    return TW_OK;
+}
+
+static tw_status read_segments(reader *r, tw_error *err)
+{
+    tw_program *p = r->program;
+    size_t count;
+    if (elf_getphdrnum(r->elf, &count) != 0 || count > SEGMENT_LIMIT)
+        return damaged(err, "segment table");
+    p->ext_end = TW_EXT_BASE;
+    for (size_t i = 0; i < count; i++) {
+        GElf_Phdr header;
+        if (!gelf_getphdr(r->elf, (int)i, &header))
+            return damaged(err, "segment table");
+        if (header.p_type != PT_LOAD || header.p_memsz == 0)
+            continue;
+        if (header.p_filesz > header.p_memsz ||
+            (header.p_filesz && !in_file(r, header.p_offset, header.p_filesz)))
+            return damaged(err, "segment");
+        uint64_t start = header.p_vaddr, end = start + header.p_memsz;
+        bool external = start >= TW_EXT_BASE && end <= TW_EXT_END;
+        if (!external && !(start >= TW_L2_BASE && end <= TW_LRM_BASE))
+            return tw_fail(err, TW_ERROR_INPUT,
+                           "the segment at 0x%08x is in neither external memory nor L2",
+                           (unsigned)start);
+        *TW_PUSH(&p->arena, p->segments, p->segment_count) =
+            (tw_segment){start, header.p_memsz,
+                         header.p_filesz ? r->file + header.p_offset : r->file, header.p_filesz};
+        if (external && end > p->ext_end)
+            p->ext_end = end;
+    }
+    return TW_OK;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    const tw_symbol *a = left, *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+static tw_status read_symbols(reader *r, Elf_Scn *section, const GElf_Shdr *header, tw_error *err)
+{
+    tw_program *p = r->program;
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Shdr strings;
+    if (!data || p->symbols || !gelf_getshdr(elf_getscn(r->elf, header->sh_link), &strings) ||
+        !in_file(r, strings.sh_offset, strings.sh_size) || strings.sh_size == 0 ||
+        r->file[strings.sh_offset + strings.sh_size - 1] != 0)
+        return damaged(err, "symbol table");
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+        if (symbol.st_name >= strings.sh_size)
+            return damaged(err, "symbol name");
+        const char *name = (const char *)r->file + strings.sh_offset + symbol.st_name;
+        int type = GELF_ST_TYPE(symbol.st_info);
+        bool global = GELF_ST_BIND(symbol.st_info) != STB_LOCAL;
+        bool marker = !global && type == STT_NOTYPE && (name[0] == '$' || name[0] == '.');
+        if (!*name || marker || symbol.st_shndx == SHN_UNDEF || type == STT_FILE)
+            continue;
+        *TW_PUSH(&p->arena, p->symbols, p->symbol_count) =
+            (tw_symbol){name, symbol.st_value, symbol.st_size, type == STT_FUNC, global};
+    }
+    if (p->symbols)
+        qsort(p->symbols, p->symbol_count, sizeof *p->symbols, by_address);
+    return TW_OK;
+}
+
+static tw_status read_metadata(reader *r, const GElf_Shdr *header, tw_error *err)
+{
+    if (r->program->metadata || !in_file(r, header->sh_offset, header->sh_size))
+        return damaged(err, "section .tilewright");
+    const char *text = (const char *)r->file + header->sh_offset;
+    json_error_t problem;
+    r->program->metadata = json_loadb(text, strnlen(text, header->sh_size), 0, &problem);
+    if (!json_is_object(r->program->metadata))
+        return damaged(err, "JSON in section .tilewright");
+    return TW_OK;
+}
+
+static tw_status find_code(tw_program *p, uint64_t start, uint64_t end, tw_error *err)
+{
+    if (start >= end)
+        return tw_fail(err, TW_ERROR_INPUT, "the program has no code");
+    for (int i = 0; i < p->segment_count; i++) {
+        const tw_segment *s = &p->segments[i];
+        if (start >= s->address && end <= (uint64_t)s->address + s->data_size && start % 4 == 0 &&
+            end <= TW_EXT_END && end - start <= CODE_LIMIT) {
+            p->code_start = start;
+            p->code_end = end & ~3u;
+            p->code = s->data + (start - s->address);
+            return TW_OK;
+        }
+    }
+    return tw_fail(err, TW_ERROR_INPUT,
+                   "the code must be aligned, at most %dMB, and in one segment of external memory",
+                   CODE_LIMIT >> 20);
+}
+
+static tw_status read_sections(reader *r, tw_error *err)
+{
+    size_t names;
+    if (elf_getshdrstrndx(r->elf, &names) != 0)
+        return damaged(err, "section table");
+    uint64_t start = UINT64_MAX, end = 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(r->elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header))
+            return damaged(err, "section table");
+        const char *name = elf_strptr(r->elf, names, header.sh_name);
+        if (header.sh_type == SHT_SYMTAB) {
+            TW_TRY(read_symbols(r, section, &header, err));
+        } else if (name && strcmp(name, ".tilewright") == 0) {
+            TW_TRY(read_metadata(r, &header, err));
+        } else if (header.sh_flags & SHF_EXECINSTR && header.sh_size > 0) {
+            start = header.sh_addr < start ? header.sh_addr : start;
+            end = header.sh_addr + header.sh_size > end ? header.sh_addr + header.sh_size : end;
+        }
+    }
+    return find_code(r->program, start, end, err);
+}
+
+static tw_status read_program(void *context, tw_error *err)
+{
+    TW_TRY(read_header(context, err));
+    TW_TRY(read_segments(context, err));
+    return read_sections(context, err);
+}
+
+tw_status tw_program_load(const void *elf, size_t size, tw_program **out, tw_error *err)
+{
+    tw_program *program = calloc(1, sizeof *program);
+    if (!program)
+        return tw_out_of_memory(err);
+    elf_version(EV_CURRENT);
+    reader r = {elf_memory((char *)elf, size), elf, size, program};
+    tw_status status = tw_arena_guard(&program->arena, read_program, &r, err);
+    elf_end(r.elf);
+    if (status != TW_OK) {
+        tw_program_free(program);
+        return status;
+    }
+    *out = program;
+    return TW_OK;
+}
+
+void tw_program_free(tw_program *program)
+{
+    if (!program)
+        return;
+    json_decref(program->metadata);
+    tw_arena_free(&program->arena);
+    free(program);
+}
+
+const tw_symbol *tw_program_symbol(const tw_program *program, const char *name)
+{
+    const tw_symbol *found = NULL;
+    for (int i = 0; i < program->symbol_count; i++) {
+        const tw_symbol *symbol = &program->symbols[i];
+        if ((!found || symbol->is_global) && strcmp(symbol->name, name) == 0)
+            found = symbol;
+    }
+    return found;
+}
+
+const tw_symbol *tw_program_function_at(const tw_program *program, uint32_t address)
+{
+    int low = 0, high = program->symbol_count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (program->symbols[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (low-- > 0) {
+        const tw_symbol *symbol = &program->symbols[low];
+        if (symbol->is_function)
+            return !symbol->size || address - symbol->address < symbol->size ? symbol : NULL;
+    }
+    return NULL;
+}

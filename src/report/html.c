@@ -1,0 +1,421 @@
+/* A run, or two side by side, as one page. Its only script sorts tables, and holds no data. */
+#include <tilewright/report.h>
+
+#include "base/drafts.h"
+#include "base/file.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "job/report.h"
+#include "report/folder.h"
+#include "report/html.h"
+#include "report/plot.h"
+#include "sim/sim.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char head[] =
+    "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
+    "<meta name=viewport content='width=device-width'>\n"
+    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+    "<style>\n"
+    "body { font: 14px/1.45 system-ui, sans-serif; color: #222; background: white;\n"
+    "       max-width: 1200px; margin: 2em auto; padding: 0 1em }\n"
+    "h1, td.text { overflow-wrap: anywhere } .layers td.text { min-width: 24em }\n"
+    "h2 { margin-top: 1.8em; border-bottom: 1px solid #ccc }\n"
+    "table { border-collapse: collapse; font-variant-numeric: tabular-nums }\n"
+    "th, td { padding: 3px 9px; text-align: right; border-bottom: 1px solid #eee }\n"
+    ".text { text-align: left }\n"
+    "thead th { position: sticky; top: 0; background: #f3f3f3 }\n"
+    "th button { all: unset; cursor: pointer }\n"
+    "th button:focus-visible { outline: auto }\n"
+    "th[aria-sort=ascending]::after { content: ' \\25b2' }\n"
+    "th[aria-sort=descending]::after { content: ' \\25bc' }\n"
+    ".bar { display: flex; width: 150px; height: 11px }\n"
+    ".key { display: inline-block; width: 10px; height: 10px; margin: 0 4px 0 10px }\n"
+    ".better { color: #00704f } .worse { color: #b3400a }\n"
+    "figure { display: inline-block; vertical-align: top; margin: 0; max-width: 590px }\n"
+    "figcaption { color: #555; padding: 0 20px } svg { max-width: 100%; height: auto }\n"
+    "pre { background: #f6f6f6; padding: 1em; overflow: auto; font-size: 12px }\n"
+    "summary { cursor: pointer } a { color: " TW_BLUE " }\n"
+    "</style>\n";
+
+static const char script[] =
+    "<script>\n"
+    "for (const header of document.querySelectorAll('.sortable th:has(button)'))\n"
+    "  header.onclick = () => {\n"
+    "    const body = header.closest('table').tBodies[0];\n"
+    "    const sign = header.ariaSort == 'descending' ? 1 : -1;\n"
+    "    const compare = (a, b) => 'value' in a.dataset ? a.dataset.value - b.dataset.value\n"
+    "      : a.textContent.localeCompare(b.textContent, 'en', {numeric: true});\n"
+    "    const column = header.cellIndex;\n"
+    "    body.append(...[...body.rows].sort((a, b) =>\n"
+    "      sign * compare(a.cells[column], b.cells[column])));\n"
+    "    for (const other of header.parentNode.cells) other.ariaSort = null;\n"
+    "    header.ariaSort = sign > 0 ? 'ascending' : 'descending';\n"
+    "  };\n"
+    "for (const link of document.querySelectorAll('td a'))\n"
+    "  link.onclick = () => { document.getElementById(link.hash.slice(1)).open = true; };\n"
+    "</script>\n</html>\n";
+
+static const char *const cause_colours[TW_CAUSE_COUNT] = {TW_ORANGE, TW_BLUE, TW_GREEN, TW_PINK,
+                                                          TW_RED};
+
+typedef struct page {
+    tw_html_run runs[2];
+    int run_count;
+    tw_arena *arena;
+    FILE *out;
+} page;
+
+static double cycles_of(const json_t *owner, const char *cause)
+{
+    return tw_json_number(json_object_get(owner, "cycles"), cause);
+}
+
+static void print_header(const page *p, const char *classes, const char *names)
+{
+    fprintf(p->out, "<table class='%s'><thead><tr>", classes);
+    for (const char *end = names; *end; names = end + 1) {
+        end = strchrnul(names, '|');
+        bool is_text = *names == '<', sorts = strstr(classes, "sortable") && end > names;
+        fprintf(p->out, "<th%s>%s%.*s%s</th>", is_text ? " class=text" : "",
+                sorts ? "<button>" : "", (int)(end - names - is_text), names + is_text,
+                sorts ? "</button>" : "");
+    }
+    fputs("</tr></thead><tbody>\n", p->out);
+}
+
+static void text_cell(const page *p, const char *text)
+{
+    fprintf(p->out, "<td class=text>%s</td>", tw_markup(p->arena, text));
+}
+
+static const char *count_text(const page *p, double count)
+{
+    return tw_format_count(p->arena, llround(fmin(fabs(count), 1e18)));
+}
+
+static void count_cell(const page *p, double count)
+{
+    fprintf(p->out, "<td data-value=%.0f>%s</td>", count, count_text(p, count));
+}
+
+/* `less_is_better` is 1, -1, or 0 when neither way is. */
+static void change_cell(const page *p, double from, double to, int less_is_better)
+{
+    double gain = (from - to) * less_is_better, change = from > 0 ? 100 * (to - from) / from : 0;
+    fprintf(p->out, "<td data-value='%g' class='%s'>", change,
+            gain > 0   ? "better"
+            : gain < 0 ? "worse"
+                       : "");
+    fprintf(p->out, change != 0 ? "%+.1f%%</td>" : "</td>", change);
+}
+
+typedef enum style { COUNT, SIZE, REAL, PERCENT } style;
+
+static const struct figure {
+    const char *label, *key;
+    bool is_cycles;
+    style style;
+    int less_is_better;
+} figures[] = {{"Latency (ms)", "latency_ms", false, REAL, 1},
+               {"FPS", "fps", false, REAL, -1},
+               {"Cycles", "total", true, COUNT, 1},
+               {"&emsp;compute", "compute", true, COUNT, 1},
+               {"&emsp;mac", "mac", true, COUNT, 1},
+               {"&emsp;data_array", "data_array", true, COUNT, 1},
+               {"&emsp;data_ocm", "data_ocm", true, COUNT, 1},
+               {"&emsp;data_external", "data_external", true, COUNT, 1},
+               {"Cycles over the bound", "over_bound", false, REAL, 1},
+               {"MACs", "macs", false, COUNT, 0},
+               {"MAC utilisation", "mac_utilization", false, PERCENT, -1},
+               {"Estimated power (mW)", "estimated_mw", false, REAL, 1},
+               {"Estimated energy (mJ)", "estimated_mj", false, REAL, 1},
+               {"External reads", "ext_read_bytes", false, SIZE, 1},
+               {"External writes", "ext_write_bytes", false, SIZE, 1},
+               {"Peak L2", "max_l2_bytes", false, SIZE, 0},
+               {"Peak LRM", "max_lrm_bytes", false, SIZE, 0}};
+
+static void print_figure(const page *p, const struct figure *f)
+{
+    double values[2] = {0};
+    fprintf(p->out, "<tr><td class=text>%s</td>", f->label);
+    for (int i = 0; i < p->run_count; i++) {
+        const json_t *report = p->runs[i].report;
+        double x = values[i] =
+            f->is_cycles ? cycles_of(report, f->key) : tw_json_number(report, f->key);
+        if (f->style == COUNT || (f->style == REAL && x >= 1000))
+            count_cell(p, x);
+        else if (f->style == SIZE)
+            fprintf(p->out, "<td>%s</td>", tw_format_size(p->arena, x));
+        else
+            fprintf(p->out, f->style == REAL ? "<td>%.4g</td>" : "<td>%.1f%%</td>",
+                    f->style == REAL ? x : 100 * x);
+    }
+    if (p->run_count == 2)
+        change_cell(p, values[0], values[1], f->less_is_better);
+    fputs("</tr>\n", p->out);
+}
+
+static const char *value_text(const page *p, const char *key, const json_t *value)
+{
+    double number = json_number_value(value);
+    if (!json_is_number(value))
+        return json_is_boolean(value) ? json_is_true(value) ? "on" : "off"
+                                      : tw_markup(p->arena, tw_json_text(value));
+    if (strstr(key, "_size"))
+        return tw_format_size(p->arena, number);
+    if (strstr(key, "_bw"))
+        return number > 0 ? tw_arena_printf(p->arena, "%gGBps", number / 1e9) : "default";
+    return tw_arena_printf(p->arena, "%g", number);
+}
+
+/* The main settings, and any others in which the runs differ. */
+static void print_hardware(const page *p)
+{
+    json_t *first = json_object_get(p->runs[0].report, "hardware");
+    const json_t *last = json_object_get(p->runs[p->run_count - 1].report, "hardware");
+    for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at)) {
+        const char *key = json_object_iter_key(at);
+        const json_t *values[] = {json_object_iter_value(at), json_object_get(last, key)};
+        bool differs = !json_equal(values[0], values[1]);
+        if (!differs && !strstr(" product cores clusters macs_per_pe clock_ghz ocm_size lrm_size "
+                                "ext_read_bw ext_write_bw ",
+                                tw_arena_printf(p->arena, " %s ", key)))
+            continue;
+        fputs("<tr>", p->out);
+        text_cell(p, key);
+        for (int i = 0; i < p->run_count; i++)
+            fprintf(p->out, differs ? "<td><b>%s</b></td>" : "<td>%s</td>",
+                    value_text(p, key, values[i]));
+        fputs("</tr>\n", p->out);
+    }
+}
+
+static void print_summary(const page *p)
+{
+    fputs("<h2>Summary</h2>\n<figure>", p->out);
+    print_header(p, "summary", p->run_count == 2 ? "<Result|A|B|change" : "<Result|");
+    for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
+        print_figure(p, &figures[i]);
+    fputs("</tbody></table></figure>&emsp;&emsp;&emsp;\n<figure>", p->out);
+    print_header(p, "hardware", p->run_count == 2 ? "<Hardware|A|B" : "<Hardware|");
+    print_hardware(p);
+    fputs("</tbody></table></figure>\n", p->out);
+}
+
+static void print_change(const page *p, const char *name, double from, double to)
+{
+    fputs("<tr>", p->out);
+    text_cell(p, name);
+    count_cell(p, from);
+    count_cell(p, to);
+    fprintf(p->out, "<td data-value=%.0f>%s%s</td>", to - from,
+            to > from   ? "+"
+            : to < from ? "-"
+                        : "",
+            count_text(p, to - from));
+    change_cell(p, from, to, 1);
+    fputs("</tr>\n", p->out);
+}
+
+/* Layers are matched by name, in order. One that a run does not have takes it no cycles. */
+static void print_differences(const page *p)
+{
+    const json_t *a = json_object_get(p->runs[0].report, "layers");
+    const json_t *b = json_object_get(p->runs[1].report, "layers");
+    size_t count = json_array_size(b);
+    bool *matched = TW_NEW(p->arena, bool, count);
+    fputs("<h2>Differences by layer</h2>\n", p->out);
+    print_header(p, "sortable differences", "<layer|cycles in A|cycles in B|difference|change");
+    for (size_t i = 0; i < json_array_size(a); i++) {
+        const char *name = tw_json_string(json_array_get(a, i), "name");
+        size_t j = 0;
+        while (j < count &&
+               (matched[j] || strcmp(tw_json_string(json_array_get(b, j), "name"), name) != 0))
+            j++;
+        if (j < count)
+            matched[j] = true;
+        print_change(p, name, cycles_of(json_array_get(a, i), "total"),
+                     cycles_of(json_array_get(b, j), "total"));
+    }
+    for (size_t j = 0; j < count; j++)
+        if (!matched[j])
+            print_change(p, tw_json_string(json_array_get(b, j), "name"), 0,
+                         cycles_of(json_array_get(b, j), "total"));
+    fputs("</tbody></table>\n", p->out);
+}
+
+/* A function's text and the comment above it: back to an empty line, and on to a closing brace. */
+static const char *function_text(const page *p, const tw_html_run *run, const json_t *layer)
+{
+    const char *name = tw_json_string(layer, "function");
+    if (!run->source || !*name)
+        return NULL;
+    const char *start = strstr(run->source, tw_arena_printf(p->arena, "void %s(", name));
+    const char *end = start ? strstr(start, "\n}") : NULL;
+    if (!end)
+        return NULL;
+    while (start - run->source >= 2 && (start[-1] != '\n' || start[-2] != '\n'))
+        start--;
+    if (start - run->source < 2)
+        start = run->source;
+    return tw_arena_printf(p->arena, "%.*s", (int)(end + 2 - start), start);
+}
+
+static void print_layer(const page *p, int run, size_t index, const json_t *layer, double longest)
+{
+    FILE *out = p->out;
+    fprintf(out, "<tr><td data-value=%zu>%zu</td>", index, index);
+    if (function_text(p, &p->runs[run], layer))
+        fprintf(out, "<td class=text><a href='#code-%d-%zu'>%s</a></td>", run, index,
+                tw_markup(p->arena, tw_json_string(layer, "name")));
+    else
+        text_cell(p, tw_json_string(layer, "name"));
+    count_cell(p, cycles_of(layer, "total"));
+    fputs("<td><div class=bar>", out);
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        fprintf(out, "<span style='width:%.2f%%;background:%s'></span>",
+                100 * cycles_of(layer, tw_cause_name(cause)) / longest, cause_colours[cause]);
+    fputs("</div></td>", out);
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        count_cell(p, cycles_of(layer, tw_cause_name(cause)));
+    double use = 100 * tw_json_number(layer, "mac_utilization");
+    double over = tw_json_number(layer, "over_bound");
+    fprintf(out, "<td data-value='%g'>%.0f%%</td><td data-value='%g'>", use, use, over);
+    fprintf(out, over > 0 ? "%.1f&times;</td>" : "</td>", over);
+    fprintf(out, "<td>%s</td></tr>\n", tw_resource_text(json_object_get(layer, "bound")));
+}
+
+static void print_key(const page *p, const char *colour, const char *name)
+{
+    fprintf(p->out, "<span class=key style='background:%s'></span>%s", colour, name);
+}
+
+static void print_layers(const page *p, int run, const char *suffix)
+{
+    const json_t *layers = json_object_get(p->runs[run].report, "layers");
+    double longest = 1;
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        longest = fmax(longest, cycles_of(json_array_get(layers, i), "total"));
+    fprintf(p->out, "<h2>Layers%s</h2>\n<p>Click a heading to sort. Cycles by cause:", suffix);
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        print_key(p, cause_colours[cause], tw_cause_name(cause));
+    fputs("</p>\n", p->out);
+    print_header(p, "sortable layers",
+                 "#|<layer|cycles||compute|mac|array|ocm|external|MAC use|"
+                 "over bound|bound");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        print_layer(p, run, i, json_array_get(layers, i), longest);
+    fputs("</tbody></table>\n", p->out);
+}
+
+static void print_plots(const page *p, int run, const char *suffix)
+{
+    fprintf(p->out, "<h2>Roofline and L2%s</h2>\n<figure class=roofline>", suffix);
+    tw_html_roofline(&p->runs[run], p->arena, p->out);
+    fputs(
+        "<figcaption>A dot for each layer with MACs, larger for more cycles. External bytes count "
+        "as the L2 bytes that take as long. Above the roof, earlier layers fetched the weights. "
+        "Bound:",
+        p->out);
+    print_key(p, TW_BLUE, "MAC");
+    print_key(p, TW_PINK, "L2");
+    print_key(p, TW_RED, "external");
+    fputs("</figcaption></figure>\n<figure class=occupancy>", p->out);
+    tw_html_occupancy(&p->runs[run], p->arena, p->out);
+    fputs("<figcaption>The L2 that is set aside while each layer runs, prefetched weights "
+          "included.</figcaption></figure>\n",
+          p->out);
+}
+
+static void print_code(const page *p, int run, const char *suffix)
+{
+    const json_t *layers = json_object_get(p->runs[run].report, "layers");
+    fprintf(p->out, "<h2>Generated C%s</h2>\n", suffix);
+    if (!p->runs[run].source)
+        fputs("<p>The run folder has no program.c.</p>\n", p->out);
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        const char *text = function_text(p, &p->runs[run], layer);
+        if (text)
+            fprintf(p->out,
+                    "<details id='code-%d-%zu'><summary>%zu %s</summary><pre>%s</pre></details>\n",
+                    run, i, i, tw_markup(p->arena, tw_json_string(layer, "name")),
+                    tw_markup(p->arena, text));
+    }
+}
+
+static void print_page(const void *subject, tw_arena *arena, FILE *out)
+{
+    page p = *(const page *)subject;
+    p.arena = arena;
+    p.out = out;
+    const char *model = tw_markup(arena, basename(tw_json_string(p.runs[0].report, "model")));
+    fprintf(out, "%s<title>%s: tilewright report</title>\n<h1>%s</h1>\n", head, model, model);
+    for (int i = 0; i < p.run_count; i++) {
+        const json_t *report = p.runs[i].report;
+        fprintf(
+            out, "<p>%s<b>%s</b>: %s, by tilewright %s and %s.%s</p>\n",
+            p.run_count == 1 ? ""
+            : i              ? "B is "
+                             : "A is ",
+            tw_markup(arena, p.runs[i].folder), tw_markup(arena, tw_json_string(report, "model")),
+            tw_markup(arena, tw_json_string(report, "tilewright")),
+            tw_markup(arena, tw_json_string(report, "toolchain")),
+            strcmp(tw_json_string(report, "check"), "failed") ? "" : " <b>Its check failed.</b>");
+    }
+    print_summary(&p);
+    if (p.run_count == 2)
+        print_differences(&p);
+    void (*const sections[])(const page *, int, const char *) = {print_plots, print_layers,
+                                                                 print_code};
+    for (size_t section = 0; section < sizeof sections / sizeof *sections; section++)
+        for (int i = 0; i < p.run_count; i++)
+            sections[section](&p, i, p.run_count == 1 ? "" : i ? " of B" : " of A");
+    fputs(script, out);
+}
+
+static tw_status read_run(tw_html_run *run, tw_error *err)
+{
+    tw_path path = tw_path_join(run->folder, TW_REPORT_FILE);
+    if (access(path.text, F_OK) != 0)
+        return tw_fail(err, TW_ERROR_INPUT, "%s is not a run folder: it has no " TW_REPORT_FILE,
+                       run->folder);
+    TW_TRY(tw_json_read(path.text, &run->report, err));
+    if (tw_json_integer(run->report, "version") > TW_REPORT_VERSION)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED, "%s is from a newer tilewright", path.text);
+    if (!json_is_array(json_object_get(run->report, "layers")) ||
+        !json_is_object(json_object_get(run->report, "cycles")))
+        return tw_fail(err, TW_ERROR_INPUT, "%s is not the report of a run", path.text);
+    run->hardware = tw_hardware_default();
+    if (tw_hardware_from_json(json_object_get(run->report, "hardware"), &run->hardware, err) !=
+        TW_OK)
+        return tw_error_wrap(err, "%s", path.text);
+
+    tw_bytes source = {0};
+    path = tw_path_join(run->folder, "program.c");
+    if (access(path.text, F_OK) == 0)
+        TW_TRY(tw_read_file(path.text, INT32_MAX, &source, err));
+    run->source = (char *)source.data;
+    return TW_OK;
+}
+
+tw_status tw_report_html(const char *run, const char *other, char **html, tw_error *err)
+{
+    page p = {.runs = {{.folder = run}, {.folder = other}}, .run_count = other ? 2 : 1};
+    tw_status status = TW_OK;
+    for (int i = 0; i < p.run_count && status == TW_OK; i++)
+        status = read_run(&p.runs[i], err);
+    if (status == TW_OK)
+        status = tw_print_to_text(print_page, &p, html, err);
+    for (int i = 0; i < p.run_count; i++) {
+        json_decref(p.runs[i].report);
+        free(p.runs[i].source);
+    }
+    return status;
+}

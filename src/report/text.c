@@ -1,0 +1,339 @@
+/* A report for people. Each section is printed if the JSON has what it needs. */
+#include "job/report.h"
+
+#include "base/table.h"
+#include "base/text.h"
+#include "job/repair.h"
+#include "machine/hardware.h"
+#include "sim/sim.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BAR_WIDTH = 40, LONGEST_NAME = 44, MOST_LAYERS = 60, MOST_SAMPLES = 20 };
+
+typedef struct page {
+    const json_t *report;
+    tw_arena *arena;
+    FILE *out;
+} page;
+
+static const char *count_at(const page *p, const json_t *object, const char *key)
+{
+    return tw_format_count(p->arena, llround(tw_json_number(object, key)));
+}
+
+static const char *size_at(const page *p, const json_t *object, const char *key)
+{
+    return tw_format_size(p->arena, tw_json_number(object, key));
+}
+
+static void print_section(const page *p, const char *title, const tw_table *table)
+{
+    fprintf(p->out, "\n%s\n", title);
+    tw_table_print(table, p->out);
+}
+
+#define ROW(table, label, ...) \
+    (tw_table_cell(table, "%s", label), tw_table_cell(table, __VA_ARGS__))
+
+static const char *calibration_text(const page *p)
+{
+    const char *kind = tw_json_string(p->report, "calibration");
+    long long count = tw_json_integer(p->report, "calibration_samples");
+    if (!strcmp(kind, "noise"))
+        return "seeded noise, so accuracy figures mean nothing";
+    if (!count)
+        return *kind ? "the model's own" : "none yet";
+    return tw_arena_printf(p->arena, "%lld sample%s, from %s%s", count, count == 1 ? "" : "s",
+                           strcmp(kind, "files") ? "the " : "", kind);
+}
+
+static void print_job(const page *p)
+{
+    const json_t *r = p->report, *hw = json_object_get(r, "hardware");
+    tw_table t = {.arena = p->arena, .alignment = "ll"};
+    ROW(&t, "Model", "%s (%s)", tw_json_string(r, "model"), tw_json_string(r, "model_stage"));
+    ROW(&t, "Calibration", "%s", calibration_text(p));
+    const json_t *modes = json_object_get(r, "modes");
+    for (size_t i = 0; i < json_array_size(modes); i++)
+        ROW(&t, "Mode", "%s (not a cold run with 32-bit inputs and outputs)",
+            json_string_value(json_array_get(modes, i)));
+    long long cores = tw_json_integer(hw, "cores");
+    ROW(&t, "Processor", "%s, %lld core%s, %lld MACs a PE, %g GHz", tw_json_string(hw, "product"),
+        cores, cores == 1 ? "" : "s", (long long)tw_json_integer(hw, "macs_per_pe"),
+        tw_json_number(hw, "clock_ghz"));
+    if (tw_json_integer(hw, "clusters") > 1)
+        ROW(&t, "Clusters", "%lld of those, each with its own L2 and its own sample",
+            (long long)tw_json_integer(hw, "clusters"));
+    ROW(&t, "Memory", "%s L2, %s LRM a PE", size_at(p, hw, "ocm_size"), size_at(p, hw, "lrm_size"));
+    ROW(&t, "External bandwidth", "%g GBps read, %g GBps write",
+        tw_json_number(hw, "ext_read_bw") / 1e9, tw_json_number(hw, "ext_write_bw") / 1e9);
+    if (json_object_get(r, "toolchain")) {
+        ROW(&t, "Peak use", "%s L2, %s LRM, %s external scratch", size_at(p, r, "max_l2_bytes"),
+            size_at(p, r, "max_lrm_bytes"), size_at(p, r, "ext_scratch_bytes"));
+        ROW(&t, "Code", "%s, from %s", size_at(p, r, "code_bytes"), tw_json_string(r, "toolchain"));
+    }
+    ROW(&t, "Network", "%.4g GMACs", tw_json_number(r, "macs") / 1e9);
+    fputs("Job\n", p->out);
+    tw_table_print(&t, p->out);
+}
+
+static const char *shape_text(const page *p, const json_t *dims)
+{
+    const char *text = json_array_size(dims) ? "" : "scalar";
+    for (size_t i = 0; i < json_array_size(dims); i++)
+        text = tw_arena_printf(p->arena, "%s%s%lld", text, i ? "x" : "",
+                               json_integer_value(json_array_get(dims, i)));
+    return text;
+}
+
+static void add_error_cell(tw_table *t, const json_t *port, const char *stage)
+{
+    const json_t *error = json_object_get(json_object_get(port, "error"), stage);
+    if (json_is_number(json_object_get(error, "snr_db")))
+        tw_table_cell(t, "%.1f dB, mse %.2g", tw_json_number(error, "snr_db"),
+                      tw_json_number(error, "mse"));
+    else if (json_is_number(json_object_get(error, "mse")))
+        tw_table_cell(t, "mse %.2g", tw_json_number(error, "mse"));
+    else
+        tw_table_cell(t, "%s", error ? "not finite" : "");
+}
+
+static void add_ports(const page *p, tw_table *t, const char *kind, const json_t *ports)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        tw_table_cell(t, "%s %zu", kind, i);
+        tw_table_cell(t, "%s", tw_json_string(port, "name"));
+        tw_table_cell(t, "%s", shape_text(p, json_object_get(port, "shape")));
+        if (json_object_get(port, "frac_bits"))
+            tw_table_cell(t, "FixedPoint32<%lld>", (long long)tw_json_integer(port, "frac_bits"));
+        else
+            tw_table_cell(t, "real");
+        add_error_cell(t, port, "float");
+        add_error_cell(t, port, "quantized");
+    }
+}
+
+static void print_ports(const page *p)
+{
+    const json_t *outputs = json_object_get(p->report, "outputs");
+    const json_t *errors = json_object_get(json_array_get(outputs, 0), "error");
+    tw_table t = {.arena = p->arena, .alignment = "llllll"};
+    tw_table_header(&t, "|name|shape|type");
+    tw_table_cell(&t, "%s", json_object_get(errors, "float") ? "against float" : "");
+    tw_table_cell(&t, "%s", json_object_get(errors, "quantized") ? "against INT8" : "");
+    add_ports(p, &t, "input", json_object_get(p->report, "inputs"));
+    add_ports(p, &t, "output", outputs);
+    print_section(p, "Inputs and outputs", &t);
+}
+
+/* The end of a long name says most. */
+static const char *short_name(const page *p, const char *name)
+{
+    if (strlen(name) <= LONGEST_NAME)
+        return name;
+    name += strlen(name) - LONGEST_NAME + 3;
+    while ((*name & 0xc0) == 0x80)
+        name++;
+    return tw_arena_printf(p->arena, "...%s", name);
+}
+
+const char *tw_resource_text(const json_t *bound)
+{
+    const char *resource = tw_json_string(bound, "resource");
+    return !strcmp(resource, "mac") ? "MAC" : !strcmp(resource, "l2") ? "L2" : "external";
+}
+
+static int64_t total_cycles(const json_t *owner)
+{
+    return tw_json_integer(json_object_get(owner, "cycles"), "total");
+}
+
+static void add_layer(const page *p, tw_table *t, size_t index, const json_t *layer)
+{
+    const json_t *cycles = json_object_get(layer, "cycles");
+    tw_table_cell(t, "%zu", index);
+    tw_table_cell(t, "%s", short_name(p, tw_json_string(layer, "name")));
+    tw_table_cell(t, "%s", count_at(p, cycles, "total"));
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        tw_table_cell(t, "%s", count_at(p, cycles, tw_cause_name(cause)));
+    tw_table_cell(t, "%.0f%%", 100 * tw_json_number(layer, "mac_utilization"));
+    if (json_is_number(json_object_get(layer, "over_bound")))
+        tw_table_cell(t, "%.1fx", tw_json_number(layer, "over_bound"));
+    else
+        tw_table_cell(t, "-");
+    tw_table_cell(t, "%s", tw_resource_text(json_object_get(layer, "bound")));
+}
+
+static int most_first(const void *a, const void *b)
+{
+    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
+    return (first < second) - (first > second);
+}
+
+/* The cycles that a layer needs to be among the slowest MOST_LAYERS. */
+static int64_t cycles_worth_a_row(const page *p, const json_t *layers)
+{
+    size_t count = json_array_size(layers);
+    if (count <= MOST_LAYERS)
+        return 0;
+    int64_t *cycles = TW_NEW(p->arena, int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        cycles[i] = total_cycles(json_array_get(layers, i));
+    qsort(cycles, count, sizeof *cycles, most_first);
+    return cycles[MOST_LAYERS - 1];
+}
+
+static void print_layers(const page *p)
+{
+    const json_t *layers = json_object_get(p->report, "layers");
+    size_t count = json_array_size(layers), shown = 0;
+    int64_t least = cycles_worth_a_row(p, layers);
+    tw_table t = {.arena = p->arena, .alignment = "rlrrrrrrrrl"};
+    tw_table_header(&t, "|name|cycles|compute|mac|array|ocm|external|MAC use|over|bound");
+    for (size_t i = 0; i < count; i++) {
+        int64_t cycles = total_cycles(json_array_get(layers, i));
+        if (cycles > least || (cycles == least && shown < MOST_LAYERS)) {
+            add_layer(p, &t, i, json_array_get(layers, i));
+            shown++;
+        }
+    }
+    print_section(p,
+                  shown == count
+                      ? "Layers"
+                      : tw_arena_printf(p->arena,
+                                        "Layers (the slowest %zu; report.json has all %zu)", shown,
+                                        count),
+                  &t);
+}
+
+static void print_performance(const page *p)
+{
+    const json_t *r = p->report, *bound = json_object_get(r, "bound");
+    double fps = tw_json_number(r, "fps");
+    tw_table t = {.arena = p->arena, .alignment = "ll"};
+    ROW(&t, "Latency", "%.4g ms", tw_json_number(r, "latency_ms"));
+    ROW(&t, "FPS", "%.2f", fps);
+    ROW(&t, "Estimated power", "%.1f mW, %.1f FPS/W", tw_json_number(r, "estimated_mw"),
+        tw_json_number(r, "estimated_fps_per_watt"));
+    ROW(&t, "External reads", "%s, %.2f GBps", size_at(p, r, "ext_read_bytes"),
+        tw_json_number(r, "ext_read_bytes") * fps / 1e9);
+    ROW(&t, "External writes", "%s, %.2f GBps", size_at(p, r, "ext_write_bytes"),
+        tw_json_number(r, "ext_write_bytes") * fps / 1e9);
+    ROW(&t, "MAC utilisation", "%.2f%%", 100 * tw_json_number(r, "mac_utilization"));
+    if (json_is_number(json_object_get(r, "over_bound")))
+        ROW(&t, "Over its bound", "%.2fx the %s bound of %s cycles",
+            tw_json_number(r, "over_bound"), tw_resource_text(bound), count_at(p, bound, "cycles"));
+    print_section(p, "Performance", &t);
+}
+
+static void print_cycles(const page *p)
+{
+    const json_t *cycles = json_object_get(p->report, "cycles");
+    double most = 1, total = fmax(tw_json_number(cycles, "total"), 1);
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        most = fmax(most, tw_json_number(cycles, tw_cause_name(cause)));
+    tw_table t = {.arena = p->arena, .alignment = "lrrl"};
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++) {
+        double count = tw_json_number(cycles, tw_cause_name(cause));
+        const char *bar = "";
+        for (long i = lround(BAR_WIDTH * count / most); i > 0; i--)
+            bar = tw_arena_printf(p->arena, "%s\u2587", bar);
+        ROW(&t, tw_cause_name(cause), "%s", count_at(p, cycles, tw_cause_name(cause)));
+        tw_table_cell(&t, "%.1f%%", 100 * count / total);
+        tw_table_cell(&t, "%s", bar);
+    }
+    print_section(p, tw_arena_printf(p->arena, "Cycles: %s", count_at(p, cycles, "total")), &t);
+}
+
+static const char *largest_text(const page *p, const json_t *owner)
+{
+    const json_t *largest = json_object_get(owner, "largest");
+    const char *text = "";
+    for (size_t i = 0; i < json_array_size(largest); i++)
+        text = tw_arena_printf(p->arena, "%s%s%lld (%.4g)", text, i ? ", " : "",
+                               (long long)tw_json_integer(json_array_get(largest, i), "index"),
+                               tw_json_number(json_array_get(largest, i), "value"));
+    return text;
+}
+
+static void print_batch(const page *p, const json_t *samples)
+{
+    size_t count = json_array_size(samples);
+    tw_table t = {.arena = p->arena, .alignment = "rlrl"};
+    tw_table_header(&t, "|file|cycles");
+    tw_table_cell(&t, "%s", *largest_text(p, json_array_get(samples, 0)) ? "largest" : "");
+    for (size_t i = 0; i < count && i < MOST_SAMPLES; i++) {
+        const json_t *sample = json_array_get(samples, i);
+        tw_table_cell(&t, "%zu", i);
+        tw_table_cell(&t, "%s", short_name(p, tw_json_string(sample, "file")));
+        tw_table_cell(&t, "%s", count_at(p, sample, "cycles"));
+        tw_table_cell(&t, "%s", largest_text(p, sample));
+    }
+    print_section(p,
+                  tw_arena_printf(p->arena, "Batch of %zu%s", count,
+                                  count > MOST_SAMPLES ? " (report.json lists them all)" : ""),
+                  &t);
+}
+
+static void print_result(const page *p)
+{
+    const json_t *outputs = json_object_get(p->report, "outputs");
+    const json_t *samples = json_object_get(p->report, "samples");
+    const json_t *custom_ops = json_object_get(p->report, "custom_ops");
+    const char *check = tw_json_string(p->report, "check");
+    tw_table t = {.arena = p->arena, .alignment = "ll"};
+    if (json_array_size(samples) > 1)
+        print_batch(p, samples);
+    else if (json_is_true(json_object_get(json_array_get(samples, 0), "is_noise")))
+        ROW(&t, "Input", "seeded noise");
+    else
+        for (size_t i = 0; i < json_array_size(outputs); i++)
+            if (json_object_get(json_array_get(outputs, i), "largest"))
+                ROW(&t, tw_arena_printf(p->arena, "Largest of output %zu", i), "%s",
+                    largest_text(p, json_array_get(outputs, i)));
+    for (size_t i = 0; *check && i < json_array_size(custom_ops); i++) {
+        const json_t *op = json_array_get(custom_ops, i), *snr = json_object_get(op, "snr_db");
+        ROW(&t, "Custom op", "%s: %s", tw_json_string(op, "name"),
+            json_is_true(json_object_get(op, "is_exact")) ? "the same bits as its subgraph"
+            : json_is_number(snr)
+                ? tw_arena_printf(p->arena, "%.1f dB against its subgraph", json_number_value(snr))
+                : "no finite signal-to-noise ratio against its subgraph");
+    }
+    if (*check)
+        ROW(&t, "Check", "%s",
+            !strcmp(check, "bit-exact") ? "bit-exact with the reference, and no DMA races"
+            : !strcmp(check, "bit-exact around custom ops")
+                ? "bit-exact around the custom ops, and no DMA races"
+            : !strcmp(check, "failed") ? "FAILED: differs from the reference"
+                                       : "no DMA races; there is no reference to compare with");
+    if (t.cell_count)
+        print_section(p, "Result", &t);
+}
+
+static void print_report(const void *report, tw_arena *arena, FILE *out)
+{
+    const page p = {report, arena, out};
+    print_job(&p);
+    print_ports(&p);
+    if (json_object_get(report, "repair"))
+        tw_repair_print(json_object_get(report, "repair"), arena, out);
+    if (json_object_get(report, "cycles")) {
+        print_layers(&p);
+        print_performance(&p);
+        print_cycles(&p);
+    }
+    print_result(&p);
+}
+
+tw_status tw_report_format(json_t *report, tw_format format, char **text, tw_error *err)
+{
+    tw_status status = format == TW_FORMAT_JSON || !report
+                           ? tw_json_format(report, text, err)
+                           : tw_print_to_text(print_report, report, text, err);
+    json_decref(report);
+    return status;
+}

@@ -1,0 +1,372 @@
+/*
+ * A sweep's points and its folder. A point's record is a file named by the hash of its model, its
+ * hardware and this build, so no record is ever taken for another question's answer.
+ */
+#include <tilewright/sweep.h>
+
+#include "base/drafts.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "job/cache.h"
+#include "job/job.h"
+#include "job/report.h"
+#include "study/sweep.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+enum { SWEEP_VERSION = 1, MOST_POINTS = 10000, NAME_DIGITS = 24 };
+
+typedef struct axis {
+    const char *key;
+    const char **values;
+    int count;
+} axis;
+
+typedef struct model {
+    const char *path; /* of its fixed-point form, in the folder */
+    tw_digest digest;
+    json_t *facts; /* what a report of that form cannot say of the original */
+    tw_energy_table energy;
+} model;
+
+typedef struct point {
+    int model, combination;
+    const char *hardware, *file; /* NULL when the settings make no processor */
+    json_t *record;              /* NULL while it is pending */
+} point;
+
+struct tw_sweep {
+    tw_arena arena;
+    const char *folder;
+    int lock;
+    tw_hardware base;
+    axis *axes;
+    model *models;
+    point *points;
+    int axis_count, model_count, point_count, combination_count;
+};
+
+static const char *const result_files[] = {"sweep.csv", "pareto.svg", "sweep.json"};
+enum { RESULT_COUNT = sizeof result_files / sizeof *result_files };
+
+/* A folder with "points" in it has been a sweep's. In any other, our names may be the user's. */
+static tw_status check_folder(const char *folder, tw_error *err)
+{
+    if (!*folder)
+        return tw_fail(err, TW_ERROR_INPUT, "the sweep folder's path is empty");
+    if (access(tw_path_join(folder, "points").text, F_OK) == 0)
+        return TW_OK;
+    for (int i = 0; i < RESULT_COUNT; i++)
+        if (access(tw_path_join(folder, result_files[i]).text, F_OK) == 0)
+            return tw_fail(err, TW_ERROR_INPUT,
+                           "%s/%s is not from an earlier sweep, and would be overwritten", folder,
+                           result_files[i]);
+    return TW_OK;
+}
+
+static tw_status hold_folder(tw_sweep *sweep, tw_error *err)
+{
+    tw_make_parents(tw_path_join(sweep->folder, "points/.").text);
+    sweep->lock = open(tw_path_join(sweep->folder, "points").text, O_RDONLY | O_CLOEXEC);
+    if (sweep->lock < 0)
+        return tw_fail(err, TW_ERROR_IO, "%s: %s", sweep->folder, strerror(errno));
+    if (flock(sweep->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return tw_fail(err, TW_ERROR_INPUT, "another sweep is running in %s", sweep->folder);
+    return TW_OK;
+}
+
+tw_status tw_sweep_new(const char *folder, const tw_hardware *base, tw_sweep **out, tw_error *err)
+{
+    TW_TRY(check_folder(folder, err));
+    tw_sweep *sweep = malloc(sizeof *sweep);
+    if (!sweep)
+        return tw_out_of_memory(err);
+    *sweep = (tw_sweep){.lock = -1, .base = *base, .combination_count = 1};
+    if (!(sweep->folder = tw_arena_printf(&sweep->arena, "%s", folder))) {
+        tw_sweep_free(sweep);
+        return tw_out_of_memory(err);
+    }
+    *out = sweep;
+    return TW_OK;
+}
+
+void tw_sweep_free(tw_sweep *sweep)
+{
+    if (!sweep)
+        return;
+    for (int i = 0; i < sweep->point_count; i++)
+        json_decref(sweep->points[i].record);
+    for (int i = 0; i < sweep->model_count; i++)
+        json_decref(sweep->models[i].facts);
+    if (sweep->lock >= 0)
+        close(sweep->lock);
+    tw_arena_free(&sweep->arena);
+    free(sweep);
+}
+
+typedef struct request {
+    tw_sweep *sweep;
+    const char *key, *values;
+    const tw_job *job;
+} request;
+
+static tw_status add_axis(void *context, tw_error *err)
+{
+    const request *r = context;
+    tw_sweep *sweep = r->sweep;
+    axis added = {.key = tw_arena_printf(&sweep->arena, "%s", r->key)};
+    for (int i = 0; i < sweep->axis_count; i++)
+        if (!strcmp(sweep->axes[i].key, r->key))
+            return tw_fail(err, TW_ERROR_INPUT, "it is given twice: give one list, with commas");
+    char *rest = tw_arena_printf(&sweep->arena, "%s", r->values);
+    for (char *value; (value = strsep(&rest, ","));) {
+        value += strspn(value, " ");
+        for (size_t end = strlen(value); end && value[end - 1] == ' ';)
+            value[--end] = 0;
+        if (!*value)
+            return tw_fail(err, TW_ERROR_INPUT, "'%s' has an empty value", r->values);
+        *TW_PUSH(&sweep->arena, added.values, added.count) = value;
+    }
+    if ((int64_t)sweep->combination_count * added.count > MOST_POINTS)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED, "that makes more than %d combinations",
+                       MOST_POINTS);
+    *TW_PUSH(&sweep->arena, sweep->axes, sweep->axis_count) = added;
+    sweep->combination_count *= added.count;
+    return TW_OK;
+}
+
+tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw_error *err)
+{
+    if (sweep->model_count)
+        return tw_fail(err, TW_ERROR_INPUT, "--%s must come before the sweep's models", key);
+    request r = {sweep, key, values, NULL};
+    return tw_arena_guard(&sweep->arena, add_axis, &r, err) == TW_OK
+               ? TW_OK
+               : tw_error_wrap(err, "--%s", key);
+}
+
+/* The last axis varies fastest. */
+static const char *value_at(const tw_sweep *sweep, int combination, int index)
+{
+    for (int i = sweep->axis_count - 1; i > index; i--)
+        combination /= sweep->axes[i].count;
+    return sweep->axes[index].values[combination % sweep->axes[index].count];
+}
+
+static tw_status configure(const tw_sweep *sweep, int combination, tw_hardware *hw, tw_error *err)
+{
+    *hw = sweep->base;
+    for (int i = 0; i < sweep->axis_count; i++)
+        TW_TRY(tw_hardware_set(hw, sweep->axes[i].key, value_at(sweep, combination, i), err));
+    return tw_hardware_validate(hw, err);
+}
+
+static bool is_record(const json_t *record)
+{
+    return json_is_string(json_object_get(record, "error")) ||
+           tw_json_number(record, "latency_ms") > 0;
+}
+
+static const char *one_line(tw_arena *arena, const tw_hardware *hw)
+{
+    enum { ROOM = 4096 };
+    char text[ROOM];
+    json_t *json = tw_hardware_to_json(hw);
+    size_t size = json_dumpb(json, text, ROOM, JSON_COMPACT);
+    json_decref(json);
+    return size && size <= ROOM ? tw_arena_printf(arena, "%.*s", (int)size, text) : NULL;
+}
+
+static tw_status add_point(tw_sweep *sweep, int first, int combination, tw_error *err)
+{
+    point p = {.model = sweep->model_count - 1, .combination = combination};
+    tw_hardware hw;
+    tw_error reason;
+    if (configure(sweep, combination, &hw, &reason) != TW_OK) {
+        point *added = TW_PUSH(&sweep->arena, sweep->points, sweep->point_count);
+        p.record = json_pack("{so}", "error", tw_json_name(reason.message));
+        *added = p;
+        return p.record ? TW_OK : tw_out_of_memory(err);
+    }
+    if (!(p.hardware = one_line(&sweep->arena, &hw)))
+        return tw_out_of_memory(err);
+    tw_hasher hasher;
+    tw_cache_start_key("sweep " TW_VERSION, &hasher);
+    tw_hasher_add_text(&hasher, sweep->models[p.model].digest.text);
+    tw_hasher_add_text(&hasher, p.hardware);
+    p.file = tw_arena_printf(&sweep->arena, "%s/points/%.*s.json", sweep->folder, NAME_DIGITS,
+                             tw_hasher_finish(&hasher).text);
+    for (int i = first; i < sweep->point_count; i++)
+        if (sweep->points[i].file && !strcmp(sweep->points[i].file, p.file))
+            return TW_OK; /* two spellings of one value */
+    point *added = TW_PUSH(&sweep->arena, sweep->points, sweep->point_count);
+    if (tw_json_read(p.file, &p.record, &reason) != TW_OK || !is_record(p.record)) {
+        json_decref(p.record);
+        p.record = NULL;
+    }
+    *added = p;
+    return TW_OK;
+}
+
+static tw_status require_a_processor(const tw_sweep *sweep, tw_error *err)
+{
+    tw_hardware hw;
+    for (int i = sweep->combination_count - 1; i >= 0; i--)
+        if (configure(sweep, i, &hw, err) == TW_OK)
+            return TW_OK;
+    return err->status;
+}
+
+static tw_status add_model(void *context, tw_error *err)
+{
+    tw_sweep *sweep = ((const request *)context)->sweep;
+    const tw_job *job = ((const request *)context)->job;
+    for (int i = 0; i < sweep->model_count; i++)
+        if (!strcmp(tw_json_string(sweep->models[i].facts, "model"), job->path))
+            return tw_fail(err, TW_ERROR_INPUT, "%s is given twice", job->path);
+    TW_TRY(require_a_processor(sweep, err));
+    if (sweep->lock < 0)
+        TW_TRY(hold_folder(sweep, err));
+
+    model added = {.digest = tw_digest_of(job->fixed_file.data, job->fixed_file.size),
+                   .energy = job->settings.energy};
+    added.path = tw_arena_printf(&sweep->arena, "%s/points/%.*s.onnx", sweep->folder, NAME_DIGITS,
+                                 added.digest.text);
+    TW_TRY(tw_job_write(job, TW_ARTIFACT_FIXED, added.path, err));
+    model *m = TW_PUSH(&sweep->arena, sweep->models, sweep->model_count);
+    *m = added;
+    m->facts =
+        json_pack("{so ss ss ss sI}", "model", tw_json_name(job->path), "model_sha256",
+                  job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
+                  job->calibration, "calibration_samples", (json_int_t)job->calibration_samples);
+    if (!m->facts)
+        return tw_out_of_memory(err);
+    for (int i = 0, first = sweep->point_count; i < sweep->combination_count; i++)
+        TW_TRY(add_point(sweep, first, i, err));
+    return TW_OK;
+}
+
+tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
+{
+    TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
+    return tw_arena_guard(&sweep->arena, add_model, &(request){sweep, .job = job}, err);
+}
+
+int tw_sweep_point_count(const tw_sweep *sweep)
+{
+    return sweep->point_count;
+}
+
+bool tw_sweep_pending(const tw_sweep *sweep, int index, const char **model_path,
+                      const char **hardware)
+{
+    if (index < 0 || index >= sweep->point_count || sweep->points[index].record)
+        return false;
+    *model_path = sweep->models[sweep->points[index].model].path;
+    *hardware = sweep->points[index].hardware;
+    return true;
+}
+
+tw_status tw_sweep_record(tw_sweep *sweep, int index, const char *text, tw_error *err)
+{
+    const char *model_path, *hardware;
+    if (!tw_sweep_pending(sweep, index, &model_path, &hardware))
+        return tw_fail(err, TW_ERROR_INPUT, "point %d is not pending", index);
+    json_t *record = json_loads(text, 0, NULL);
+    const char *version = tw_json_string(record, "tilewright");
+    tw_status status;
+    if (!is_record(record))
+        status = tw_fail(err, TW_ERROR_INPUT, "the record of point %d is damaged", index);
+    else if (strcmp(version, TW_VERSION) != 0)
+        status = tw_fail(err, TW_ERROR_INPUT,
+                         "point %d was measured by tilewright %s, and this is " TW_VERSION, index,
+                         version);
+    else
+        status = tw_write_file(sweep->points[index].file, text, strlen(text), err);
+    if (status == TW_OK)
+        sweep->points[index].record = record;
+    else
+        json_decref(record);
+    return status;
+}
+
+static bool complete_record(const tw_sweep *sweep, const point *p)
+{
+    const model *m = &sweep->models[p->model];
+    json_t *settings = json_object();
+    bool made = json_object_set_new(p->record, "settings", settings) == 0 &&
+                json_object_update(p->record, m->facts) == 0;
+    for (int i = 0; made && i < sweep->axis_count; i++)
+        made = json_object_set_new(settings, sweep->axes[i].key,
+                                   tw_json_name(value_at(sweep, p->combination, i))) == 0;
+    return made && (json_object_get(p->record, "error") || tw_report_power(p->record, &m->energy));
+}
+
+/* NULL when memory runs out. */
+static json_t *describe(const tw_sweep *sweep, double min_fps)
+{
+    json_t *all = json_pack("{si ss s[] s[] s[]}", "version", SWEEP_VERSION, "tilewright",
+                            TW_VERSION, "models", "points", "impossible");
+    bool made = true;
+    for (int i = 0; made && i < sweep->model_count; i++)
+        made = json_array_append(json_object_get(all, "models"),
+                                 json_object_get(sweep->models[i].facts, "model")) == 0;
+    for (int i = 0; made && i < sweep->point_count; i++) {
+        json_t *record = sweep->points[i].record;
+        const char *list = json_object_get(record, "error") ? "impossible" : "points";
+        made = complete_record(sweep, &sweep->points[i]) &&
+               json_array_append(json_object_get(all, list), record) == 0;
+    }
+    if (made && tw_sweep_analyse(all, min_fps))
+        return all;
+    json_decref(all);
+    return NULL;
+}
+
+static tw_status draft_results(const json_t *all, const tw_path *paths, tw_drafts *drafts,
+                               tw_error *err)
+{
+    static const tw_printer printers[RESULT_COUNT] = {tw_sweep_print_csv, tw_sweep_print_plot};
+    for (int i = 0; i < RESULT_COUNT; i++) {
+        const char *draft;
+        char *text;
+        TW_TRY(tw_drafts_add(drafts, paths[i].text, &draft, err));
+        TW_TRY(printers[i] ? tw_print_to_text(printers[i], all, &text, err)
+                           : tw_json_format(all, &text, err));
+        tw_status status = tw_write_file(draft, text, strlen(text), err);
+        free(text);
+        TW_TRY(status);
+    }
+    return TW_OK;
+}
+
+tw_status tw_sweep_finish(tw_sweep *sweep, double min_fps, tw_format format, char **summary,
+                          tw_error *err)
+{
+    int pending = 0;
+    for (int i = 0; i < sweep->point_count; i++)
+        pending += !sweep->points[i].record;
+    if (pending || !sweep->point_count)
+        return tw_fail(err, TW_ERROR_IO,
+                       "%d of %d points are not measured: the same sweep again does only those",
+                       pending, sweep->point_count);
+    json_t *all = describe(sweep, min_fps);
+    if (!all)
+        return tw_out_of_memory(err);
+    tw_path paths[RESULT_COUNT];
+    for (int i = 0; i < RESULT_COUNT; i++)
+        paths[i] = tw_path_join(sweep->folder, result_files[i]);
+    tw_drafts drafts = {0};
+    tw_status status = tw_drafts_finish(&drafts, draft_results(all, paths, &drafts, err), err);
+    if (status == TW_OK)
+        status = format == TW_FORMAT_JSON
+                     ? tw_json_format(all, summary, err)
+                     : tw_print_to_text(tw_sweep_print_text, all, summary, err);
+    json_decref(all);
+    return status;
+}

@@ -1,0 +1,288 @@
+/*
+ * Every source is compiled by a clang of its own, and lld joins the objects. A file of the support
+ * library (device/lib) is compiled only after a link has shown that the program needs it.
+ */
+#include "toolchain/toolchain.h"
+
+#include "toolchain/find.h"
+
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tilewright/isa.h>
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+static const char *const fixed_flags[] = {
+    "--target=riscv32-unknown-elf", "-mabi=ilp32", "-mrvv-vector-bits=zvl", "-O2", "-ffreestanding",
+    "-nostdlibinc", "-msmall-data-limit=0", "-fno-stack-protector", "-fno-crash-diagnostics",
+    "-fdebug-compilation-dir=.",
+    /* A table would sit in external memory, a hundred cycles away. */
+    "-fno-jump-tables",
+    /* Packing a few scalars into a vector crosses PEs, which costs more than it saves. */
+    "-fno-slp-vectorize"};
+
+/*
+ * Variables in L2 get addresses and nothing else: no segment loads them. The names of profile
+ * regions are not loaded either, and are known by their offsets.
+ */
+#define LINKER_SCRIPT                                                                       \
+    "PHDRS { code PT_LOAD FLAGS(5); constants PT_LOAD FLAGS(4); data PT_LOAD FLAGS(6); }\n" \
+    "SECTIONS {\n"                                                                          \
+    "  .l2 %#x (NOLOAD) : { *(.l2 .bss.l2) } :NONE\n"                                       \
+    "  .text %#x : ALIGN(64) { *(.text .text.*) } :code\n"                                  \
+    "  .rodata : ALIGN(64) { *(.rodata .rodata.* .srodata .srodata.*) } :constants\n"       \
+    "  .data : ALIGN(64) { *(.data .data.* .sdata .sdata.*) } :data\n"                      \
+    "  .bss : ALIGN(64) { *(.bss .bss.* .sbss .sbss.* COMMON) } :data\n"                    \
+    "  .regions 0 (INFO) : { *(.regions) }\n"                                               \
+    "  /DISCARD/ : { *(.comment .eh_frame .note.*) }\n"                                     \
+    "}\n"                                                                                   \
+    "PROVIDE(_start = ADDR(.text)); ENTRY(_start)\n"
+
+static const char metadata_source[] = ".section " TW_METADATA_SECTION ", \"\", @progbits\n"
+                                      ".incbin \"tilewright/metadata.json\"\n";
+
+typedef struct builder {
+    const tw_build *build;
+    tw_bytes *elf, *assembly;
+    tw_workspace space;
+    tw_tools tools;
+    tw_command compile; /* what all compilations start with */
+    tw_command *steps;  /* those that have yet to run */
+    int step_count;
+    tw_command objects, listings; /* lists of paths */
+} builder;
+
+#define TEXT(b, ...) tw_arena_printf(&(b)->space.arena, __VA_ARGS__)
+
+static void add(builder *b, tw_command *command, const char *word)
+{
+    tw_command_add(&b->space, command, word);
+}
+
+static bool is_source(const char *name)
+{
+    const char *extension = strrchr(name, '.');
+    return *name != '-' && extension && (!strcmp(extension, ".c") || !strcmp(extension, ".S"));
+}
+
+static tw_status write_text(builder *b, const char *name, const char *text, tw_error *err)
+{
+    return tw_workspace_write(&b->space, name, text, strlen(text), err);
+}
+
+static tw_status write_metadata(builder *b, tw_error *err)
+{
+    const char *path = tw_workspace_path(&b->space, "tilewright/metadata.json");
+    const char *toolchain = TEXT(b, "clang %s", b->tools.version);
+    json_t *json =
+        json_pack("{si ss ss so}", "version", TW_METADATA_VERSION, "tilewright", TW_VERSION,
+                  "toolchain", toolchain, "hardware", tw_hardware_to_json(b->build->hardware));
+    json_t *extra = (json_t *)b->build->metadata;
+    bool written = json && (!extra || json_object_update_missing(json, extra) == 0) &&
+                   json_dump_file(json, path, JSON_COMPACT) == 0;
+    json_decref(json);
+    return written ? TW_OK : tw_fail(err, TW_ERROR_IO, "cannot write %s", path);
+}
+
+static tw_status write_files(builder *b, const tw_build_file *files, int count, tw_error *err)
+{
+    for (int i = 0; i < count; i++)
+        TW_TRY(tw_workspace_write(&b->space, files[i].name, files[i].data, files[i].size, err));
+    return TW_OK;
+}
+
+static void prepare_compile_command(builder *b)
+{
+    const tw_hardware *hw = b->build->hardware;
+    tw_command *c = &b->compile;
+    *c = tw_command_copy(&b->space, &b->tools.clang);
+    for (int i = 0; i < COUNT(fixed_flags); i++)
+        add(b, c, fixed_flags[i]);
+    add(b, c, TEXT(b, "-march=rv32im_zve32x_zvl%db", 32 * tw_hardware_pes(hw)));
+    add(b, c, TEXT(b, "-DTW_MESH_SIDE=%d", hw->mesh_side));
+    add(b, c, TEXT(b, "-DTW_LRM_PLANES=%d", (int)(hw->lrm_bytes / 4)));
+    add(b, c, TEXT(b, "-I%s", b->space.folder));
+    add(b, c, TEXT(b, "-I%s/libc", b->space.folder));
+    add(b, c, TEXT(b, "-ffile-prefix-map=%s/=", b->space.folder));
+}
+
+/* Queues a compilation of `source`, and puts the path of its result in `results`. */
+static void queue(builder *b, const tw_command *compile, const char *source, tw_command *results)
+{
+    bool is_listing = results == &b->listings;
+    const char *result =
+        TEXT(b, "%s/%d.%s", b->space.folder, results->word_count, is_listing ? "s" : "o");
+    tw_command step = tw_command_copy(&b->space, compile);
+    if (is_listing) {
+        add(b, &step, "-fno-integrated-as"); /* leaves .incbin as a line, not as its data */
+        add(b, &step, "-w");
+    }
+    add(b, &step, is_listing ? "-S" : "-c");
+    add(b, &step, source);
+    add(b, &step, "-o");
+    add(b, &step, result);
+    add(b, results, result);
+    *TW_PUSH(&b->space.arena, b->steps, b->step_count) = step;
+}
+
+static void queue_program(builder *b)
+{
+    const tw_build *build = b->build;
+    tw_command compile = tw_command_copy(&b->space, &b->compile), sources = {0};
+    for (int i = 0; i < build->file_count; i++)
+        if (is_source(build->files[i].name))
+            add(b, &sources, tw_workspace_path(&b->space, build->files[i].name));
+    for (int i = 0; i < build->flag_count; i++)
+        add(b, is_source(build->flags[i]) ? &sources : &compile, build->flags[i]);
+    for (int i = 0; i < sources.word_count; i++) {
+        const char *source = sources.words[i];
+        queue(b, &compile, source, &b->objects);
+        if (b->assembly && source[strlen(source) - 1] == 'c')
+            queue(b, &compile, source, &b->listings);
+    }
+    queue(b, &b->compile, tw_workspace_path(&b->space, "tilewright/metadata.S"), &b->objects);
+}
+
+/* Whether a source has a function of the name of any symbol that the linker missed. */
+static bool has_missing_symbol(builder *b, const char *source, const char *linker_output)
+{
+    static const char marker[] = "undefined symbol: ";
+    for (const char *name = linker_output; (name = strstr(name, marker));) {
+        name += strlen(marker);
+        int length = (int)strcspn(name, "\n");
+        if (strstr(source, TEXT(b, "%.*s(", length, name)) ||
+            strstr(source, TEXT(b, "(%.*s)(", length, name)))
+            return true;
+    }
+    return false;
+}
+
+/* Hidden symbols end up local, so the library's functions are not taken for entry points. */
+static void queue_support(builder *b, const char *linker_output, bool *is_built)
+{
+    tw_command compile = tw_command_copy(&b->space, &b->compile);
+    add(b, &compile, "-fvisibility=hidden");
+    for (int i = 0; i < tw_device_file_count; i++) {
+        const tw_build_file *file = &tw_device_files[i];
+        if (!is_built[i] && is_source(file->name) &&
+            has_missing_symbol(b, file->data, linker_output)) {
+            is_built[i] = true;
+            queue(b, &compile, tw_workspace_path(&b->space, file->name), &b->objects);
+        }
+    }
+}
+
+static tw_status run_queued(builder *b, tw_error *err)
+{
+    TW_TRY(tw_workspace_run(&b->space, b->steps, b->step_count, err));
+    for (int i = 0; i < b->step_count; i++) {
+        if (b->steps[i].failed)
+            return tw_fail(err, TW_ERROR_TOOLCHAIN, "clang failed:\n%s", b->steps[i].output);
+        if (*b->steps[i].output)
+            tw_warn(b->build->observer, "%s", b->steps[i].output);
+    }
+    b->steps = NULL;
+    b->step_count = 0;
+    return TW_OK;
+}
+
+static void add_for_lld(builder *b, tw_command *link, const char *word)
+{
+    if (b->tools.links_by_driver)
+        add(b, link, "-Xlinker");
+    add(b, link, word);
+}
+
+static tw_status run_linker(builder *b, tw_command *link, tw_error *err)
+{
+    *link = tw_command_copy(&b->space, &b->tools.linker);
+    add_for_lld(b, link, TEXT(b, "--script=%s/tilewright/program.ld", b->space.folder));
+    add_for_lld(b, link, "--nmagic");
+    add_for_lld(b, link, "--discard-locals");
+    for (int i = 0; i < b->objects.word_count; i++)
+        add_for_lld(b, link, b->objects.words[i]);
+    add(b, link, "-o");
+    add(b, link, tw_workspace_path(&b->space, "tilewright/program.elf"));
+    return tw_workspace_run(&b->space, link, 1, err);
+}
+
+/* Floating point turns into calls such as __mulsf3, __floatsidf and __fixsfsi. */
+static bool misses_floating_point(const char *linker_output)
+{
+    regex_t pattern;
+    if (regcomp(&pattern, "undefined symbol: __[a-z]+[sdth]f([23]|[sd]i)?$",
+                REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
+        return false;
+    bool found = regexec(&pattern, linker_output, 0, NULL, 0) == 0;
+    regfree(&pattern);
+    return found;
+}
+
+static tw_status link_program(builder *b, tw_error *err)
+{
+    bool *is_built = TW_NEW(&b->space.arena, bool, tw_device_file_count);
+    for (;;) {
+        tw_command link;
+        TW_TRY(run_linker(b, &link, err));
+        if (!link.failed)
+            return TW_OK;
+        if (misses_floating_point(link.output))
+            return tw_fail(err, TW_ERROR_TOOLCHAIN,
+                           "the program uses float or double, and the processor has no floating "
+                           "point: use integers or <tilewright/fixed.h>\n%s",
+                           link.output);
+        queue_support(b, link.output, is_built);
+        if (b->step_count == 0)
+            return tw_fail(err, TW_ERROR_TOOLCHAIN, "lld failed:\n%s", link.output);
+        TW_TRY(run_queued(b, err));
+    }
+}
+
+static tw_status collect(builder *b, tw_error *err)
+{
+    const char *listing = "";
+    for (int i = 0; i < b->listings.word_count; i++) {
+        char *text;
+        TW_TRY(tw_workspace_read_text(&b->space, b->listings.words[i], &text, err));
+        listing = TEXT(b, "%s%s", listing, text);
+    }
+    TW_TRY(tw_read_file(tw_workspace_path(&b->space, "tilewright/program.elf"), TW_L2_BASE, b->elf,
+                        err));
+    if (!b->assembly)
+        return TW_OK;
+    *b->assembly = (tw_bytes){(uint8_t *)strdup(listing), strlen(listing)};
+    if (b->assembly->data)
+        return TW_OK;
+    free(b->elf->data);
+    *b->elf = *b->assembly = (tw_bytes){0};
+    return tw_out_of_memory(err);
+}
+
+static tw_status build_program(void *context, tw_error *err)
+{
+    builder *b = context;
+    TW_TRY(tw_workspace_open(&b->space, err));
+    TW_TRY(tw_tools_find(&b->space, &b->tools, err));
+    TW_TRY(write_files(b, tw_device_files, tw_device_file_count, err));
+    TW_TRY(write_files(b, b->build->files, b->build->file_count, err));
+    TW_TRY(write_text(b, "tilewright/program.ld", TEXT(b, LINKER_SCRIPT, TW_L2_BASE, TW_EXT_BASE),
+                      err));
+    TW_TRY(write_text(b, "tilewright/metadata.S", metadata_source, err));
+    TW_TRY(write_metadata(b, err));
+    prepare_compile_command(b);
+    queue_program(b);
+    TW_TRY(run_queued(b, err));
+    TW_TRY(link_program(b, err));
+    return collect(b, err);
+}
+
+tw_status tw_toolchain_build(const tw_build *build, tw_bytes *elf, tw_bytes *assembly,
+                             tw_error *err)
+{
+    builder b = {
+        .build = build, .elf = elf, .assembly = assembly, .space.observer = build->observer};
+    tw_status status = tw_arena_guard(&b.space.arena, build_program, &b, err);
+    tw_workspace_close(&b.space);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* Drives clang and lld to build device programs. The headers of device/ are carried inside. */
+#ifndef TW_TOOLCHAIN_TOOLCHAIN_H
+#define TW_TOOLCHAIN_TOOLCHAIN_H
+
+#include "base/file.h"
+#include "machine/hardware.h"
+
+/* A file in the build's private folder. Those named *.c or *.S are compiled; others can be
+ * included. */
+typedef struct tw_build_file {
+    const char *name;
+    const void *data;
+    size_t size;
+} tw_build_file;
+
+typedef struct tw_build {
+    const tw_hardware *hardware; /* gives VLEN and the macros TW_MESH_SIDE and TW_LRM_PLANES */
+    const tw_build_file *files;  /* that folder is also searched by #include and .incbin */
+    int file_count;
+    const char *const *flags; /* further arguments for clang, such as users' source paths */
+    int flag_count;
+    const json_t *metadata;      /* an object, whose members join the program's own; may be NULL */
+    const tw_observer *observer; /* gets the compiler's warnings, and can cancel; may be NULL */
+} tw_build;
+
+/* The section that holds a program's JSON metadata, and the "version" of its format. */
+#define TW_METADATA_SECTION ".tilewright"
+#define TW_METADATA_VERSION 1
+
+/* The files of device/, by their names under it. */
+extern const tw_build_file tw_device_files[];
+extern const int tw_device_file_count;
+
+/* `assembly` may be NULL. Failures quote the compiler. */
+tw_status tw_toolchain_build(const tw_build *build, tw_bytes *elf, tw_bytes *assembly,
+                             tw_error *err);
+
+#endif
