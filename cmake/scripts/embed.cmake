@@ -10,6 +10,6 @@ foreach(path IN LISTS FILES)
   string(APPEND rows "    {\"${name}\", file${count}, sizeof file${count} - 1},\n")
   math(EXPR count "${count} + 1")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"compile/toolchain.h\"\n${arrays}"
+file(WRITE ${OUTPUT} "#include \"toolchain/toolchain.h\"\n${arrays}"
      "const tw_build_file tw_device_files[] = {\n${rows}};\n"
      "const int tw_device_file_count = ${count};\n")

@@ -19,16 +19,16 @@
 
 enum { MOST_CHILDREN = 256, POLL_MILLISECONDS = 200, READ_BYTES = 1 << 16, MOST_FAILURES = 3 };
 
-typedef struct child {
+typedef struct worker_process {
     pid_t pid; /* 0 when the place is free */
     int output;
     char *text; /* what has come of the current line */
     size_t size;
-} child;
+} worker_process;
 
 typedef struct pool {
     tw_sweep *sweep;
-    child children[MOST_CHILDREN];
+    worker_process children[MOST_CHILDREN];
     int capacity, running;
     int done, failures_in_a_row;
 } pool;
@@ -36,7 +36,7 @@ typedef struct pool {
 /* `input` is a file for its standard input, or -1. */
 static tw_status start(pool *p, const char *const *words, int input, tw_error *err)
 {
-    child *c = p->children;
+    worker_process *c = p->children;
     while (c->pid)
         c++;
     int ends[2];
@@ -55,18 +55,18 @@ static tw_status start(pool *p, const char *const *words, int input, tw_error *e
         close(ends[0]);
         return tw_fail(err, TW_ERROR_IO, "cannot start %s: %s", words[0], strerror(problem));
     }
-    *c = (child){.pid = pid, .output = ends[0]};
+    *c = (worker_process){.pid = pid, .output = ends[0]};
     p->running++;
     return TW_OK;
 }
 
-static void reap(pool *p, child *c)
+static void reap(pool *p, worker_process *c)
 {
     int status = 0;
     close(c->output);
     waitpid(c->pid, &status, 0);
     free(c->text);
-    *c = (child){0};
+    *c = (worker_process){0};
     p->running--;
     p->failures_in_a_row = status == 0 ? 0 : p->failures_in_a_row + 1;
     tw_error interrupted;
@@ -75,7 +75,7 @@ static void reap(pool *p, child *c)
         tw_warn(&cli_observer, "a worker process ended: %s", strsignal(WTERMSIG(status)));
 }
 
-static tw_status take_lines(pool *p, child *c, tw_error *err)
+static tw_status take_lines(pool *p, worker_process *c, tw_error *err)
 {
     for (char *end; (end = memchr(c->text, '\n', c->size));) {
         char *record;
@@ -89,7 +89,7 @@ static tw_status take_lines(pool *p, child *c, tw_error *err)
     return TW_OK;
 }
 
-static tw_status hear(pool *p, child *c, tw_error *err)
+static tw_status hear(pool *p, worker_process *c, tw_error *err)
 {
     char *text = realloc(c->text, c->size + READ_BYTES);
     if (!text)

@@ -13,14 +13,14 @@ static const double traffic_weight = 0.25;
 /* A block that takes all the room leaves none to prefetch into. */
 static const double crowding_weight = 0.04;
 
-static int64_t turns_of(const tw_kernel *kernel, int loop)
+static int64_t turns_of(const tw_planned_kernel *kernel, int loop)
 {
     const tw_tiling *t = &kernel->tiling;
     int64_t tiles = tw_tile_count(kernel, t->loops[loop]);
     return loop == t->band_loop ? tw_ceil_div(tiles, t->band_tiles) : tiles;
 }
 
-int64_t tw_band_count(const tw_kernel *kernel)
+int64_t tw_band_count(const tw_planned_kernel *kernel)
 {
     int64_t count = 1;
     for (int loop = 0; loop <= kernel->tiling.band_loop; loop++)
@@ -28,7 +28,7 @@ int64_t tw_band_count(const tw_kernel *kernel)
     return count;
 }
 
-tw_band tw_band_at(const tw_kernel *kernel, int64_t index)
+tw_band tw_band_at(const tw_planned_kernel *kernel, int64_t index)
 {
     const tw_tiling *t = &kernel->tiling;
     tw_band band = {0};
@@ -52,7 +52,7 @@ tw_band tw_band_at(const tw_kernel *kernel, int64_t index)
 }
 
 /* The coordinates from `*low` to `*high`, both included, before padding is taken off. */
-static void reach(const tw_kernel *kernel, const tw_dim *dim, const int64_t *start,
+static void reach(const tw_planned_kernel *kernel, const tw_dim *dim, const int64_t *start,
                   const int64_t *end, int64_t *low, int64_t *high)
 {
     *low = dim->whole ? 0 : dim->offset;
@@ -63,10 +63,10 @@ static void reach(const tw_kernel *kernel, const tw_dim *dim, const int64_t *sta
     }
 }
 
-tw_box tw_box_between(const tw_kernel *kernel, const tw_operand *operand, const int64_t *start,
-                      const int64_t *end)
+tw_operand_box tw_box_between(const tw_planned_kernel *kernel, const tw_operand *operand,
+                              const int64_t *start, const int64_t *end)
 {
-    tw_box box = {0};
+    tw_operand_box box = {0};
     for (int d = 0; d < operand->dim_count; d++) {
         int64_t low, high;
         reach(kernel, &operand->dims[d], start, end, &low, &high);
@@ -93,7 +93,8 @@ void tw_dims_inside_out(const tw_operand *operand, int *dims)
     }
 }
 
-bool tw_keeps_gaps(const tw_kernel *kernel, const tw_operand *operand, const tw_dim *innermost)
+bool tw_keeps_gaps(const tw_planned_kernel *kernel, const tw_operand *operand,
+                   const tw_dim *innermost)
 {
     return !operand->buffer->in_bytes && innermost->home_stride > 4 &&
            innermost->home_stride <= WIDEST_GAP_KEPT &&
@@ -106,7 +107,7 @@ typedef struct staging {
     double paid_bytes; /* for each, in external memory */
 } staging;
 
-static int64_t box_count(const tw_kernel *kernel, const tw_operand *operand)
+static int64_t box_count(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     int64_t boxes = 1, turns = 1;
     for (int loop = 0; loop <= kernel->tiling.band_loop; loop++) {
@@ -120,7 +121,8 @@ static int64_t box_count(const tw_kernel *kernel, const tw_operand *operand)
 }
 
 /* Every slot has the shape of the largest box, so that the kernel's strides are constants. */
-static staging stage(const tw_kernel *kernel, const tw_operand *operand, const tw_band *largest)
+static staging stage(const tw_planned_kernel *kernel, const tw_operand *operand,
+                     const tw_band *largest)
 {
     staging s = {.boxes = box_count(kernel, operand)};
     int dims[TW_MAX_RANK];
@@ -166,22 +168,22 @@ static double one_pass_cycles(const tw_hardware *hw, const tw_operand *operand)
     return (double)tw_operand_bytes(operand) / tw_port_rate(hw, port_of(hw, operand));
 }
 
-static bool is_prefetchable(const tw_kernel *kernel, const tw_operand *operand)
+static bool is_prefetchable(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     tw_buffer_role role = operand->buffer->role;
     return role == TW_BUFFER_CONSTANT || (role == TW_BUFFER_INPUT && !kernel->is_first);
 }
 
 /* How much of the first load or the last store is usually not hidden behind other kernels. */
-static double exposure(const tw_kernel *kernel, const tw_operand *operand)
+static double exposure(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     if (is_prefetchable(kernel, operand))
         return 0.08;
     return operand->buffer->role == TW_BUFFER_TEMPORARY ? 0.5 : 0.7;
 }
 
-static void add_external(external_time *time, const tw_kernel *kernel, const tw_hardware *hw,
-                         const tw_operand *operand, double cycles)
+static void add_external(external_time *time, const tw_planned_kernel *kernel,
+                         const tw_hardware *hw, const tw_operand *operand, double cycles)
 {
     if (is_prefetchable(kernel, operand)) {
         double once = fmin(cycles, one_pass_cycles(hw, operand));
@@ -197,7 +199,7 @@ static double overlapped_cost(double cycles, external_time time)
            traffic_weight * (cycles + time.read + time.write + time.prefetchable);
 }
 
-double tw_least_banded_cost(const tw_kernel *kernel, const tw_hardware *hw, double cycles)
+double tw_least_banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw, double cycles)
 {
     external_time time = {0};
     for (const tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
@@ -206,7 +208,7 @@ double tw_least_banded_cost(const tw_kernel *kernel, const tw_hardware *hw, doub
     return overlapped_cost(cycles, time);
 }
 
-static double cycles_in_bands(const tw_kernel *kernel, const tw_hardware *hw,
+static double cycles_in_bands(const tw_planned_kernel *kernel, const tw_hardware *hw,
                               const tw_estimate *estimate)
 {
     const tw_tiling *t = &kernel->tiling;
@@ -225,7 +227,8 @@ static double cycles_in_bands(const tw_kernel *kernel, const tw_hardware *hw,
 }
 
 /* Where two axes run along one dimension, a box can hold elements that its band does not make. */
-static bool fills_its_box(const tw_kernel *kernel, const tw_operand *output, const tw_band *band)
+static bool fills_its_box(const tw_planned_kernel *kernel, const tw_operand *output,
+                          const tw_band *band)
 {
     for (const tw_dim *dim = output->dims; dim < output->dims + output->dim_count; dim++) {
         int64_t low, high, made = 1;
@@ -238,7 +241,7 @@ static bool fills_its_box(const tw_kernel *kernel, const tw_operand *output, con
     return true;
 }
 
-static double banded_cost(const tw_kernel *kernel, const tw_hardware *hw, double cycles,
+static double banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw, double cycles,
                           int64_t room)
 {
     tw_band largest = tw_band_at(kernel, 0);
@@ -269,8 +272,8 @@ static double banded_cost(const tw_kernel *kernel, const tw_hardware *hw, double
     return (overlapped_cost(cycles, time) + exposed) * (1 + crowding_weight * crowding);
 }
 
-double tw_choose_bands(tw_kernel *kernel, const tw_hardware *hw, const tw_estimate *estimate,
-                       int64_t room, double to_beat)
+double tw_choose_bands(tw_planned_kernel *kernel, const tw_hardware *hw,
+                       const tw_estimate *estimate, int64_t room, double to_beat)
 {
     tw_tiling *t = &kernel->tiling;
     int best_loop = -1;
@@ -307,7 +310,7 @@ double tw_choose_bands(tw_kernel *kernel, const tw_hardware *hw, const tw_estima
 }
 
 /* Gives the operands that `wanted` picks up to `most` slots each, as far as `limit` bytes go. */
-static void add_slots(tw_kernel *kernel, bool (*wanted)(const tw_operand *), int64_t most,
+static void add_slots(tw_planned_kernel *kernel, bool (*wanted)(const tw_operand *), int64_t most,
                       int64_t limit)
 {
     for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++) {
@@ -331,7 +334,7 @@ static bool can_run_ahead(const tw_operand *operand)
     return operand->role == TW_OPERAND_OUTPUT || operand->buffer->role != TW_BUFFER_TEMPORARY;
 }
 
-void tw_lay_out_block(tw_kernel *kernel, int64_t room)
+void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room)
 {
     tw_band largest = tw_band_at(kernel, 0);
     kernel->block_bytes = 0;

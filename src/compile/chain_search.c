@@ -19,7 +19,7 @@ enum {
 /* Of L2: for a tensor by itself, and for one that grows beside the bands that make it. */
 static const double largest_share_kept = 0.75, largest_share_beside_bands = 0.35;
 
-typedef struct search {
+typedef struct chain_search {
     tw_arena *arena;
     const tw_fx_graph *graph;
     const tw_hardware *hw;
@@ -27,9 +27,9 @@ typedef struct search {
     int *link_of; /* each value's link in the chain at hand, counted from 1 */
     bool *taken;  /* by an earlier chain */
     tw_values members;
-} search;
+} chain_search;
 
-static bool has_buffer(const search *s, const tw_fx *value)
+static bool has_buffer(const chain_search *s, const tw_fx *value)
 {
     return s->usage[value->id].stored && value->in_count && s->usage[value->id].port < 0 &&
            (tw_is_source(value) || tw_fx_is_elementwise(value->op));
@@ -40,22 +40,22 @@ static double bytes_of(const tw_fx *value)
     return (double)tw_shape_count(&value->shape) * (double)tw_fx_type_size(value->type);
 }
 
-static double share_of_l2(const search *s, const tw_fx *value)
+static double share_of_l2(const chain_search *s, const tw_fx *value)
 {
     return bytes_of(value) / (double)tw_usable_l2_bytes(s->hw);
 }
 
-static bool is_oversized(const search *s, const tw_fx *value)
+static bool is_oversized(const chain_search *s, const tw_fx *value)
 {
     return share_of_l2(s, value) > largest_share_kept;
 }
 
-static double external_cycles(const search *s, double bytes)
+static double external_cycles(const chain_search *s, double bytes)
 {
     return bytes / tw_port_rate(s->hw, &s->hw->ext_read);
 }
 
-static void add_member(search *s, const tw_fx *value)
+static void add_member(chain_search *s, const tw_fx *value)
 {
     s->link_of[value->id] = 1;
     *TW_PUSH(s->arena, s->members.items, s->members.count) = value;
@@ -75,7 +75,7 @@ static int uses_of_descendants(const tw_fx *seed, const bool *descends, const tw
 
 /* Gathers the seed's descendants, up to the first that all the others end in and that can be kept.
  */
-static bool gather_members(search *s, const tw_fx *seed, double last_share)
+static bool gather_members(chain_search *s, const tw_fx *seed, double last_share)
 {
     bool descends[FARTHEST_LINK] = {true}, multiplies = seed->in_count > 0;
     int open_uses = s->usage[seed->id].user_count;
@@ -109,7 +109,7 @@ static int by_id(const void *a, const void *b)
     return (*(const tw_fx *const *)a)->id - (*(const tw_fx *const *)b)->id;
 }
 
-static tw_chain *link_members(search *s)
+static tw_chain *link_members(chain_search *s)
 {
     tw_chain *chain = TW_NEW(s->arena, tw_chain, 1);
     *chain = (tw_chain){TW_NEW(s->arena, tw_link, s->members.count), s->members.count, 0};
@@ -127,7 +127,7 @@ static tw_chain *link_members(search *s)
 }
 
 /* Roughly, for the whole of a value. */
-static double work_cycles(const search *s, const tw_fx *value)
+static double work_cycles(const chain_search *s, const tw_fx *value)
 {
     double planes = (double)tw_shape_count(&value->shape) / tw_hardware_pes(s->hw) / s->hw->cores;
     if (!tw_is_contraction(value))
@@ -143,7 +143,8 @@ typedef struct price {
     double largest_band; /* bytes, of any buffer inside the chain */
 } price;
 
-static void price_link(const search *s, const tw_link *link, int64_t bands, bool is_last, price *p)
+static void price_link(const chain_search *s, const tw_link *link, int64_t bands, bool is_last,
+                       price *p)
 {
     const tw_fx *value = link->value;
     double share = (double)(link->high - link->low) / (double)value->shape.dims[link->axis];
@@ -161,7 +162,7 @@ static void price_link(const search *s, const tw_link *link, int64_t bands, bool
     }
 }
 
-static price price_bands(const search *s, tw_chain *chain)
+static price price_bands(const chain_search *s, tw_chain *chain)
 {
     const tw_link *last = &chain->links[chain->count - 1];
     int64_t extent = last->value->shape.dims[last->axis];
@@ -176,7 +177,7 @@ static price price_bands(const search *s, tw_chain *chain)
 }
 
 /* The cycles that bands save, before their price. */
-static double saving(const search *s, const tw_chain *chain, const tw_fx *seed, int64_t bands,
+static double saving(const chain_search *s, const tw_chain *chain, const tw_fx *seed, int64_t bands,
                      price p)
 {
     double spilled = 0, work = 0;
@@ -197,7 +198,7 @@ static double saving(const search *s, const tw_chain *chain, const tw_fx *seed, 
     return saved;
 }
 
-static bool choose_bands(const search *s, tw_chain *chain, const tw_fx *seed)
+static bool choose_bands(const chain_search *s, tw_chain *chain, const tw_fx *seed)
 {
     const tw_shape *shape = &chain->links[chain->count - 1].value->shape;
     int best_axis = TW_UNCUT;
@@ -224,7 +225,7 @@ static bool choose_bands(const search *s, tw_chain *chain, const tw_fx *seed)
     return best_axis != TW_UNCUT && tw_chain_cut(chain, best_axis);
 }
 
-static tw_chain *chain_from(search *s, const tw_fx *seed, double last_share)
+static tw_chain *chain_from(chain_search *s, const tw_fx *seed, double last_share)
 {
     s->members = (tw_values){0};
     tw_chain *chain = gather_members(s, seed, last_share) ? link_members(s) : NULL;
@@ -239,13 +240,13 @@ static tw_chain *chain_from(search *s, const tw_fx *seed, double last_share)
 tw_chain **tw_find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_hardware *hw,
                           bool streams_inputs)
 {
-    search s = {arena,
-                graph,
-                hw,
-                tw_analyze_usage(arena, graph),
-                TW_NEW(arena, int, graph->value_count),
-                TW_NEW(arena, bool, graph->value_count),
-                {0}};
+    chain_search s = {arena,
+                      graph,
+                      hw,
+                      tw_analyze_usage(arena, graph),
+                      TW_NEW(arena, int, graph->value_count),
+                      TW_NEW(arena, bool, graph->value_count),
+                      {0}};
     tw_chain **chains = NULL;
     for (int i = 0; i < graph->value_count; i++) {
         const tw_fx *value = graph->values[i];

@@ -59,7 +59,7 @@ static const uint8_t *join_constants(const tw_plan *plan)
 {
     uint8_t *bytes = TW_NEW(plan->arena, uint8_t, plan->constant_bytes + 1);
     for (int i = 0; i < plan->buffer_count; i++) {
-        const tw_buffer *buffer = plan->buffers[i];
+        const tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses)
             memcpy(bytes + buffer->home, buffer->data, buffer->bytes);
     }

@@ -16,7 +16,7 @@ typedef struct lister {
 
 /* How far an operand has got through its slots. */
 typedef struct rotation {
-    tw_box box;
+    tw_operand_box box;
     int64_t boxes;
     int *free_at; /* for each slot, the run after the last that used it */
 } rotation;
@@ -93,8 +93,8 @@ static void add_copies(lister *l, tw_copy copy, const tw_copy_dim *dims, int dim
 }
 
 /* `copy` comes with its run, when it is ready, and the L2 address of coordinate 0. */
-static void copy_box(lister *l, const tw_kernel *kernel, const tw_operand *operand,
-                     const tw_box *box, tw_copy copy)
+static void copy_box(lister *l, const tw_planned_kernel *kernel, const tw_operand *operand,
+                     const tw_operand_box *box, tw_copy copy)
 {
     int order[TW_MAX_RANK], dim_count = 0;
     tw_copy_dim dims[TW_MAX_RANK] = {{1, 4, 4}};
@@ -126,13 +126,13 @@ static void copy_box(lister *l, const tw_kernel *kernel, const tw_operand *opera
     add_copies(l, copy, dims, (int)tw_max(dim_count, 1), operand->role == TW_OPERAND_OUTPUT);
 }
 
-static void stage_operand(lister *l, const tw_kernel *kernel, int index, const tw_band *band,
-                          rotation *r)
+static void stage_operand(lister *l, const tw_planned_kernel *kernel, int index,
+                          const tw_band *band, rotation *r)
 {
     const tw_operand *operand = &kernel->operands[index];
     int run_index = l->copies.run_count - 1;
-    tw_run *run = &l->copies.runs[run_index];
-    tw_box box = tw_box_between(kernel, operand, band->start, band->end);
+    tw_kernel_call *run = &l->copies.runs[run_index];
+    tw_operand_box box = tw_box_between(kernel, operand, band->start, band->end);
     bool is_new = r->boxes == 0 || memcmp(&box, &r->box, sizeof box) != 0;
     r->box = box;
     r->boxes += is_new;
@@ -161,12 +161,12 @@ static void stage_operand(lister *l, const tw_kernel *kernel, int index, const t
 
 static void add_run(lister *l, int kernel_index, const tw_band *band, rotation *rotations)
 {
-    const tw_kernel *kernel = l->plan->kernels[kernel_index];
-    const tw_buffer *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT)->buffer;
-    tw_run *run = TW_PUSH(l->plan->arena, l->copies.runs, l->copies.run_count);
-    *run = (tw_run){kernel_index,    band->first,
-                    band->last,      TW_NEW(l->plan->arena, int64_t, kernel->operand_count),
-                    output->address, output->address + output->bytes};
+    const tw_planned_kernel *kernel = l->plan->kernels[kernel_index];
+    const tw_planned_buffer *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT)->buffer;
+    tw_kernel_call *run = TW_PUSH(l->plan->arena, l->copies.runs, l->copies.run_count);
+    *run = (tw_kernel_call){kernel_index,    band->first,
+                            band->last,      TW_NEW(l->plan->arena, int64_t, kernel->operand_count),
+                            output->address, output->address + output->bytes};
 
     /* Constants wait for no store, so they go first. */
     for (int constants = 1; constants >= 0; constants--)
@@ -185,7 +185,7 @@ tw_copies tw_list_copies(const tw_plan *plan)
                 .first_runs = TW_NEW(plan->arena, int, plan->kernel_count),
                 .last_stores = TW_NEW(plan->arena, int, plan->buffer_count)};
     for (int i = 0; i < plan->kernel_count; i++) {
-        const tw_kernel *kernel = plan->kernels[i];
+        const tw_planned_kernel *kernel = plan->kernels[i];
         rotation *rotations = TW_NEW(plan->arena, rotation, kernel->operand_count);
         for (int k = 0; k < kernel->operand_count; k++)
             rotations[k].free_at = TW_NEW(plan->arena, int, kernel->operands[k].slots);

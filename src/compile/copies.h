@@ -5,12 +5,12 @@
 #include "compile/plan.h"
 
 /* A kernel's steps from `first` up to `last`. */
-typedef struct tw_run {
+typedef struct tw_kernel_call {
     int kernel;
     int64_t first, last;
     int64_t *addresses; /* in L2, of each operand's coordinate 0, which need not be in its slot */
     int64_t written_from, written_to;
-} tw_run;
+} tw_kernel_call;
 
 typedef struct tw_copy_dim {
     int64_t count, home_stride, l2_stride;
@@ -18,7 +18,7 @@ typedef struct tw_copy_dim {
 
 /* One transfer. */
 typedef struct tw_copy {
-    const tw_buffer *buffer;
+    const tw_planned_buffer *buffer;
     int64_t home, l2, l2_end; /* the first is an offset in the buffer */
     tw_copy_dim dims[4];
     int dim_count, element_bytes;
@@ -29,7 +29,7 @@ typedef struct tw_copy {
 
 /* Each list is in the order of the runs. */
 typedef struct tw_copies {
-    tw_run *runs;
+    tw_kernel_call *runs;
     tw_copy *loads, *stores;
     int run_count, load_count, store_count;
 } tw_copies;

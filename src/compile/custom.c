@@ -19,7 +19,7 @@ void tw_plan_custom_op(tw_storage *s, const tw_fx *value)
     tw_custom_call *call = *TW_PUSH(arena, plan->calls, plan->call_count) =
         TW_NEW(arena, tw_custom_call, 1);
     *call = (tw_custom_call){value, tw_arena_printf(arena, "tw_custom_op_%d", index),
-                             TW_NEW(arena, tw_buffer *, value->in_count),
+                             TW_NEW(arena, tw_planned_buffer *, value->in_count),
                              .scratch_bytes = value->custom->call.scratch_bytes};
     if (!call->scratch_bytes)
         call->scratch_bytes = tw_min(plan->hw->ocm_bytes / 4, MOST_DEFAULT_SCRATCH);
@@ -65,7 +65,8 @@ tw_status tw_check_kernel_files(const tw_fx_graph *graph, const tw_compile_optio
 static void write_arrays(tw_code *code, const tw_custom_call *call, const char *storage)
 {
     for (int k = 0; k <= call->value->in_count; k++) {
-        const tw_buffer *buffer = k < call->value->in_count ? call->operands[k] : call->results;
+        const tw_planned_buffer *buffer =
+            k < call->value->in_count ? call->operands[k] : call->results;
         if (buffer->symbol)
             LINE("%s_Alignas(%d) char %s[%" PRId64 "];", storage, TW_BUFFER_ALIGNMENT,
                  buffer->symbol, tw_room_for(buffer->bytes));
@@ -92,7 +93,7 @@ const char *tw_write_tensor(tw_code *code, const char *name, const tw_fx_argumen
 }
 
 static const char *write_tensor(tw_code *code, const char *name, const tw_fx_argument *a,
-                                const tw_buffer *buffer, int64_t offset)
+                                const tw_planned_buffer *buffer, int64_t offset)
 {
     return tw_write_tensor(code, name, a,
                            buffer->symbol ? tw_code_add(code, buffer->symbol, NULL, offset)

@@ -14,7 +14,7 @@
 typedef struct tw_custom_call {
     const tw_fx *value;
     const char *name; /* of the function that makes the call, and takes the scratch memory */
-    tw_buffer **operands, *results;
+    tw_planned_buffer **operands, *results;
     int64_t scratch_bytes;
 } tw_custom_call;
 

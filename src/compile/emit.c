@@ -36,7 +36,7 @@ static const char *own_part(program *p, const char *start, int64_t bytes)
 
 static const char *home_address(program *p, const tw_copy *copy)
 {
-    const tw_buffer *buffer = copy->buffer;
+    const tw_planned_buffer *buffer = copy->buffer;
     if (buffer->symbol)
         return tw_code_add(&p->code, buffer->symbol, NULL, copy->home);
     int port = buffer->port + (buffer->role == TW_BUFFER_OUTPUT ? p->plan->graph->input_count : 0);
@@ -65,9 +65,9 @@ static void write_copy(program *p, const tw_copy *copy, bool stores)
     LINE("tw_copy%s(%s);", !in_rows ? "_box" : copy->dim_count == 2 ? "_rows" : "", arguments);
 }
 
-static void write_run(program *p, const tw_run *run)
+static void write_run(program *p, const tw_kernel_call *run)
 {
-    const tw_kernel *kernel = p->plan->kernels[run->kernel];
+    const tw_planned_kernel *kernel = p->plan->kernels[run->kernel];
     const char *arguments = "";
     if (p->plan->hw->cores > 1)
         LINE("tw_barrier();");
@@ -88,7 +88,7 @@ static void write_run(program *p, const tw_run *run)
     LINE("%s(%s%s);", p->sites[run->kernel].function, arguments, p->sites[run->kernel].numbers);
 }
 
-static void write_enter(program *p, const tw_run *run)
+static void write_enter(program *p, const tw_kernel_call *run)
 {
     int layer = p->plan->kernels[run->kernel]->layer;
     if (layer == p->layer)
@@ -109,7 +109,7 @@ static void lead(program *p, bool leading)
     p->leading = leading;
 }
 
-static void write_action(program *p, const tw_action *action, const tw_action *next)
+static void write_action(program *p, const tw_scheduled *action, const tw_scheduled *next)
 {
     lead(p, action->kind != TW_ACTION_ENTER && action->kind != TW_ACTION_RUN);
     switch (action->kind) {
@@ -124,7 +124,7 @@ static void write_action(program *p, const tw_action *action, const tw_action *n
             LINE("tw_barrier();");
         break;
     case TW_ACTION_CALL: {
-        const tw_kernel *kernel = p->plan->kernels[action->run->kernel];
+        const tw_planned_kernel *kernel = p->plan->kernels[action->run->kernel];
         LINE("%s(%s);", kernel->call->name, l2_address(p, kernel->block_address));
         break;
     }
@@ -163,7 +163,7 @@ static void write_warm_up(program *p)
     LINE("{");
     lead(p, true);
     for (int i = 0; i < p->plan->buffer_count; i++) {
-        const tw_buffer *buffer = p->plan->buffers[i];
+        const tw_planned_buffer *buffer = p->plan->buffers[i];
         if (buffer->role == TW_BUFFER_CONSTANT && buffer->resident)
             write_copy(p,
                        &(tw_copy){buffer, .l2 = buffer->address,

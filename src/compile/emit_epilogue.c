@@ -18,10 +18,10 @@ typedef struct term {
     tw_fx_bounds anywhere;
 } term;
 
-typedef struct writer {
+typedef struct epilogue_writer {
     const tw_emitter *e;
     term *terms; /* for each value of the epilogue */
-} writer;
+} epilogue_writer;
 
 static const struct {
     const char *function;
@@ -38,12 +38,12 @@ static const struct {
 
 static const tw_fx_bounds unbounded = {INT32_MIN, INT32_MAX};
 
-bool tw_has_epilogue(const tw_kernel *kernel)
+bool tw_has_epilogue(const tw_planned_kernel *kernel)
 {
     return kernel->epilogue_count > (kernel->biased != NULL);
 }
 
-static int use_count(const tw_kernel *kernel, const tw_fx *value, const tw_fx **user)
+static int use_count(const tw_planned_kernel *kernel, const tw_fx *value, const tw_fx **user)
 {
     int count = 0;
     for (int i = 0; i < kernel->epilogue_count; i++)
@@ -55,13 +55,13 @@ static int use_count(const tw_kernel *kernel, const tw_fx *value, const tw_fx **
     return count;
 }
 
-bool tw_epilogue_reads(const tw_kernel *kernel, const tw_leaf *leaf)
+bool tw_epilogue_reads(const tw_planned_kernel *kernel, const tw_leaf *leaf)
 {
     const tw_fx *user;
     return leaf->value == kernel->root || use_count(kernel, leaf->value, &user) > 0;
 }
 
-tw_values tw_epilogue_numbers(tw_arena *arena, const tw_kernel *kernel)
+tw_values tw_epilogue_numbers(tw_arena *arena, const tw_planned_kernel *kernel)
 {
     tw_values numbers = {0};
     for (int i = 0; i < kernel->epilogue_count; i++) {
@@ -89,10 +89,10 @@ static term number(const tw_emitter *e, const tw_fx *constant)
                   {value, value}};
 }
 
-static term term_of(const writer *w, const tw_fx *value)
+static term term_of(const epilogue_writer *w, const tw_fx *value)
 {
     const tw_emitter *e = w->e;
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     if (tw_is_number(value))
         return number(e, value);
     if (value == kernel->source || value == kernel->biased)
@@ -128,7 +128,7 @@ static term clamp(const tw_emitter *e, term x, tw_fx_bounds known, tw_fx_bounds 
     return x;
 }
 
-static term look_up(const writer *w, const tw_fx *value)
+static term look_up(const epilogue_writer *w, const tw_fx *value)
 {
     const tw_emitter *e = w->e;
     const tw_fx *table = value->in[1];
@@ -150,7 +150,7 @@ static const char *operands_text(const tw_emitter *e, tw_fx_op op, term x, term 
 }
 
 /* The product that an addition takes in with it, as one instruction. */
-static const tw_fx *fused_product(const tw_kernel *kernel, const tw_fx *sum)
+static const tw_fx *fused_product(const tw_planned_kernel *kernel, const tw_fx *sum)
 {
     tw_values values = {kernel->epilogue, kernel->epilogue_count};
     for (int k = 0; sum->op == TW_FX_ADD && k < 2; k++) {
@@ -163,13 +163,13 @@ static const tw_fx *fused_product(const tw_kernel *kernel, const tw_fx *sum)
 }
 
 /* DMA fills only the low byte of each of its words. */
-static bool is_byte_port(const tw_kernel *kernel, const tw_fx *value)
+static bool is_byte_port(const tw_planned_kernel *kernel, const tw_fx *value)
 {
     const tw_leaf *leaf = tw_kernel_leaf(kernel, value, false);
     return leaf && kernel->operands[leaf->operand].buffer->in_bytes;
 }
 
-static term compute(const writer *w, const tw_fx *value)
+static term compute(const epilogue_writer *w, const tw_fx *value)
 {
     const tw_emitter *e = w->e;
     if (value->op == TW_FX_TABLE)
@@ -207,7 +207,7 @@ static term compute(const writer *w, const tw_fx *value)
 
 static const char *parameters(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const char *list = kernel->source ? "tw_vec sum" : "";
     for (int i = 0; i < kernel->leaf_count; i++) {
         bool is_table = kernel->operands[kernel->leaves[i].operand].role == TW_OPERAND_TABLE;
@@ -221,8 +221,8 @@ static const char *parameters(const tw_emitter *e)
 
 void tw_emit_epilogue(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
-    writer w = {e, TW_NEW(e->code->arena, term, kernel->epilogue_count)};
+    const tw_planned_kernel *kernel = e->kernel;
+    epilogue_writer w = {e, TW_NEW(e->code->arena, term, kernel->epilogue_count)};
     LINE("TW_INLINE tw_vec " TW_KERNEL_NAME "_element(%s)", parameters(e));
     LINE("{");
     for (int i = 0, named = 0; i < kernel->epilogue_count; i++) {

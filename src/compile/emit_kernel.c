@@ -8,7 +8,7 @@
 #define LINE(...) tw_code_line(e->code, __VA_ARGS__)
 #define TEXT(...) TW_TEXT(e->code, __VA_ARGS__)
 
-bool tw_kernel_takes_steps(const tw_kernel *kernel, const tw_hardware *hw)
+bool tw_kernel_takes_steps(const tw_planned_kernel *kernel, const tw_hardware *hw)
 {
     return kernel->tiling.band_loop >= 0 || hw->cores > 1;
 }
@@ -138,7 +138,7 @@ static void emit_load(const tw_emitter *e, const tw_operand *operand)
 
 static void emit_next_position(const tw_emitter *e, int loop)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     int axis = kernel->tiling.loops[loop];
     int64_t inside = tw_steps_inside(kernel, loop);
     const char *index = inside == 1 ? "next" : TEXT("next / %" PRId64, inside);
@@ -150,7 +150,7 @@ static void emit_next_position(const tw_emitter *e, int loop)
 
 static void emit_step_loop(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_tiling *t = &kernel->tiling;
     const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
     for (int loop = 0; loop < t->loop_count; loop++)
@@ -185,14 +185,14 @@ static void emit_step_loop(const tw_emitter *e)
     LINE("tw_wait(TW_LRM_TO_L2, 0);");
 }
 
-static int64_t weight_step(const tw_kernel *kernel, const tw_operand *weights)
+static int64_t weight_step(const tw_planned_kernel *kernel, const tw_operand *weights)
 {
     return tw_operand_stride(weights, kernel->axis_count - 1);
 }
 
 static void emit_summary(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_tiling *t = &kernel->tiling;
     const char *summed = "";
     if (kernel->axes[kernel->axis_count - 1].reduced)
@@ -205,7 +205,7 @@ static void emit_summary(const tw_emitter *e)
 
 void tw_emit_kernel(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_operand *end = kernel->operands + kernel->operand_count;
     if (tw_has_epilogue(kernel))
         tw_emit_epilogue(e);

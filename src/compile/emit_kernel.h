@@ -11,13 +11,13 @@
 
 typedef struct tw_emitter {
     tw_code *code;
-    const tw_kernel *kernel;
+    const tw_planned_kernel *kernel;
     const tw_hardware *hw;
     tw_values parameters; /* numbers of the epilogue that the caller passes */
 } tw_emitter;
 
 /* It takes a pointer for each operand, a range of steps if this says so, and then its numbers. */
-bool tw_kernel_takes_steps(const tw_kernel *kernel, const tw_hardware *hw);
+bool tw_kernel_takes_steps(const tw_planned_kernel *kernel, const tw_hardware *hw);
 void tw_emit_kernel(const tw_emitter *e);
 
 /* The work on one tile, once its operands have arrived. */
@@ -27,11 +27,11 @@ void tw_emit_tile(const tw_emitter *e);
  * The function TW_KERNEL_NAME "_element", of the source's sum and each leaf that it reads. A kernel
  * has none if its result is just the first of those.
  */
-bool tw_has_epilogue(const tw_kernel *kernel);
-bool tw_epilogue_reads(const tw_kernel *kernel, const tw_leaf *leaf);
+bool tw_has_epilogue(const tw_planned_kernel *kernel);
+bool tw_epilogue_reads(const tw_planned_kernel *kernel, const tw_leaf *leaf);
 void tw_emit_epilogue(const tw_emitter *e);
 
-tw_values tw_epilogue_numbers(tw_arena *arena, const tw_kernel *kernel);
+tw_values tw_epilogue_numbers(tw_arena *arena, const tw_planned_kernel *kernel);
 /* `list`, and after it the names of the numbers that are parameters, each after `type`. */
 const char *tw_number_parameters(const tw_emitter *e, const char *list, const char *type);
 

@@ -55,7 +55,7 @@ const char *tw_tile_address(const tw_emitter *e, const char *prefix, const tw_op
 
 const char *tw_tile_plane(const tw_emitter *e, const char *step, const tw_operand *operand)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     int64_t first = tw_first_plane(kernel, (int)(operand - kernel->operands));
     const char *plane = tw_code_add(e->code, "0", NULL, first);
     if (operand->spread || tw_tile_copies(kernel, operand) == 1)

@@ -17,7 +17,7 @@ typedef struct elements {
     const char *of[4];
 } elements;
 
-static int byte_count(const tw_kernel *kernel)
+static int byte_count(const tw_planned_kernel *kernel)
 {
     return (int)kernel->axes[TW_BYTE_AXIS].extent;
 }
@@ -57,7 +57,7 @@ static const char *address_of(const tw_emitter *e, const char *start, const tw_o
                        index * stride + byte * tw_operand_stride(operand, TW_BYTE_AXIS));
 }
 
-static int64_t group_stride(const tw_kernel *kernel, const tw_operand *operand)
+static int64_t group_stride(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     return tw_serial_length(kernel) * tw_operand_stride(operand, kernel->tiling.serial);
 }
@@ -68,14 +68,14 @@ static const char *row_start(const tw_emitter *e, const tw_operand *weights, int
     return tw_code_add(e->code, "columns", NULL, row * weights->dims[0].stride);
 }
 
-static bool can_load_by_fours(const tw_kernel *kernel, const tw_leaf *leaf)
+static bool can_load_by_fours(const tw_planned_kernel *kernel, const tw_leaf *leaf)
 {
     const tw_operand *operand = &kernel->operands[leaf->operand];
     return tw_epilogue_reads(kernel, leaf) && !tw_operand_travels(kernel, operand) &&
            tw_operand_stride(operand, TW_BYTE_AXIS) == 4;
 }
 
-static int leaves_loaded_by_fours(const tw_kernel *kernel)
+static int leaves_loaded_by_fours(const tw_planned_kernel *kernel)
 {
     int count = 0;
     for (int i = 0; i < kernel->leaf_count; i++)
@@ -113,7 +113,7 @@ static elements parts_of(const tw_emitter *e, const char *vectors, int first)
     return result;
 }
 
-static bool is_invariant(const tw_kernel *kernel, const tw_operand *operand)
+static bool is_invariant(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     return operand->role == TW_OPERAND_INPUT &&
            !tw_operand_varies(operand, kernel->tiling.serial) &&
@@ -123,7 +123,7 @@ static bool is_invariant(const tw_kernel *kernel, const tw_operand *operand)
 /* Writes whatever loads the leaf's elements share, and gives an expression for each. */
 static elements load_leaf(const tw_emitter *e, const tw_leaf *leaf, int index)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_operand *operand = &kernel->operands[leaf->operand];
     int number = (int)(leaf - kernel->leaves);
     const char *name = TEXT("in%d_%d", number, index);
@@ -173,7 +173,7 @@ static const char *partial_sums(const tw_emitter *e, int byte)
 
 static const char *mac_flags(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const char *flags =
         TEXT("%s%s%s", kernel->source->in[0]->type == TW_FX_I8 ? " | TW_MAC_SIGNED_DATA" : "",
              kernel->source->in[1]->type == TW_FX_I8 ? " | TW_MAC_SIGNED_WEIGHTS" : "",
@@ -183,7 +183,7 @@ static const char *mac_flags(const tw_emitter *e)
 
 static void emit_products(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_operand *weights = tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS);
     int width = 4 * kernel->tiling.block;
     const char *initial = TEXT("tw_splat%d(0)", width);
@@ -221,7 +221,7 @@ static elements load_source(const tw_emitter *e, const char *offset)
 
 static elements emit_reduction(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     tw_fx_op op = kernel->source->op;
     bool sums = op == TW_FX_REDUCE_SUM || op == TW_FX_WINDOW_SUM, least = op == TW_FX_REDUCE_MIN;
     bool in_parts = tw_part_count(kernel) > 1;
@@ -253,7 +253,7 @@ static elements emit_reduction(const tw_emitter *e)
 
 static void emit_results(const tw_emitter *e, const elements *sums, int index)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
     elements results = sums ? *sums : (elements){{"", "", "", ""}};
     for (const tw_leaf *leaf = kernel->leaves; leaf < kernel->leaves + kernel->leaf_count; leaf++) {
@@ -278,7 +278,7 @@ static void emit_results(const tw_emitter *e, const elements *sums, int index)
 }
 
 /* Packed words that are only moved need not be taken apart. */
-static bool moves_words(const tw_kernel *kernel)
+static bool moves_words(const tw_planned_kernel *kernel)
 {
     const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
     return !kernel->epilogue_count && (!kernel->source || kernel->source->op == TW_FX_GATHER) &&
@@ -288,7 +288,7 @@ static bool moves_words(const tw_kernel *kernel)
 
 static void emit_block(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     if (moves_words(kernel)) {
         LINE("tw_store(%s, tw_load(%s));",
              plane_of(e, tw_kernel_operand(kernel, TW_OPERAND_OUTPUT), 0, 0),
@@ -310,7 +310,7 @@ static void emit_block(const tw_emitter *e)
 
 static void emit_part_of_sum(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     const tw_operand *weights = tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS);
     int64_t parts = tw_part_count(kernel), summed = tw_summed_in_step(kernel);
     if (parts > 1)
@@ -335,7 +335,7 @@ static void emit_part_of_sum(const tw_emitter *e)
 
 void tw_emit_tile(const tw_emitter *e)
 {
-    const tw_kernel *kernel = e->kernel;
+    const tw_planned_kernel *kernel = e->kernel;
     for (const tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
         if (tw_operand_travels(kernel, o))
             LINE("int32_t *%s_planes = tw_plane(%s);", tw_operand_name(e, o),

@@ -18,7 +18,8 @@ enum {
 /* Traffic that is hidden still takes energy, and bandwidth from prefetching. */
 static const double hidden_traffic_weight = 0.03;
 
-static double operation_cycles(const tw_kernel *kernel, const tw_fx *value, const tw_hardware *hw)
+static double operation_cycles(const tw_planned_kernel *kernel, const tw_fx *value,
+                               const tw_hardware *hw)
 {
     switch (value->op) {
     case TW_FX_DIV:
@@ -37,7 +38,7 @@ static double operation_cycles(const tw_kernel *kernel, const tw_fx *value, cons
     }
 }
 
-double tw_element_cycles(const tw_kernel *kernel, const tw_hardware *hw)
+double tw_element_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw)
 {
     double cycles = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT)->packing == TW_FX_I32 ? 2 : 1.25;
     for (int i = 0; i < kernel->epilogue_count; i++)
@@ -49,7 +50,7 @@ double tw_element_cycles(const tw_kernel *kernel, const tw_hardware *hw)
     return cycles;
 }
 
-static int64_t summed_in_all(const tw_kernel *kernel)
+static int64_t summed_in_all(const tw_planned_kernel *kernel)
 {
     int64_t summed = 1;
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--)
@@ -63,7 +64,8 @@ static double l2_share(const tw_hardware *hw, const tw_port *port)
 }
 
 /* Cycles for each summed word, for one index of the serial axis. */
-static double summing_cycles(const tw_kernel *kernel, const tw_hardware *hw, int groups, int block)
+static double summing_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw, int groups,
+                             int block)
 {
     if (!kernel->source)
         return 0;
@@ -74,8 +76,8 @@ static double summing_cycles(const tw_kernel *kernel, const tw_hardware *hw, int
     return packed ? 12.5 : 3.5 * (double)kernel->axes[TW_BYTE_AXIS].extent;
 }
 
-double tw_least_serial_cycles(const tw_kernel *kernel, const tw_hardware *hw, double element_cycles,
-                              int64_t lanes)
+double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw,
+                              double element_cycles, int64_t lanes)
 {
     const tw_tiling *t = &kernel->tiling;
     double summed = (double)summed_in_all(kernel), read_planes = 0, written_planes = 0;
@@ -107,8 +109,8 @@ static void add_traffic(traffic *sum, traffic more, double times)
     sum->issue += times * more.issue;
 }
 
-static traffic price_tile(const tw_kernel *kernel, const tw_tile *tile, const tw_hardware *hw,
-                          const tw_port *port)
+static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
+                          const tw_hardware *hw, const tw_port *port)
 {
     double transfers = tile->indirect ? (double)tw_serial_length(kernel) : 1, runs = 1, planes = 1;
     int64_t run = tile->element_bytes, plane_bytes = 4 * tw_hardware_pes(hw);
@@ -135,8 +137,8 @@ static traffic price_tile(const tw_kernel *kernel, const tw_tile *tile, const tw
 }
 
 /* What the core itself does for a unit, and in `weights_l2` how long it holds L2's port. */
-static double core_cycles(const tw_kernel *kernel, const tw_hardware *hw, double element_cycles,
-                          double *weights_l2)
+static double core_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw,
+                          double element_cycles, double *weights_l2)
 {
     const tw_tiling *t = &kernel->tiling;
     double length = (double)tw_serial_length(kernel), parts = (double)tw_part_count(kernel);
@@ -152,8 +154,8 @@ static double core_cycles(const tw_kernel *kernel, const tw_hardware *hw, double
            parts * per_part + (parts - 1) * 2 * elements;
 }
 
-bool tw_estimate_tiling(const tw_kernel *kernel, const tw_hardware *hw, double element_cycles,
-                        tw_estimate *estimate)
+bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
+                        double element_cycles, tw_estimate *estimate)
 {
     /* Steady loads come with every unit, and rare ones all beside the same unit. */
     traffic steady = {0}, rare = {0}, store = {0};

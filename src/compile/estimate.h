@@ -10,14 +10,14 @@ typedef struct tw_estimate {
 } tw_estimate;
 
 /* Cycles that the epilogue takes for one element in every PE, loads and stores included. */
-double tw_element_cycles(const tw_kernel *kernel, const tw_hardware *hw);
+double tw_element_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw);
 
 /* The least that one index of the serial axis can cost, with `lanes` PEs at work. */
-double tw_least_serial_cycles(const tw_kernel *kernel, const tw_hardware *hw, double element_cycles,
-                              int64_t lanes);
+double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw,
+                              double element_cycles, int64_t lanes);
 
 /* False if the tiling's transfers cannot be described. */
-bool tw_estimate_tiling(const tw_kernel *kernel, const tw_hardware *hw, double element_cycles,
-                        tw_estimate *estimate);
+bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
+                        double element_cycles, tw_estimate *estimate);
 
 #endif

@@ -9,28 +9,29 @@
 enum { MOST_FUNCTIONS_IN_A_BATCH = 32 };
 
 /* Kernels whose text is the same when every number is a parameter. */
-typedef struct family {
-    const tw_kernel *first;
+typedef struct kernel_family {
+    const tw_planned_kernel *first;
     tw_values numbers; /* the first one's */
     tw_values varying; /* those of them that differ in some other */
     const char *name;
-} family;
+} kernel_family;
 
-static tw_code write_kernel(const tw_plan *plan, const tw_kernel *kernel, tw_values parameters)
+static tw_code write_kernel(const tw_plan *plan, const tw_planned_kernel *kernel,
+                            tw_values parameters)
 {
     tw_code code = {.arena = plan->arena};
     tw_emit_kernel(&(tw_emitter){&code, kernel, plan->hw, parameters});
     return code;
 }
 
-static family *join_family(const tw_plan *plan, const tw_kernel *kernel, tw_values numbers,
-                           tw_names *families)
+static kernel_family *join_family(const tw_plan *plan, const tw_planned_kernel *kernel,
+                                  tw_values numbers, tw_names *families)
 {
     const char *text = write_kernel(plan, kernel, numbers).text;
-    family *f = tw_names_find(families, text);
+    kernel_family *f = tw_names_find(families, text);
     if (!f) {
-        f = TW_NEW(plan->arena, family, 1);
-        *f = (family){kernel, numbers, {0}, NULL};
+        f = TW_NEW(plan->arena, kernel_family, 1);
+        *f = (kernel_family){kernel, numbers, {0}, NULL};
         tw_names_put(plan->arena, families, text, f);
     }
     for (int i = 0; i < numbers.count; i++)
@@ -48,7 +49,7 @@ static void append_named(tw_code *code, const char *text, size_t size, const cha
             tw_code_append(code, text, 1);
 }
 
-static void write_function(const tw_plan *plan, const family *f, tw_code *batch,
+static void write_function(const tw_plan *plan, const kernel_family *f, tw_code *batch,
                            tw_code *prototypes)
 {
     tw_code code = write_kernel(plan, f->first, f->varying);
@@ -59,7 +60,7 @@ static void write_function(const tw_plan *plan, const family *f, tw_code *batch,
     tw_code_line(prototypes, ";");
 }
 
-static const char *arguments(const tw_code *code, const family *f, tw_values numbers)
+static const char *arguments(const tw_code *code, const kernel_family *f, tw_values numbers)
 {
     const char *list = "";
     for (int i = 0; i < f->varying.count; i++) {
@@ -72,7 +73,7 @@ static const char *arguments(const tw_code *code, const family *f, tw_values num
 tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
 {
     tw_names known = {0};
-    family **families = TW_NEW(plan->arena, family *, plan->kernel_count);
+    kernel_family **families = TW_NEW(plan->arena, kernel_family *, plan->kernel_count);
     tw_values *numbers = TW_NEW(plan->arena, tw_values, plan->kernel_count);
     for (int i = 0; i < plan->kernel_count; i++) {
         numbers[i] = tw_epilogue_numbers(plan->arena, plan->kernels[i]);
@@ -85,7 +86,7 @@ tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
                         batches,
                         {.arena = plan->arena}};
     for (size_t i = 0, written = 0; i < (size_t)plan->kernel_count; i++) {
-        family *f = families[i];
+        kernel_family *f = families[i];
         if (!f->name) {
             tw_code *batch = &all.batches[written++ * batches / known.count];
             batch->arena = plan->arena;

@@ -5,13 +5,13 @@
 
 enum { FEWEST_INDICES_FOR_SERIAL = 8 };
 
-int tw_kernel_add_axis(tw_kernel *kernel, int64_t extent, bool reduced)
+int tw_kernel_add_axis(tw_planned_kernel *kernel, int64_t extent, bool reduced)
 {
     kernel->axes[kernel->axis_count] = (tw_axis){extent, reduced};
     return kernel->axis_count++;
 }
 
-const tw_operand *tw_kernel_operand(const tw_kernel *kernel, tw_operand_role role)
+const tw_operand *tw_kernel_operand(const tw_planned_kernel *kernel, tw_operand_role role)
 {
     for (int i = 0; i < kernel->operand_count; i++)
         if (kernel->operands[i].role == role)
@@ -19,7 +19,7 @@ const tw_operand *tw_kernel_operand(const tw_kernel *kernel, tw_operand_role rol
     return NULL;
 }
 
-const tw_leaf *tw_kernel_leaf(const tw_kernel *kernel, const tw_fx *value, bool as_table)
+const tw_leaf *tw_kernel_leaf(const tw_planned_kernel *kernel, const tw_fx *value, bool as_table)
 {
     for (int i = 0; i < kernel->leaf_count; i++) {
         const tw_leaf *leaf = &kernel->leaves[i];
@@ -60,7 +60,7 @@ int64_t tw_operand_bytes(const tw_operand *operand)
     return bytes;
 }
 
-bool tw_dim_is_clipped(const tw_kernel *kernel, const tw_dim *dim)
+bool tw_dim_is_clipped(const tw_planned_kernel *kernel, const tw_dim *dim)
 {
     int64_t last = dim->offset;
     for (int axis = 0; axis < kernel->axis_count; axis++)
@@ -68,7 +68,7 @@ bool tw_dim_is_clipped(const tw_kernel *kernel, const tw_dim *dim)
     return !dim->indirect && (dim->offset < 0 || last >= dim->extent);
 }
 
-static bool is_just_axis(const tw_kernel *kernel, const tw_dim *dim, int axis)
+static bool is_just_axis(const tw_planned_kernel *kernel, const tw_dim *dim, int axis)
 {
     for (int other = 0; other < kernel->axis_count; other++)
         if (kernel->axes[other].extent > 1 && dim->step[other] != (other == axis))
@@ -76,7 +76,7 @@ static bool is_just_axis(const tw_kernel *kernel, const tw_dim *dim, int axis)
     return dim->offset == 0 && dim->extent == kernel->axes[axis].extent;
 }
 
-static bool can_merge(const tw_kernel *kernel, int outer, int inner)
+static bool can_merge(const tw_planned_kernel *kernel, int outer, int inner)
 {
     for (int i = 0; i < kernel->operand_count; i++) {
         const tw_operand *operand = &kernel->operands[i];
@@ -91,7 +91,7 @@ static bool can_merge(const tw_kernel *kernel, int outer, int inner)
     return true;
 }
 
-static void merge(tw_kernel *kernel, int outer, int inner)
+static void merge(tw_planned_kernel *kernel, int outer, int inner)
 {
     for (int i = 0; i < kernel->operand_count; i++) {
         tw_operand *operand = &kernel->operands[i];
@@ -107,13 +107,13 @@ static void merge(tw_kernel *kernel, int outer, int inner)
     kernel->axes[outer].extent = 1;
 }
 
-static bool is_free(const tw_kernel *kernel, int axis)
+static bool is_free(const tw_planned_kernel *kernel, int axis)
 {
     return axis != kernel->serial && tw_axis_is_free(kernel, axis);
 }
 
 /* Merges the innermost pair that allows it. */
-static bool merge_one_pair(tw_kernel *kernel)
+static bool merge_one_pair(tw_planned_kernel *kernel)
 {
     const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
     int free_axes = 0, best_outer = TW_NO_AXIS, best_inner = TW_NO_AXIS;
@@ -138,13 +138,13 @@ static bool merge_one_pair(tw_kernel *kernel)
     return true;
 }
 
-void tw_kernel_merge_axes(tw_kernel *kernel)
+void tw_kernel_merge_axes(tw_planned_kernel *kernel)
 {
     while (merge_one_pair(kernel))
         ;
 }
 
-void tw_kernel_split_long_axis(tw_kernel *kernel, int64_t lanes)
+void tw_kernel_split_long_axis(tw_planned_kernel *kernel, int64_t lanes)
 {
     int longest = TW_NO_AXIS;
     int64_t all = 1;

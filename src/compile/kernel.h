@@ -42,7 +42,7 @@ typedef enum tw_operand_role {
 
 typedef struct tw_operand {
     tw_operand_role role;
-    tw_buffer *buffer;
+    tw_planned_buffer *buffer;
     int64_t offset;
     tw_fx_type packing; /* the type of the bytes in a word, or TW_FX_I32 if it is wide */
     int32_t fill;       /* stands for elements outside the dimensions */
@@ -79,7 +79,7 @@ typedef struct tw_tiling {
     int64_t band_tiles;
 } tw_tiling;
 
-typedef struct tw_kernel {
+typedef struct tw_planned_kernel {
     int origin;
     bool is_first;              /* so nothing hides the arrival of its input */
     const tw_fx *root, *source; /* no source for an element-wise group or a copy */
@@ -103,32 +103,32 @@ typedef struct tw_kernel {
     int64_t l2_bytes; /* all that is in use while it runs */
     int layer;
     const struct tw_custom_call *call; /* made when this kernel's output is in external memory */
-} tw_kernel;
+} tw_planned_kernel;
 
-int tw_kernel_add_axis(tw_kernel *kernel, int64_t extent, bool reduced);
+int tw_kernel_add_axis(tw_planned_kernel *kernel, int64_t extent, bool reduced);
 
 /* Joins axes that every operand has contiguous, so that tiles can run across both. */
-void tw_kernel_merge_axes(tw_kernel *kernel);
+void tw_kernel_merge_axes(tw_planned_kernel *kernel);
 
 /* Cuts a lone long axis into rows of `lanes`, so that a PE has more than one element a step. */
-void tw_kernel_split_long_axis(tw_kernel *kernel, int64_t lanes);
+void tw_kernel_split_long_axis(tw_planned_kernel *kernel, int64_t lanes);
 
 /* NULL when there is none. */
-const tw_operand *tw_kernel_operand(const tw_kernel *kernel, tw_operand_role role);
-const tw_leaf *tw_kernel_leaf(const tw_kernel *kernel, const tw_fx *value, bool as_table);
+const tw_operand *tw_kernel_operand(const tw_planned_kernel *kernel, tw_operand_role role);
+const tw_leaf *tw_kernel_leaf(const tw_planned_kernel *kernel, const tw_fx *value, bool as_table);
 
 static inline bool tw_is_contraction(const tw_fx *value)
 {
     return value->op == TW_FX_CONV || value->op == TW_FX_MATMUL;
 }
 
-static inline bool tw_kernel_multiplies(const tw_kernel *kernel)
+static inline bool tw_kernel_multiplies(const tw_planned_kernel *kernel)
 {
     return kernel->source && tw_is_contraction(kernel->source);
 }
 
 /* Of the weights for one word of inputs and four outputs. */
-static inline int tw_weight_block_bytes(const tw_kernel *kernel)
+static inline int tw_weight_block_bytes(const tw_planned_kernel *kernel)
 {
     return kernel->nibbles ? 8 : 16;
 }
@@ -138,7 +138,7 @@ bool tw_operand_varies(const tw_operand *operand, int axis);
 /* Bytes from one index of an axis to the next, leaving out indirect dimensions. */
 int64_t tw_operand_stride(const tw_operand *operand, int axis);
 
-static inline bool tw_axis_is_free(const tw_kernel *kernel, int axis)
+static inline bool tw_axis_is_free(const tw_planned_kernel *kernel, int axis)
 {
     return axis >= TW_FIRST_AXIS && !kernel->axes[axis].reduced && kernel->axes[axis].extent > 1;
 }
@@ -155,7 +155,7 @@ static inline bool tw_operand_is_staged(const tw_operand *operand)
 }
 
 /* Whether the output is written over this input, or over any if the operand is the output. */
-static inline bool tw_is_in_place(const tw_kernel *kernel, const tw_operand *operand)
+static inline bool tw_is_in_place(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     const tw_operand *output = &kernel->operands[kernel->operand_count - 1];
     return tw_takes_place(output->buffer) &&
@@ -172,6 +172,6 @@ static inline int tw_element_bytes(const tw_operand *operand)
 int64_t tw_operand_bytes(const tw_operand *operand);
 
 /* Whether some index puts the coordinate outside the dimension. */
-bool tw_dim_is_clipped(const tw_kernel *kernel, const tw_dim *dim);
+bool tw_dim_is_clipped(const tw_planned_kernel *kernel, const tw_dim *dim);
 
 #endif

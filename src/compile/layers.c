@@ -6,7 +6,7 @@
 
 enum { SLOW_FACTOR = 20, FEWEST_CYCLES_WORTH_A_WARNING = 20000 };
 
-static void count_bytes(tw_layer *layer, const tw_kernel *kernel, const tw_operand *operand)
+static void count_bytes(tw_layer *layer, const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     int64_t bytes = tw_operand_bytes(operand);
     if (operand->sparse)
@@ -27,7 +27,7 @@ static void count_bytes(tw_layer *layer, const tw_kernel *kernel, const tw_opera
 
 static void add_kernel(const tw_plan *plan, tw_layer *layer, int index)
 {
-    const tw_kernel *kernel = plan->kernels[index];
+    const tw_planned_kernel *kernel = plan->kernels[index];
     if (kernel->estimated_cycles > plan->kernels[layer->main_kernel]->estimated_cycles)
         layer->main_kernel = index;
     layer->estimated_cycles += kernel->estimated_cycles;
@@ -40,7 +40,7 @@ static void add_kernel(const tw_plan *plan, tw_layer *layer, int index)
 static void add_nodes(const tw_plan *plan, const tw_layers *layers, int *layer_of)
 {
     for (int i = 0; i < plan->kernel_count; i++) {
-        const tw_kernel *kernel = plan->kernels[i];
+        const tw_planned_kernel *kernel = plan->kernels[i];
         for (int k = 0; k < kernel->epilogue_count; k++)
             if (layer_of[kernel->epilogue[k]->origin] < 0)
                 layer_of[kernel->epilogue[k]->origin] = kernel->layer;
@@ -61,7 +61,7 @@ tw_layers tw_gather_layers(const tw_plan *plan)
     for (int origin = -1; origin < plan->graph->origin_count; origin++)
         layer_of[origin] = -1;
     for (int i = 0; i < plan->kernel_count; i++) {
-        tw_kernel *kernel = plan->kernels[i];
+        tw_planned_kernel *kernel = plan->kernels[i];
         if (layer_of[kernel->origin] < 0) {
             layer_of[kernel->origin] = layers.count;
             *TW_PUSH(plan->arena, layers.items, layers.count) =

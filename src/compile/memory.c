@@ -26,7 +26,7 @@ static cells divide_l2(const tw_plan *plan)
 }
 
 /* A custom op's scratch memory is the block of the kernel before it. */
-static bool fit_kernel(tw_kernel *kernel, const tw_hardware *hw, int64_t room)
+static bool fit_kernel(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
     int64_t scratch = kernel->call ? kernel->call->scratch_bytes : 0;
     if (scratch > room || !tw_choose_tiling(kernel, hw, room))
@@ -90,7 +90,7 @@ static void place_blocks(const tw_plan *plan, cells *l2)
 {
     occupy(l2, 0, plan->kept_bytes, plan->kernel_count);
     for (int i = 0; i < plan->kernel_count; i++) {
-        tw_kernel *kernel = plan->kernels[i];
+        tw_planned_kernel *kernel = plan->kernels[i];
         tw_operand *end = kernel->operands + kernel->operand_count;
         for (const tw_operand *o = kernel->operands; o < end; o++)
             if (o->buffer->resident)
@@ -111,7 +111,7 @@ static void measure_occupancy(const tw_plan *plan)
 {
     int64_t *changes = TW_NEW(plan->arena, int64_t, plan->kernel_count + 1);
     for (int i = 0; i < plan->buffer_count; i++) {
-        const tw_buffer *buffer = plan->buffers[i];
+        const tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->resident && buffer->role == TW_BUFFER_TEMPORARY) {
             changes[buffer->first_use + tw_takes_place(buffer)] += tw_room_for(buffer->bytes);
             changes[buffer->last_use + 1] -= tw_room_for(buffer->bytes);
@@ -119,7 +119,7 @@ static void measure_occupancy(const tw_plan *plan)
     }
     int loading_from = 0; /* loads keep their order */
     for (int i = 0; i < plan->kernel_count; i++) {
-        const tw_kernel *kernel = plan->kernels[i];
+        const tw_planned_kernel *kernel = plan->kernels[i];
         int latest = loading_from;
         for (int k = 0; k < kernel->operand_count; k++) {
             const tw_operand *o = &kernel->operands[k];

@@ -3,7 +3,7 @@
 void tw_nest_begin(tw_nest *nest, tw_plan *plan, const tw_fx *root, const tw_shape *shape,
                    int packed, int64_t groups)
 {
-    tw_kernel *kernel = TW_NEW(plan->arena, tw_kernel, 1);
+    tw_planned_kernel *kernel = TW_NEW(plan->arena, tw_planned_kernel, 1);
     kernel->root = root;
     *nest = (tw_nest){plan, kernel, *shape, packed, .group_axis = TW_NO_AXIS};
     tw_kernel_add_axis(kernel, 1, false);
@@ -22,7 +22,7 @@ void tw_nest_begin(tw_nest *nest, tw_plan *plan, const tw_fx *root, const tw_sha
 tw_operand *tw_nest_add_operand(tw_nest *nest, tw_operand_role role, const tw_view *view,
                                 tw_fx_type type)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     tw_operand *operand = TW_PUSH(nest->plan->arena, kernel->operands, kernel->operand_count);
     operand->role = role;
     operand->buffer = view->buffer;
@@ -72,7 +72,7 @@ static void follow_all(const tw_nest *nest, tw_operand *operand, const tw_view *
 
 void tw_nest_add_leaf(tw_nest *nest, const tw_fx *value, tw_operand_role role, const tw_view *view)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     *TW_PUSH(nest->plan->arena, kernel->leaves, kernel->leaf_count) =
         (tw_leaf){value, kernel->operand_count, 0};
     tw_operand *operand = tw_nest_add_operand(nest, role, view, value->type);
@@ -85,14 +85,14 @@ void tw_nest_add_leaf(tw_nest *nest, const tw_fx *value, tw_operand_role role, c
 void tw_nest_finish(tw_nest *nest, const tw_view *output)
 {
     tw_plan *plan = nest->plan;
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     follow_all(nest, tw_nest_add_operand(nest, TW_OPERAND_OUTPUT, output, kernel->root->type),
                output);
     kernel->is_first = plan->kernel_count == 0;
     tw_kernel_merge_axes(kernel);
     tw_kernel_split_long_axis(kernel, tw_hardware_pes(plan->hw));
     for (int i = 0; i < kernel->operand_count; i++) {
-        tw_buffer *buffer = kernel->operands[i].buffer;
+        tw_planned_buffer *buffer = kernel->operands[i].buffer;
         if (buffer->uses++ == 0)
             buffer->first_use = plan->kernel_count;
         buffer->last_use = plan->kernel_count;

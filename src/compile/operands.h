@@ -7,7 +7,7 @@
 /* A kernel being built. Each axis of its result has a kernel axis, counted in words if packed. */
 typedef struct tw_nest {
     tw_plan *plan;
-    tw_kernel *kernel;
+    tw_planned_kernel *kernel;
     tw_shape shape;
     int packed;
     int axes[TW_MAX_RANK];

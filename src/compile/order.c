@@ -5,14 +5,14 @@
 enum { NO_OUTPUT = -1, SEVERAL_OUTPUTS = -2 };
 
 /* Values are sorted by these keys in turn. */
-typedef struct place {
+typedef struct sort_entry {
     int64_t keys[3];
     const tw_fx *value;
-} place;
+} sort_entry;
 
 static int by_keys(const void *a, const void *b)
 {
-    const int64_t *x = ((const place *)a)->keys, *y = ((const place *)b)->keys;
+    const int64_t *x = ((const sort_entry *)a)->keys, *y = ((const sort_entry *)b)->keys;
     int key = x[0] != y[0] ? 0 : x[1] != y[1] ? 1 : 2;
     return (x[key] > y[key]) - (x[key] < y[key]);
 }
@@ -47,10 +47,10 @@ const tw_fx **tw_order_values(tw_arena *arena, const tw_fx_graph *graph)
                 last_shared[served[i]] = tw_max(last_shared[served[i]], operand->id);
         }
 
-    place *places = TW_NEW(arena, place, graph->value_count);
+    sort_entry *places = TW_NEW(arena, sort_entry, graph->value_count);
     for (int i = 0; i < graph->value_count; i++) {
         const tw_fx *value = graph->values[i];
-        places[i] = (place){{value->in_count ? i : -1, INT64_MIN, i}, value};
+        places[i] = (sort_entry){{value->in_count ? i : -1, INT64_MIN, i}, value};
         if (value->in_count && served[i] >= 0 && i > last_shared[served[i]]) {
             places[i].keys[0] = last_shared[served[i]];
             places[i].keys[1] = -tw_shape_count(&graph->outputs[served[i]].value->shape);

@@ -5,10 +5,10 @@
 #include "compile/sources.h"
 #include "fixed/narrow.h"
 
-tw_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes)
+tw_planned_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes)
 {
-    tw_buffer *buffer = TW_NEW(plan->arena, tw_buffer, 1);
-    *buffer = (tw_buffer){.id = plan->buffer_count, .role = role, .bytes = bytes};
+    tw_planned_buffer *buffer = TW_NEW(plan->arena, tw_planned_buffer, 1);
+    *buffer = (tw_planned_buffer){.id = plan->buffer_count, .role = role, .bytes = bytes};
     return *TW_PUSH(plan->arena, plan->buffers, plan->buffer_count) = buffer;
 }
 

@@ -16,9 +16,9 @@ typedef struct tw_plan {
     const tw_fx_graph *graph;
     const tw_hardware *hw;
     bool byte_ports, steady_state;
-    tw_kernel **kernels;
+    tw_planned_kernel **kernels;
     int kernel_count;
-    tw_buffer **buffers;
+    tw_planned_buffer **buffers;
     int buffer_count;
     struct tw_custom_call **calls;
     int call_count;
@@ -29,7 +29,7 @@ typedef struct tw_plan {
 /* Fuses a legalized graph into kernels, and gives every stored value a layout. */
 void tw_plan_kernels(tw_plan *plan);
 
-tw_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes);
+tw_planned_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes);
 
 /* How the elements of an input or output lie in external memory. */
 tw_fx_type tw_plan_port_type(const tw_plan *plan, const tw_fx_port *port);

@@ -11,7 +11,7 @@ enum {
 };
 
 typedef struct buffers {
-    tw_buffer **items;
+    tw_planned_buffer **items;
     int count;
 } buffers;
 
@@ -20,7 +20,7 @@ static int compare(int64_t a, int64_t b)
     return (a > b) - (a < b);
 }
 
-#define BUFFER(pointer) (*(const tw_buffer *const *)(pointer))
+#define BUFFER(pointer) (*(const tw_planned_buffer *const *)(pointer))
 
 static int by_address(const void *a, const void *b)
 {
@@ -37,14 +37,15 @@ static int by_size(const void *a, const void *b)
 /* The busy ones first save most traffic for the room that they take. */
 static int by_busyness(const void *a, const void *b)
 {
-    const tw_buffer *x = BUFFER(a), *y = BUFFER(b);
+    const tw_planned_buffer *x = BUFFER(a), *y = BUFFER(b);
     int order = compare((int64_t)y->uses * (x->last_use - x->first_use + 1),
                         (int64_t)x->uses * (y->last_use - y->first_use + 1));
     return order ? order : by_size(a, b);
 }
 
 /* The placed buffers that are alive with this one, by address. */
-static buffers alive_with(const buffers *alive, const tw_buffer *buffer, tw_buffer **room)
+static buffers alive_with(const buffers *alive, const tw_planned_buffer *buffer,
+                          tw_planned_buffer **room)
 {
     buffers others = {room, 0};
     for (int kernel = buffer->first_use; kernel <= buffer->last_use; kernel++)
@@ -56,11 +57,12 @@ static buffers alive_with(const buffers *alive, const tw_buffer *buffer, tw_buff
 }
 
 /* The lowest gap from `address` on. A partner that starts exactly there is not in the way. */
-static int64_t lowest_gap(buffers others, const tw_buffer *buffer, int64_t address, bool shares)
+static int64_t lowest_gap(buffers others, const tw_planned_buffer *buffer, int64_t address,
+                          bool shares)
 {
     int64_t from = address;
     for (int i = 0; i < others.count; i++) {
-        const tw_buffer *other = others.items[i];
+        const tw_planned_buffer *other = others.items[i];
         bool is_partner = other == buffer->predecessor || other == buffer->successor;
         if (address + tw_room_for(buffer->bytes) <= other->address)
             break;
@@ -71,10 +73,10 @@ static int64_t lowest_gap(buffers others, const tw_buffer *buffer, int64_t addre
 }
 
 /* Working in place costs a few cycles a step, so only large buffers do. */
-static int64_t choose_address(buffers others, const tw_buffer *buffer, int64_t limit)
+static int64_t choose_address(buffers others, const tw_planned_buffer *buffer, int64_t limit)
 {
     for (int i = 0; buffer->bytes > limit / SMALLEST_SHARE_IN_PLACE && i < others.count; i++) {
-        const tw_buffer *other = others.items[i];
+        const tw_planned_buffer *other = others.items[i];
         if ((other == buffer->predecessor || other == buffer->successor) &&
             lowest_gap(others, buffer, other->address, true) == other->address)
             return other->address;
@@ -86,19 +88,19 @@ typedef struct packer {
     const tw_plan *plan;
     buffers list;   /* in the order in which they get a place */
     buffers *alive; /* the placed ones, for each kernel */
-    tw_buffer **others;
+    tw_planned_buffer **others;
     int64_t lifetimes; /* summed */
 } packer;
 
 static packer open_packer(const tw_plan *plan)
 {
     packer p = {plan,
-                {TW_NEW(plan->arena, tw_buffer *, plan->buffer_count), 0},
+                {TW_NEW(plan->arena, tw_planned_buffer *, plan->buffer_count), 0},
                 TW_NEW(plan->arena, buffers, plan->kernel_count),
-                TW_NEW(plan->arena, tw_buffer *, plan->buffer_count),
+                TW_NEW(plan->arena, tw_planned_buffer *, plan->buffer_count),
                 0};
     for (int i = 0; i < plan->buffer_count; i++) {
-        tw_buffer *buffer = plan->buffers[i];
+        tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->role != TW_BUFFER_TEMPORARY || !buffer->uses || buffer->resident)
             continue;
         p.list.items[p.list.count++] = buffer;
@@ -106,7 +108,7 @@ static packer open_packer(const tw_plan *plan)
             p.alive[kernel].count++;
     }
     for (int kernel = 0; kernel < plan->kernel_count; kernel++) {
-        p.alive[kernel].items = TW_NEW(plan->arena, tw_buffer *, p.alive[kernel].count);
+        p.alive[kernel].items = TW_NEW(plan->arena, tw_planned_buffer *, p.alive[kernel].count);
         p.lifetimes += p.alive[kernel].count;
     }
     return p;
@@ -119,7 +121,7 @@ static int64_t pack(const packer *p, int64_t limit)
     for (int kernel = 0; kernel < p->plan->kernel_count; kernel++)
         p->alive[kernel].count = 0;
     for (int i = 0; i < p->list.count; i++) {
-        tw_buffer *buffer = p->list.items[i];
+        tw_planned_buffer *buffer = p->list.items[i];
         buffer->address = choose_address(alive_with(p->alive, buffer, p->others), buffer, limit);
         buffer->resident = buffer->address + tw_room_for(buffer->bytes) <= limit;
         traffic += buffer->resident ? 0 : buffer->bytes * buffer->uses;
@@ -139,7 +141,7 @@ static int64_t pack_in_order(const packer *p, int (*order)(const void *, const v
 
 static void move_in_list(buffers list, int from, int to)
 {
-    tw_buffer *moved = list.items[from];
+    tw_planned_buffer *moved = list.items[from];
     for (int step = to > from ? 1 : -1; from != to; from += step)
         list.items[from] = list.items[from + step];
     list.items[to] = moved;
@@ -196,14 +198,14 @@ static void place_outside(tw_plan *plan)
     pack_in_order(&p, by_size, INT64_MAX);
     plan->scratch_bytes = plan->constant_bytes = 0;
     for (int i = 0; i < spilled.count; i++) {
-        tw_buffer *buffer = spilled.items[i];
+        tw_planned_buffer *buffer = spilled.items[i];
         buffer->resident = false;
         buffer->home = buffer->address;
         plan->scratch_bytes =
             tw_max(plan->scratch_bytes, buffer->address + tw_room_for(buffer->bytes));
     }
     for (int i = 0; i < plan->buffer_count; i++) {
-        tw_buffer *buffer = plan->buffers[i];
+        tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses) {
             buffer->home = plan->constant_bytes;
             plan->constant_bytes += tw_round_up(buffer->bytes, TW_BUFFER_ALIGNMENT);
@@ -224,7 +226,7 @@ static int64_t keep_constants(const tw_plan *plan, int64_t limit)
     limit -= kept;
     kept = 0;
     for (int i = 0; i < plan->buffer_count; i++) {
-        tw_buffer *buffer = plan->buffers[i];
+        tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses &&
             kept + tw_room_for(buffer->bytes) <= limit) {
             buffer->resident = true;
@@ -253,7 +255,7 @@ static bool lie_alike(const tw_operand *a, const tw_operand *b)
     return alike;
 }
 
-static void find_predecessor(const tw_kernel *kernel, int index)
+static void find_predecessor(const tw_planned_kernel *kernel, int index)
 {
     const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
     for (const tw_operand *o = kernel->operands; is_whole_temporary(output) && o < output; o++) {
@@ -284,7 +286,7 @@ int64_t *tw_place_buffers(tw_plan *plan, int64_t limit)
     for (int kernel = 0; kernel < plan->kernel_count; kernel++)
         tops[kernel] = plan->kept_bytes;
     for (int i = 0; i < plan->buffer_count; i++) {
-        const tw_buffer *buffer = plan->buffers[i];
+        const tw_planned_buffer *buffer = plan->buffers[i];
         for (int kernel = buffer->first_use; buffer->resident && kernel <= buffer->last_use;
              kernel++)
             tops[kernel] = tw_max(tops[kernel], buffer->address + tw_room_for(buffer->bytes));

@@ -10,27 +10,27 @@
 #include <math.h>
 #include <tilewright/isa.h>
 
-typedef struct queue {
+typedef struct copy_queue {
     const tw_copy *copies;
     int count, started, awaited;
     double *finish; /* of each copy, by the rough clock */
     const tw_port *port;
-    tw_action_kind start, await;
-} queue;
+    tw_scheduled_kind start, await;
+} copy_queue;
 
 typedef struct scheduler {
     const tw_plan *plan;
     tw_schedule schedule;
-    queue loads, stores;
+    copy_queue loads, stores;
     double now;
 } scheduler;
 
-static void add(scheduler *s, tw_action action)
+static void add(scheduler *s, tw_scheduled action)
 {
     *TW_PUSH(s->plan->arena, s->schedule.actions, s->schedule.count) = action;
 }
 
-static void start_next(scheduler *s, queue *q)
+static void start_next(scheduler *s, copy_queue *q)
 {
     const tw_copy *copy = &q->copies[q->started];
     double bytes = copy->element_bytes,
@@ -42,16 +42,16 @@ static void start_next(scheduler *s, queue *q)
                               bytes / tw_port_rate(s->plan->hw, q->port);
     /* A full queue holds the core until its oldest transfer is done. */
     q->awaited = (int)tw_max(q->awaited, q->started - TW_QUEUE_DEPTH);
-    add(s, (tw_action){q->start, .copy = copy});
+    add(s, (tw_scheduled){q->start, .copy = copy});
 }
 
-static void await(scheduler *s, queue *q, int index)
+static void await(scheduler *s, copy_queue *q, int index)
 {
     if (index < q->awaited)
         return;
     q->awaited = index + 1;
     s->now = fmax(s->now, q->finish[index]);
-    add(s, (tw_action){q->await, .unfinished = q->started - q->awaited});
+    add(s, (tw_scheduled){q->await, .unfinished = q->started - q->awaited});
 }
 
 /* The latest store that may still be reading these bytes of L2, or -1. */
@@ -65,7 +65,7 @@ static int store_reading(const scheduler *s, int64_t from, int64_t to)
 
 static void start_loads(scheduler *s, int run)
 {
-    queue *loads = &s->loads;
+    copy_queue *loads = &s->loads;
     while (loads->started < loads->count) {
         const tw_copy *load = &loads->copies[loads->started];
         if (load->ready > run)
@@ -80,14 +80,14 @@ static void start_loads(scheduler *s, int run)
     }
 }
 
-static queue open_queue(const tw_plan *plan, const tw_copy *copies, int count, bool stores)
+static copy_queue open_queue(const tw_plan *plan, const tw_copy *copies, int count, bool stores)
 {
-    return (queue){.copies = copies,
-                   .count = count,
-                   .finish = TW_NEW(plan->arena, double, count),
-                   .port = stores ? &plan->hw->ext_write : &plan->hw->ext_read,
-                   .start = stores ? TW_ACTION_STORE : TW_ACTION_LOAD,
-                   .await = stores ? TW_ACTION_AWAIT_STORES : TW_ACTION_AWAIT_LOADS};
+    return (copy_queue){.copies = copies,
+                        .count = count,
+                        .finish = TW_NEW(plan->arena, double, count),
+                        .port = stores ? &plan->hw->ext_write : &plan->hw->ext_read,
+                        .start = stores ? TW_ACTION_STORE : TW_ACTION_LOAD,
+                        .await = stores ? TW_ACTION_AWAIT_STORES : TW_ACTION_AWAIT_LOADS};
 }
 
 tw_schedule tw_schedule_plan(const tw_plan *plan)
@@ -98,10 +98,10 @@ tw_schedule tw_schedule_plan(const tw_plan *plan)
                    .stores = open_queue(plan, copies.stores, copies.store_count, true)};
     int needed = 0;
     for (int i = 0; i < copies.run_count; i++) {
-        const tw_run *run = &copies.runs[i];
-        const tw_kernel *kernel = plan->kernels[run->kernel];
+        const tw_kernel_call *run = &copies.runs[i];
+        const tw_planned_kernel *kernel = plan->kernels[run->kernel];
         if (run->first == 0)
-            add(&s, (tw_action){TW_ACTION_ENTER, .run = run});
+            add(&s, (tw_scheduled){TW_ACTION_ENTER, .run = run});
         start_loads(&s, i);
         while (needed < copies.load_count && copies.loads[needed].run == i)
             needed++;
@@ -109,13 +109,13 @@ tw_schedule tw_schedule_plan(const tw_plan *plan)
         await(&s, &s.stores, store_reading(&s, run->written_from, run->written_to));
         start_loads(&s, i); /* the waits may have cleared the way for more */
 
-        add(&s, (tw_action){TW_ACTION_RUN, .run = run});
+        add(&s, (tw_scheduled){TW_ACTION_RUN, .run = run});
         s.now += kernel->estimated_cycles * (double)(run->last - run->first) /
                  (double)tw_steps_inside(kernel, -1);
         while (s.stores.started < copies.store_count && copies.stores[s.stores.started].run == i)
             start_next(&s, &s.stores);
         if (kernel->call && (i + 1 == copies.run_count || run[1].kernel != run->kernel)) {
-            add(&s, (tw_action){TW_ACTION_CALL, .run = run});
+            add(&s, (tw_scheduled){TW_ACTION_CALL, .run = run});
             s.loads.awaited = s.loads.started;
             s.stores.awaited = s.stores.started;
         }

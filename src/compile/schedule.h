@@ -5,7 +5,7 @@
 
 #include "compile/copies.h"
 
-typedef enum tw_action_kind {
+typedef enum tw_scheduled_kind {
     TW_ACTION_ENTER, /* what follows is charged to the run's kernel */
     TW_ACTION_RUN,
     TW_ACTION_CALL, /* of the custom op that follows the run's kernel; it finishes every copy */
@@ -13,17 +13,17 @@ typedef enum tw_action_kind {
     TW_ACTION_STORE,
     TW_ACTION_AWAIT_LOADS,
     TW_ACTION_AWAIT_STORES
-} tw_action_kind;
+} tw_scheduled_kind;
 
-typedef struct tw_action {
-    tw_action_kind kind;
-    const tw_run *run;
+typedef struct tw_scheduled {
+    tw_scheduled_kind kind;
+    const tw_kernel_call *run;
     const tw_copy *copy;
     int unfinished; /* how many of the latest copies may still be under way after the wait */
-} tw_action;
+} tw_scheduled;
 
 typedef struct tw_schedule {
-    tw_action *actions;
+    tw_scheduled *actions;
     int count;
 } tw_schedule;
 

@@ -88,7 +88,7 @@ static void add_window_dims(tw_nest *nest, tw_operand *operand, const tw_view *v
 
 static void add_conv(tw_storage *s, tw_nest *nest, const tw_group *group)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     tw_bundles bundles = tw_conv_bundles(group->source);
     int64_t words = tw_ceil_div(bundles.inputs, 4);
     tw_view view = tw_storage_packed(s, group->source->in[0], 1, tw_order_row_major());
@@ -115,7 +115,7 @@ static tw_view streamable(tw_storage *s, const tw_fx *right, const tw_view *outp
 
 static void add_matmul(tw_storage *s, tw_nest *nest, const tw_group *group, const tw_view *output)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     const tw_fx *matmul = group->source;
     int last = matmul->shape.rank - 1;
     tw_view left = tw_storage_packed(s, matmul->in[0], last, tw_contraction_order(matmul));

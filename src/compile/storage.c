@@ -292,21 +292,22 @@ void tw_storage_move(tw_storage *s, const tw_fx *value)
     move_view(value, &from, &s->views[value->id]);
 }
 
-tw_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constant)
+tw_planned_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constant)
 {
-    tw_buffer *buffer = lay_out_constant(s->plan, constant, TW_WIDE, tw_order_row_major()).buffer;
+    tw_planned_buffer *buffer =
+        lay_out_constant(s->plan, constant, TW_WIDE, tw_order_row_major()).buffer;
     buffer->uses = 1;
     return buffer;
 }
 
-tw_buffer *tw_storage_export(tw_storage *s, const tw_fx *value)
+tw_planned_buffer *tw_storage_export(tw_storage *s, const tw_fx *value)
 {
     tw_view to = allocate(s->plan, TW_BUFFER_OUTPUT, &value->shape, TW_WIDE, tw_order_row_major());
     copy_unless_there(s, value, &to);
     return to.buffer;
 }
 
-tw_buffer *tw_storage_import(tw_storage *s, const tw_fx *value)
+tw_planned_buffer *tw_storage_import(tw_storage *s, const tw_fx *value)
 {
     s->views[value->id] =
         allocate(s->plan, TW_BUFFER_INPUT, &value->shape, TW_WIDE, tw_order_row_major());

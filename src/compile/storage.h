@@ -41,9 +41,9 @@ tw_view tw_storage_place(tw_storage *s, const tw_fx *value, int packed, tw_order
 void tw_storage_move(tw_storage *s, const tw_fx *value);
 
 /* For custom ops: buffers in external memory, wide and row-major. Only an export adds a kernel. */
-tw_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constant);
-tw_buffer *tw_storage_export(tw_storage *s, const tw_fx *value);
-tw_buffer *tw_storage_import(tw_storage *s, const tw_fx *value);
+tw_planned_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constant);
+tw_planned_buffer *tw_storage_export(tw_storage *s, const tw_fx *value);
+tw_planned_buffer *tw_storage_import(tw_storage *s, const tw_fx *value);
 
 /* Copies the outputs that were not computed in place. */
 void tw_storage_deliver(tw_storage *s);

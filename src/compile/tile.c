@@ -1,6 +1,6 @@
 #include "compile/tile.h"
 
-int64_t tw_steps_inside(const tw_kernel *kernel, int loop)
+int64_t tw_steps_inside(const tw_planned_kernel *kernel, int loop)
 {
     int64_t steps = 1;
     for (int i = loop + 1; i < kernel->tiling.loop_count; i++)
@@ -8,7 +8,7 @@ int64_t tw_steps_inside(const tw_kernel *kernel, int loop)
     return steps;
 }
 
-int64_t tw_part_count(const tw_kernel *kernel)
+int64_t tw_part_count(const tw_planned_kernel *kernel)
 {
     int64_t parts = 1;
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--)
@@ -16,7 +16,7 @@ int64_t tw_part_count(const tw_kernel *kernel)
     return parts;
 }
 
-int64_t tw_summed_in_step(const tw_kernel *kernel)
+int64_t tw_summed_in_step(const tw_planned_kernel *kernel)
 {
     int64_t summed = 1;
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--)
@@ -24,7 +24,7 @@ int64_t tw_summed_in_step(const tw_kernel *kernel)
     return summed;
 }
 
-bool tw_operand_travels(const tw_kernel *kernel, const tw_operand *operand)
+bool tw_operand_travels(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     if (operand->role != TW_OPERAND_INPUT)
         return operand->role == TW_OPERAND_SOURCE || operand->role == TW_OPERAND_OUTPUT;
@@ -37,7 +37,7 @@ bool tw_operand_travels(const tw_kernel *kernel, const tw_operand *operand)
     return travels;
 }
 
-int64_t tw_tile_period(const tw_kernel *kernel, const tw_operand *operand)
+int64_t tw_tile_period(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     int loop = kernel->tiling.loop_count - 1;
     while (loop >= 0 && !tw_operand_varies(operand, kernel->tiling.loops[loop]))
@@ -46,7 +46,7 @@ int64_t tw_tile_period(const tw_kernel *kernel, const tw_operand *operand)
 }
 
 /* From the inside out, planes run along the reduced axes, the bytes and the serial axis. */
-static int64_t planes_inside(const tw_kernel *kernel, const tw_operand *operand, int axis)
+static int64_t planes_inside(const tw_planned_kernel *kernel, const tw_operand *operand, int axis)
 {
     int64_t planes = 1;
     for (int inner = kernel->axis_count - 1; kernel->axes[inner].reduced; inner--) {
@@ -57,24 +57,24 @@ static int64_t planes_inside(const tw_kernel *kernel, const tw_operand *operand,
     return axis != TW_BYTE_AXIS && tw_operand_varies(operand, TW_BYTE_AXIS) ? 4 * planes : planes;
 }
 
-int64_t tw_plane_step(const tw_kernel *kernel, const tw_operand *operand, int axis)
+int64_t tw_plane_step(const tw_planned_kernel *kernel, const tw_operand *operand, int axis)
 {
     return tw_operand_varies(operand, axis) ? planes_inside(kernel, operand, axis) : 0;
 }
 
-int64_t tw_tile_planes(const tw_kernel *kernel, const tw_operand *operand)
+int64_t tw_tile_planes(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     int serial = kernel->tiling.serial;
     return planes_inside(kernel, operand, serial) *
            (tw_operand_varies(operand, serial) ? tw_serial_length(kernel) : 1);
 }
 
-int tw_tile_copies(const tw_kernel *kernel, const tw_operand *operand)
+int tw_tile_copies(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     return tw_tile_period(kernel, operand) == tw_steps_inside(kernel, -1) ? 1 : 2;
 }
 
-int64_t tw_first_plane(const tw_kernel *kernel, int operand)
+int64_t tw_first_plane(const tw_planned_kernel *kernel, int operand)
 {
     int64_t plane = 0;
     for (const tw_operand *o = kernel->operands; o < kernel->operands + operand; o++) {
@@ -86,7 +86,7 @@ int64_t tw_first_plane(const tw_kernel *kernel, int operand)
     return plane;
 }
 
-int64_t tw_planes_used(const tw_kernel *kernel)
+int64_t tw_planes_used(const tw_planned_kernel *kernel)
 {
     int64_t sums = tw_serial_length(kernel) * kernel->axes[TW_BYTE_AXIS].extent;
     return tw_first_plane(kernel, kernel->operand_count) + (tw_part_count(kernel) > 1 ? sums : 0);
@@ -100,7 +100,7 @@ static bool add_bound(tw_tile *tile, tw_tile_bound bound)
     return true;
 }
 
-static bool find_bounds(const tw_kernel *kernel, const tw_operand *operand, int cores,
+static bool find_bounds(const tw_planned_kernel *kernel, const tw_operand *operand, int cores,
                         tw_tile *tile)
 {
     for (const tw_dim *dim = operand->dims; dim < operand->dims + operand->dim_count; dim++) {
@@ -172,8 +172,8 @@ static void order_dims(tw_tile *tile)
     }
 }
 
-bool tw_tile_describe(const tw_kernel *kernel, const tw_operand *operand, const tw_hardware *hw,
-                      tw_tile *tile)
+bool tw_tile_describe(const tw_planned_kernel *kernel, const tw_operand *operand,
+                      const tw_hardware *hw, tw_tile *tile)
 {
     const tw_tiling *t = &kernel->tiling;
     int64_t plane_bytes = 4 * tw_hardware_pes(hw), length = tw_serial_length(kernel);

@@ -27,48 +27,48 @@ typedef struct tw_tile {
     const tw_dim *indirect; /* takes a transfer for each index of the serial axis */
 } tw_tile;
 
-static inline int64_t tw_tile_count(const tw_kernel *kernel, int axis)
+static inline int64_t tw_tile_count(const tw_planned_kernel *kernel, int axis)
 {
     return tw_ceil_div(kernel->axes[axis].extent, kernel->tiling.tile[axis]);
 }
 
 /* Indices of the serial axis that each PE runs through in a step. */
-static inline int64_t tw_serial_length(const tw_kernel *kernel)
+static inline int64_t tw_serial_length(const tw_planned_kernel *kernel)
 {
     return kernel->tiling.tile[kernel->tiling.serial] / kernel->tiling.groups;
 }
 
 /* Steps in one turn of a loop. Loop -1 is the whole kernel. */
-int64_t tw_steps_inside(const tw_kernel *kernel, int loop);
+int64_t tw_steps_inside(const tw_planned_kernel *kernel, int loop);
 
 /* A unit is the steps, or parts, that together make one tile of the output. */
-int64_t tw_part_count(const tw_kernel *kernel);
+int64_t tw_part_count(const tw_planned_kernel *kernel);
 
 /* Words or taps that one step sums. */
-int64_t tw_summed_in_step(const tw_kernel *kernel);
+int64_t tw_summed_in_step(const tw_planned_kernel *kernel);
 
 /* Whether an operand's tiles go through the LRM. The others are read from L2 where they lie. */
-bool tw_operand_travels(const tw_kernel *kernel, const tw_operand *operand);
+bool tw_operand_travels(const tw_planned_kernel *kernel, const tw_operand *operand);
 
 /* For how many steps its tile stays the same. */
-int64_t tw_tile_period(const tw_kernel *kernel, const tw_operand *operand);
+int64_t tw_tile_period(const tw_planned_kernel *kernel, const tw_operand *operand);
 
 /* Planes from one index of an axis to the next, in a PE. */
-int64_t tw_plane_step(const tw_kernel *kernel, const tw_operand *operand, int axis);
-int64_t tw_tile_planes(const tw_kernel *kernel, const tw_operand *operand);
+int64_t tw_plane_step(const tw_planned_kernel *kernel, const tw_operand *operand, int axis);
+int64_t tw_tile_planes(const tw_planned_kernel *kernel, const tw_operand *operand);
 
 /* Two while one can be in transit, or else one. */
-int tw_tile_copies(const tw_kernel *kernel, const tw_operand *operand);
+int tw_tile_copies(const tw_planned_kernel *kernel, const tw_operand *operand);
 
 /*
  * Operands take planes in order, and the partial sums come last. So the operand count gives the
  * first plane of those, and tw_planes_used the plane after them.
  */
-int64_t tw_first_plane(const tw_kernel *kernel, int operand);
-int64_t tw_planes_used(const tw_kernel *kernel);
+int64_t tw_first_plane(const tw_planned_kernel *kernel, int operand);
+int64_t tw_planes_used(const tw_planned_kernel *kernel);
 
 /* False if the transfer would need more bounds than a descriptor has. */
-bool tw_tile_describe(const tw_kernel *kernel, const tw_operand *operand, const tw_hardware *hw,
-                      tw_tile *tile);
+bool tw_tile_describe(const tw_planned_kernel *kernel, const tw_operand *operand,
+                      const tw_hardware *hw, tw_tile *tile);
 
 #endif

@@ -8,15 +8,15 @@
 /* Splits are tried one by one up to here, and then ever more sparsely. */
 enum { DENSELY_TRIED_SPLITS = 6, LEAST_PARTS_TO_PIPELINE = 4, MOST_WORDS_IN_A_MAC = 0xffff };
 
-typedef struct search {
-    tw_kernel trial;
+typedef struct tiling_search {
+    tw_planned_kernel trial;
     const tw_hardware *hw;
     int64_t room;
     double element_cycles;
     bool frugal; /* only the smallest tiles, for an L2 that holds no others */
     tw_tiling best;
     double best_cost, best_cycles;
-} search;
+} tiling_search;
 
 /* The next smaller size that cuts `extent` into equal tiles, or 0 after 1. */
 static int64_t smaller_tile(int64_t extent, int64_t size, int *tried)
@@ -32,13 +32,13 @@ static int64_t even_tile(int64_t extent, int64_t most)
     return tw_ceil_div(extent, tw_ceil_div(extent, most));
 }
 
-static int64_t output_stride(const tw_kernel *kernel, int axis)
+static int64_t output_stride(const tw_planned_kernel *kernel, int axis)
 {
     return llabs(tw_operand_stride(tw_kernel_operand(kernel, TW_OPERAND_OUTPUT), axis));
 }
 
 /* Loops follow the output's layout, but that the serial one is innermost or outside the lanes'. */
-static void order_loops(tw_kernel *kernel, bool serial_inside)
+static void order_loops(tw_planned_kernel *kernel, bool serial_inside)
 {
     tw_tiling *t = &kernel->tiling;
     int64_t depths[TW_MAX_AXES];
@@ -64,15 +64,15 @@ static void order_loops(tw_kernel *kernel, bool serial_inside)
     }
 }
 
-static bool fits_lrm(const search *s)
+static bool fits_lrm(const tiling_search *s)
 {
     return 4 * tw_planes_used(&s->trial) <= s->hw->lrm_bytes &&
            tw_summed_in_step(&s->trial) <= MOST_WORDS_IN_A_MAC;
 }
 
-static void consider(search *s)
+static void consider(tiling_search *s)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     tw_estimate estimate;
     if (!tw_estimate_tiling(k, s->hw, s->element_cycles, &estimate))
         return;
@@ -89,7 +89,7 @@ static void consider(search *s)
 }
 
 /* Cuts the sum into parts of at most `most` words, outer reduced axes first. */
-static void cut_sum(tw_kernel *kernel, int64_t most, bool serial_inside)
+static void cut_sum(tw_planned_kernel *kernel, int64_t most, bool serial_inside)
 {
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--) {
         int64_t extent = kernel->axes[axis].extent;
@@ -99,9 +99,9 @@ static void cut_sum(tw_kernel *kernel, int64_t most, bool serial_inside)
     order_loops(kernel, serial_inside);
 }
 
-static void try_parts(search *s, bool serial_inside)
+static void try_parts(tiling_search *s, bool serial_inside)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     cut_sum(k, s->frugal ? 1 : INT32_MAX, serial_inside);
     int64_t summed = tw_summed_in_step(k), most = summed;
     if (fits_lrm(s))
@@ -125,7 +125,7 @@ static void try_parts(search *s, bool serial_inside)
         }
 }
 
-static int64_t lane_tiles(const tw_kernel *kernel)
+static int64_t lane_tiles(const tw_planned_kernel *kernel)
 {
     int64_t tiles = 1;
     for (int axis = TW_FIRST_AXIS; axis < kernel->axis_count; axis++)
@@ -134,9 +134,9 @@ static int64_t lane_tiles(const tw_kernel *kernel)
     return tiles;
 }
 
-static void try_serial_lengths(search *s)
+static void try_serial_lengths(tiling_search *s)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     tw_tiling *t = &k->tiling;
     int64_t extent = k->axes[t->serial].extent, others = lane_tiles(k);
     int64_t per_block = (int64_t)t->groups * t->block, blocks = tw_ceil_div(extent, per_block);
@@ -159,9 +159,9 @@ static void try_serial_lengths(search *s)
     }
 }
 
-static void try_lane_shapes(search *s)
+static void try_lane_shapes(tiling_search *s)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     tw_tiling *t = &k->tiling;
     int64_t lanes = (int64_t)t->rows * s->hw->mesh_side, width = k->axes[t->x].extent;
     int tried = 0;
@@ -172,9 +172,9 @@ static void try_lane_shapes(search *s)
     }
 }
 
-static void try_groups(search *s)
+static void try_groups(tiling_search *s)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     tw_tiling *t = &k->tiling;
     int side = s->hw->mesh_side;
     int64_t extent = k->axes[t->serial].extent;
@@ -193,16 +193,16 @@ static void try_groups(search *s)
 }
 
 /* The PEs of a group share their weights. */
-static bool can_lie_along_lanes(const tw_kernel *kernel, int axis)
+static bool can_lie_along_lanes(const tw_planned_kernel *kernel, int axis)
 {
     const tw_operand *weights = tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS);
     return tw_axis_is_free(kernel, axis) && axis != kernel->tiling.serial &&
            !(weights && tw_operand_varies(weights, axis));
 }
 
-static void try_lane_axes(search *s, int x, int y)
+static void try_lane_axes(tiling_search *s, int x, int y)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     bool swapped = y != TW_NO_AXIS && output_stride(k, y) < output_stride(k, x);
     k->tiling.x = swapped ? y : x;
     k->tiling.y = swapped ? x : y;
@@ -211,9 +211,9 @@ static void try_lane_axes(search *s, int x, int y)
     try_groups(s);
 }
 
-static void try_serial_axis(search *s, int serial)
+static void try_serial_axis(tiling_search *s, int serial)
 {
-    tw_kernel *k = &s->trial;
+    tw_planned_kernel *k = &s->trial;
     int axes[TW_MAX_AXES] = {TW_NO_AXIS, TW_NO_AXIS}, count = 0;
     k->tiling.serial = serial;
     for (int axis = k->axis_count - 1; axis >= TW_FIRST_AXIS; axis--)
@@ -224,9 +224,9 @@ static void try_serial_axis(search *s, int serial)
             try_lane_axes(s, axes[x], axes[y]);
 }
 
-static void try_serial_axes(search *s)
+static void try_serial_axes(tiling_search *s)
 {
-    const tw_kernel *k = &s->trial;
+    const tw_planned_kernel *k = &s->trial;
     int free_axes = 0;
     for (int axis = TW_FIRST_AXIS; k->serial == TW_NO_AXIS && axis < k->axis_count; axis++)
         if (tw_axis_is_free(k, axis)) {
@@ -238,7 +238,7 @@ static void try_serial_axes(search *s)
 }
 
 /* A copy in every PE pays once a kernel looks up more than a few planes. */
-static void choose_table_places(tw_kernel *kernel, const tw_hardware *hw)
+static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw)
 {
     double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
     double from_l2 = lookups * TW_L2_WORD_BYTES / tw_port_rate(hw, &hw->ocm_read);
@@ -251,14 +251,14 @@ static void choose_table_places(tw_kernel *kernel, const tw_hardware *hw)
     }
 }
 
-bool tw_choose_tiling(tw_kernel *kernel, const tw_hardware *hw, int64_t room)
+bool tw_choose_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
     for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].stride = o->dims[d].home_stride;
     choose_table_places(kernel, hw);
 
-    search s = {*kernel, hw, room, tw_element_cycles(kernel, hw), .best_cost = INFINITY};
+    tiling_search s = {*kernel, hw, room, tw_element_cycles(kernel, hw), .best_cost = INFINITY};
     try_serial_axes(&s);
     s.frugal = isinf(s.best_cost);
     if (s.frugal)

@@ -17,7 +17,7 @@ typedef enum tw_buffer_role {
     TW_BUFFER_OUTPUT
 } tw_buffer_role;
 
-typedef struct tw_buffer {
+typedef struct tw_planned_buffer {
     int id;
     tw_buffer_role role;
     int port;           /* of an input or output */
@@ -28,21 +28,21 @@ typedef struct tw_buffer {
     int64_t bytes;
     int first_use, last_use, uses; /* kernels */
     /* The first is read for the last time, element by element, as this one is written. */
-    struct tw_buffer *predecessor, *successor;
+    struct tw_planned_buffer *predecessor, *successor;
     bool resident;   /* in L2 for all its life; else in external memory */
     int64_t address; /* from the start of L2, if it is resident */
     int64_t home;    /* from the start of the constants or of the scratch area */
-} tw_buffer;
+} tw_planned_buffer;
 
 /* Whether it is written over its predecessor. */
-static inline bool tw_takes_place(const tw_buffer *buffer)
+static inline bool tw_takes_place(const tw_planned_buffer *buffer)
 {
-    const tw_buffer *before = buffer->predecessor;
+    const tw_planned_buffer *before = buffer->predecessor;
     return before && before->resident && buffer->resident && before->address == buffer->address;
 }
 
 typedef struct tw_view {
-    tw_buffer *buffer;
+    tw_planned_buffer *buffer;
     int64_t offset;
     tw_shape shape;
     int64_t strides[TW_MAX_RANK]; /* bytes; along the packed axis, from word to word */

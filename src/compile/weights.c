@@ -68,7 +68,7 @@ static const tw_fx *find_bias(const tw_storage *s, tw_nest *nest, const tw_group
 /* Gives the bias and each per-channel constant a row, from `rows` on. Returns the row count. */
 static int64_t assign_rows(tw_nest *nest, const tw_group *group, const tw_fx *bias, int64_t rows)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     int64_t bias_row = kernel->bias_row = rows;
     rows += bias != NULL;
     for (int i = 0; i < group->inputs.count; i++) {
@@ -109,7 +109,7 @@ static bool can_hold_constants(const tw_nest *nest, int64_t rows)
 
 static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *group, int64_t rows)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     bool holds_constants = can_hold_constants(nest, rows);
     const tw_fx *bias = holds_constants ? find_bias(s, nest, group) : NULL;
     rows = holds_constants ? assign_rows(nest, group, bias, rows) : rows;
@@ -136,7 +136,7 @@ static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *g
 
 void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group)
 {
-    tw_kernel *kernel = nest->kernel;
+    tw_planned_kernel *kernel = nest->kernel;
     kernel->nibbles = nest->plan->hw->four_bit_weights && fits_nibbles(group->source->in[1]);
     tw_dim rows = {.extent = 1};
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--) {

@@ -20,9 +20,9 @@ typedef struct picture {
     int width, height, channels;
 } picture;
 
-typedef struct box {
+typedef struct picture_area {
     int x, y, width, height;
-} box;
+} picture_area;
 
 tw_image_options tw_image_defaults(void)
 {
@@ -128,15 +128,15 @@ static tw_status turn_upright(picture *photo, int orientation, tw_error *err)
 }
 
 /* The largest centred box in `outer` that has the aspect ratio of `inner`. */
-static box centred_box(const picture *outer, const picture *inner)
+static picture_area centred_box(const picture *outer, const picture *inner)
 {
     double zoom = fmin((double)outer->width / inner->width, (double)outer->height / inner->height);
     int width = (int)tw_max(1, lround(inner->width * zoom));
     int height = (int)tw_max(1, lround(inner->height * zoom));
-    return (box){(outer->width - width) / 2, (outer->height - height) / 2, width, height};
+    return (picture_area){(outer->width - width) / 2, (outer->height - height) / 2, width, height};
 }
 
-static uint16_t *corner(const picture *p, box b)
+static uint16_t *corner(const picture *p, picture_area b)
 {
     return p->pixels + ((size_t)b.y * p->width + b.x) * p->channels;
 }
@@ -148,8 +148,8 @@ static tw_status resize_into(const picture *photo, tw_image_fit fit, picture *ca
         return tw_out_of_memory(err);
     for (size_t i = 0; i < count; i++)
         canvas->pixels[i] = LETTERBOX_GREY;
-    box from = centred_box(photo, fit == TW_FIT_CROP ? canvas : photo);
-    box to = centred_box(canvas, fit == TW_FIT_LETTERBOX ? photo : canvas);
+    picture_area from = centred_box(photo, fit == TW_FIT_CROP ? canvas : photo);
+    picture_area to = centred_box(canvas, fit == TW_FIT_LETTERBOX ? photo : canvas);
     int pixel_bytes = canvas->channels * (int)sizeof *canvas->pixels;
     if (!stbir_resize_uint16_generic(corner(photo, from), from.width, from.height,
                                      photo->width * pixel_bytes, corner(canvas, to), to.width,
@@ -232,8 +232,8 @@ tw_status tw_image_place(const char *path, tw_image_fit fit, const tw_input_spec
     picture photo = canvas;
     if (path)
         TW_TRY(read_upright_size(path, &photo, err));
-    box from = centred_box(&photo, fit == TW_FIT_CROP ? &canvas : &photo);
-    box to = centred_box(&canvas, fit == TW_FIT_LETTERBOX ? &photo : &canvas);
+    picture_area from = centred_box(&photo, fit == TW_FIT_CROP ? &canvas : &photo);
+    picture_area to = centred_box(&canvas, fit == TW_FIT_LETTERBOX ? &photo : &canvas);
     double across = (double)from.width / to.width, down = (double)from.height / to.height;
     *out = (tw_image_placement){{photo.width, canvas.width, across, from.x - to.x * across},
                                 {photo.height, canvas.height, down, from.y - to.y * down}};

@@ -110,13 +110,13 @@ static tw_status next_from_files(void *context, void *const *arrays, bool *ended
 }
 
 /* What a source is built from: either a folder or files. */
-typedef struct request {
+typedef struct source_request {
     tw_samples *samples;
     const char *folder;
     const tw_sample_file *files;
     int file_count;
     DIR *open_folder; /* for the caller to close, should the arena run out */
-} request;
+} source_request;
 
 static void add_path(tw_arena *arena, column *c, const char *path)
 {
@@ -130,7 +130,7 @@ static bool is_folder(const char *path)
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-static tw_status list_entries(request *r, const char *folder, column *entries, tw_error *err)
+static tw_status list_entries(source_request *r, const char *folder, column *entries, tw_error *err)
 {
     if (!(r->open_folder = opendir(folder)))
         return tw_fail(err, TW_ERROR_INPUT, "%s: %s", folder, strerror(errno));
@@ -152,7 +152,7 @@ typedef struct trail {
     const struct trail *parent;
 } trail;
 
-static tw_status walk(request *r, const char *path, const trail *parent, column *found,
+static tw_status walk(source_request *r, const char *path, const trail *parent, column *found,
                       tw_error *err)
 {
     trail here = {.parent = parent};
@@ -179,7 +179,7 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static tw_status find_samples(request *r, const char *path, column *found, tw_error *err)
+static tw_status find_samples(source_request *r, const char *path, column *found, tw_error *err)
 {
     struct stat info;
     if (stat(path, &info) != 0)
@@ -192,7 +192,7 @@ static tw_status find_samples(request *r, const char *path, column *found, tw_er
     return TW_OK;
 }
 
-static tw_status assign_folder(request *r, column *columns, tw_error *err)
+static tw_status assign_folder(source_request *r, column *columns, tw_error *err)
 {
     const tw_sample_format *format = &r->samples->format;
     bool several = format->input_count > 1;
@@ -213,7 +213,7 @@ static tw_status assign_folder(request *r, column *columns, tw_error *err)
     return TW_OK;
 }
 
-static tw_status assign_named_file(request *r, const tw_sample_file *file, column *columns,
+static tw_status assign_named_file(source_request *r, const tw_sample_file *file, column *columns,
                                    tw_error *err)
 {
     const tw_sample_format *format = &r->samples->format;
@@ -234,7 +234,8 @@ static tw_status assign_named_file(request *r, const tw_sample_file *file, colum
                    file->input, names);
 }
 
-static tw_status assign_unnamed_file(request *r, const char *path, column *columns, tw_error *err)
+static tw_status assign_unnamed_file(source_request *r, const char *path, column *columns,
+                                     tw_error *err)
 {
     int input_count = r->samples->format.input_count, filled = 0;
     bool fills_all = tw_has_extension(path, "npz") && input_count > 1;
@@ -250,7 +251,7 @@ static tw_status assign_unnamed_file(request *r, const char *path, column *colum
     return TW_OK;
 }
 
-static tw_status assign_files(request *r, column *columns, tw_error *err)
+static tw_status assign_files(source_request *r, column *columns, tw_error *err)
 {
     for (int f = 0; f < r->file_count; f++)
         if (r->files[f].input)
@@ -267,7 +268,7 @@ static tw_status assign_files(request *r, column *columns, tw_error *err)
 
 static tw_status build_source(void *context, tw_error *err)
 {
-    request *r = context;
+    source_request *r = context;
     tw_samples *samples = r->samples;
     file_source *source = TW_NEW(&samples->arena, file_source, 1);
     column *columns = TW_NEW(&samples->arena, column, samples->format.input_count + 1);
@@ -280,7 +281,7 @@ static tw_status build_source(void *context, tw_error *err)
     return TW_OK;
 }
 
-static tw_status open_source(const tw_sample_format *format, request r, tw_samples **out,
+static tw_status open_source(const tw_sample_format *format, source_request r, tw_samples **out,
                              tw_error *err)
 {
     TW_TRY(tw_samples_new(format, &r.samples, err));
@@ -297,11 +298,12 @@ static tw_status open_source(const tw_sample_format *format, request r, tw_sampl
 tw_status tw_samples_from_folder(const tw_sample_format *format, const char *path, tw_samples **out,
                                  tw_error *err)
 {
-    return open_source(format, (request){.folder = path}, out, err);
+    return open_source(format, (source_request){.folder = path}, out, err);
 }
 
 tw_status tw_samples_from_files(const tw_sample_format *format, const tw_sample_file *files,
                                 int file_count, tw_samples **out, tw_error *err)
 {
-    return open_source(format, (request){.files = files, .file_count = file_count}, out, err);
+    return open_source(format, (source_request){.files = files, .file_count = file_count}, out,
+                       err);
 }

@@ -138,11 +138,11 @@ static void reduce(const tw_fx *v, const int32_t *const *in, int32_t *out)
 }
 
 /* The taps of one window that lie inside the operand along one axis. */
-typedef struct taps {
+typedef struct inner_taps {
     int64_t first, count;
-} taps;
+} inner_taps;
 
-static taps taps_inside(const tw_fx *v, int axis, int64_t position)
+static inner_taps taps_inside(const tw_fx *v, int axis, int64_t position)
 {
     const tw_fx_window *w = &v->window;
     int64_t origin = position * w->stride[axis] - w->pad[axis];
@@ -150,10 +150,11 @@ static taps taps_inside(const tw_fx *v, int axis, int64_t position)
     int64_t begin = origin < 0 ? tw_ceil_div(-origin, w->dilation[axis]) : 0;
     int64_t end = origin < extent ? tw_ceil_div(extent - origin, w->dilation[axis]) : 0;
     int64_t count = tw_min(end, w->size[axis]) - begin;
-    return count > 0 ? (taps){origin + begin * w->dilation[axis], count} : (taps){0, 0};
+    return count > 0 ? (inner_taps){origin + begin * w->dilation[axis], count} : (inner_taps){0, 0};
 }
 
-static int32_t pool_window(const tw_fx *v, const int32_t *plane, taps rows, taps columns)
+static int32_t pool_window(const tw_fx *v, const int32_t *plane, inner_taps rows,
+                           inner_taps columns)
 {
     const tw_fx_window *w = &v->window;
     int64_t padded = w->size[0] * w->size[1] - rows.count * columns.count;
@@ -174,7 +175,7 @@ static void pool(const tw_fx *v, const int32_t *in, int32_t *out)
     const int64_t *from = v->in[0]->shape.dims, *to = v->shape.dims;
     for (int64_t plane = 0; plane < to[0] * to[1]; plane++)
         for (int64_t y = 0; y < to[2]; y++) {
-            taps rows = taps_inside(v, 0, y);
+            inner_taps rows = taps_inside(v, 0, y);
             for (int64_t x = 0; x < to[3]; x++)
                 *out++ = pool_window(v, in + plane * from[2] * from[3], rows, taps_inside(v, 1, x));
         }

@@ -13,13 +13,13 @@
 /* Columns of the result that are computed at once: this bounds the memory that im2col takes. */
 enum { TILE_COLUMNS = 512 };
 
-typedef struct product {
+typedef struct float_product {
     int64_t rows, depth, columns;
     int64_t block;  /* the longest depth that is exact */
     float *left;    /* rows x depth */
     float *right;   /* depth x a tile's width */
     float *partial; /* rows x a tile's width */
-} product;
+} float_product;
 
 static int64_t largest_magnitude(tw_fx_type type)
 {
@@ -35,7 +35,7 @@ static void to_floats(const int32_t *from, int64_t count, float *to)
 }
 
 /* Adds left x right to `width` columns of the result. */
-static void multiply_tile(const product *p, int64_t width, int32_t *out)
+static void multiply_tile(const float_product *p, int64_t width, int32_t *out)
 {
     for (int64_t k = 0; k < p->depth; k += p->block) {
         cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)p->rows, (int)width,
@@ -71,7 +71,7 @@ static void gather_tap(const tw_fx *v, const int32_t *plane, int64_t tap_y, int6
     }
 }
 
-static void convolve(const tw_fx *v, const product *p, const int32_t *const *in, int32_t *out)
+static void convolve(const tw_fx *v, const float_product *p, const int32_t *const *in, int32_t *out)
 {
     const int64_t *dims = v->in[0]->shape.dims, *size = v->window.size;
     int64_t plane = dims[2] * dims[3], taps = size[0] * size[1];
@@ -100,7 +100,7 @@ static int64_t source_matrix(const tw_shape *operand, const tw_shape *result, in
     return index;
 }
 
-static void multiply(const tw_fx *v, const product *p, const int32_t *const *in, int32_t *out)
+static void multiply(const tw_fx *v, const float_product *p, const int32_t *const *in, int32_t *out)
 {
     int64_t batches = tw_shape_count(&v->shape) / (p->rows * p->columns);
     for (int64_t batch = 0; batch < batches; batch++) {
@@ -121,7 +121,8 @@ tw_status tw_fx_compute_contraction(const tw_fx *value, const int32_t *const *in
 {
     const int64_t *dims = value->shape.dims;
     int last = value->shape.rank - 1;
-    product p = {dims[last - 1], value->in[0]->shape.dims[last], dims[last], 0, NULL, NULL, NULL};
+    float_product p = {
+        dims[last - 1], value->in[0]->shape.dims[last], dims[last], 0, NULL, NULL, NULL};
     if (value->op == TW_FX_CONV) {
         p.rows = dims[1] / value->groups;
         p.depth = tw_shape_count(&value->in[1]->shape) / dims[1];

@@ -5,18 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct slot {
+typedef struct value_slot {
     const int32_t *data;
     int32_t *owned; /* `data`, when it is ours to overwrite and free */
     int last_use;   /* the id of the last user; past every id for an output */
-} slot;
+} value_slot;
 
-typedef struct evaluation {
+typedef struct fx_evaluation {
     const tw_fx_graph *graph;
-    slot *slots;
+    value_slot *slots;
     const int32_t **operands;
     const tw_fx_custom_hook *hook;
-} evaluation;
+} fx_evaluation;
 
 static size_t wide_size(const tw_fx *value)
 {
@@ -30,7 +30,7 @@ static void widen(const tw_fx *constant, int32_t *to)
 }
 
 /* Constants are widened when first needed, so that weights do not all exist in 32 bits at once. */
-static const int32_t *fetch(slot *s, const tw_fx *value)
+static const int32_t *fetch(value_slot *s, const tw_fx *value)
 {
     if (!s->data && value->type == TW_FX_I32)
         s->data = value->data;
@@ -40,11 +40,11 @@ static const int32_t *fetch(slot *s, const tw_fx *value)
 }
 
 /* Takes over the memory of an operand that dies here, if the primitive can work in place. */
-static int32_t *result_memory(slot *slots, const tw_fx *value)
+static int32_t *result_memory(value_slot *slots, const tw_fx *value)
 {
     bool in_place = tw_fx_is_elementwise(value->op) && value->op != TW_FX_TABLE;
     for (int k = 0; in_place && k < value->in_count; k++) {
-        slot *s = &slots[value->in[k]->id];
+        value_slot *s = &slots[value->in[k]->id];
         int32_t *memory = s->owned;
         if (memory && s->last_use == value->id && wide_size(value->in[k]) == wide_size(value)) {
             s->owned = NULL;
@@ -54,14 +54,14 @@ static int32_t *result_memory(slot *slots, const tw_fx *value)
     return malloc(wide_size(value));
 }
 
-static tw_status step(const evaluation *e, const tw_fx *value, tw_error *err)
+static tw_status step(const fx_evaluation *e, const tw_fx *value, tw_error *err)
 {
     for (int k = 0; k < value->in_count; k++) {
         e->operands[k] = fetch(&e->slots[value->in[k]->id], value->in[k]);
         if (!e->operands[k])
             return tw_out_of_memory(err);
     }
-    slot *result = &e->slots[value->id];
+    value_slot *result = &e->slots[value->id];
     result->data = result->owned = result_memory(e->slots, value);
     if (!result->owned)
         return tw_out_of_memory(err);
@@ -69,7 +69,7 @@ static tw_status step(const evaluation *e, const tw_fx *value, tw_error *err)
     if (value->op == TW_FX_CUSTOM && e->hook)
         TW_TRY(e->hook->visit(e->hook->context, value, e->operands, result->owned, err));
     for (int k = 0; k < value->in_count; k++) {
-        slot *s = &e->slots[value->in[k]->id];
+        value_slot *s = &e->slots[value->in[k]->id];
         if (s->last_use == value->id) {
             free(s->owned);
             s->owned = NULL;
@@ -78,7 +78,7 @@ static tw_status step(const evaluation *e, const tw_fx *value, tw_error *err)
     return TW_OK;
 }
 
-static tw_status run(const evaluation *e, const int32_t *const *inputs, int32_t *const *outputs,
+static tw_status run(const fx_evaluation *e, const int32_t *const *inputs, int32_t *const *outputs,
                      const tw_observer *observer, tw_error *err)
 {
     const tw_fx_graph *graph = e->graph;
@@ -116,8 +116,8 @@ tw_status tw_fx_eval_hooked(const tw_fx_graph *graph, const int32_t *const *inpu
     int64_t most_operands = 1;
     for (int i = 0; i < graph->value_count; i++)
         most_operands = tw_max(most_operands, graph->values[i]->in_count);
-    evaluation e = {graph, calloc(graph->value_count + 1, sizeof(slot)),
-                    calloc(most_operands, sizeof(int32_t *)), hook};
+    fx_evaluation e = {graph, calloc(graph->value_count + 1, sizeof(value_slot)),
+                       calloc(most_operands, sizeof(int32_t *)), hook};
     tw_status status =
         e.slots && e.operands ? run(&e, inputs, outputs, observer, err) : tw_out_of_memory(err);
     for (int i = 0; e.slots && i < graph->value_count; i++)

@@ -10,13 +10,13 @@
 /* Wider than any lowering chooses, and narrow enough for 2^frac_bits to be a normal double. */
 enum { MAX_FRAC_BITS = 512 };
 
-typedef struct reader {
+typedef struct fx_reader {
     const Onnx__ModelProto *model;
     const Onnx__GraphProto *proto;
     Onnx__NodeProto *const *nodes; /* the graph's, or those of the body that is being read */
     json_t *inputs, *outputs, *origins;
     tw_fx_builder b;
-} reader;
+} fx_reader;
 
 static const char *metadata(const Onnx__ModelProto *model, const char *key)
 {
@@ -37,7 +37,7 @@ static bool is_standard(const Onnx__NodeProto *node, const char *op_type, size_t
            node->n_input == input_count && node->n_output == 1;
 }
 
-static tw_status builder_status(const reader *r, tw_error *err)
+static tw_status builder_status(const fx_reader *r, tw_error *err)
 {
     if (r->b.error.status != TW_OK)
         *err = r->b.error;
@@ -45,7 +45,7 @@ static tw_status builder_status(const reader *r, tw_error *err)
 }
 
 /* A value's name ends in its id. */
-static tw_status find_value(const reader *r, const char *name, tw_fx **out, tw_error *err)
+static tw_status find_value(const fx_reader *r, const char *name, tw_fx **out, tw_error *err)
 {
     unsigned long id = strtoul(name + strspn(name, "%"), NULL, 10);
     if (id >= (unsigned long)r->b.graph->value_count || !same_text(r->nodes[id]->output[0], name))
@@ -75,7 +75,7 @@ static tw_status read_port(const Onnx__ValueInfoProto *info, json_t *description
     return TW_OK;
 }
 
-static tw_status read_input(reader *r, const Onnx__NodeProto *node, tw_error *err)
+static tw_status read_input(fx_reader *r, const Onnx__NodeProto *node, tw_error *err)
 {
     size_t index = r->b.graph->input_count;
     if (index >= r->proto->n_input || !same_text(r->proto->input[index]->name, node->input[0]))
@@ -87,7 +87,7 @@ static tw_status read_input(reader *r, const Onnx__NodeProto *node, tw_error *er
     return TW_OK;
 }
 
-static tw_status read_constant(reader *r, const Onnx__NodeProto *node, tw_error *err)
+static tw_status read_constant(fx_reader *r, const Onnx__NodeProto *node, tw_error *err)
 {
     const Onnx__TensorProto *proto = node->n_attribute == 1 ? node->attribute[0]->t : NULL;
     for (tw_fx_type type = TW_FX_I32; proto && type <= TW_FX_I8; type++)
@@ -125,7 +125,7 @@ static bool read_field(const Onnx__NodeProto *node, const tw_fx_field *field)
     return true;
 }
 
-static tw_status read_fields(const reader *r, const Onnx__NodeProto *node, tw_fx *like,
+static tw_status read_fields(const fx_reader *r, const Onnx__NodeProto *node, tw_fx *like,
                              tw_error *err)
 {
     const Onnx__AttributeProto *shape = find_attribute(node, "shape");
@@ -175,9 +175,9 @@ static tw_status read_arguments(tw_arena *arena, const Onnx__NodeProto *node, co
     return TW_OK;
 }
 
-static tw_status read_value(reader *r, int id, tw_error *err);
+static tw_status read_value(fx_reader *r, int id, tw_error *err);
 
-static tw_status read_body(reader *r, const Onnx__FunctionProto *function,
+static tw_status read_body(fx_reader *r, const Onnx__FunctionProto *function,
                            const tw_fx_custom *custom, tw_error *err)
 {
     for (int id = 0; id < (int)function->n_node; id++) {
@@ -195,12 +195,12 @@ static tw_status read_body(reader *r, const Onnx__FunctionProto *function,
     return TW_OK;
 }
 
-static bool is_in_body(const reader *r)
+static bool is_in_body(const fx_reader *r)
 {
     return r->nodes != r->proto->node;
 }
 
-static tw_status read_custom(reader *r, const Onnx__NodeProto *node, tw_fx *like, tw_error *err)
+static tw_status read_custom(fx_reader *r, const Onnx__NodeProto *node, tw_fx *like, tw_error *err)
 {
     const Onnx__FunctionProto *function = NULL;
     for (size_t i = 0; i < r->model->n_functions; i++)
@@ -233,7 +233,7 @@ static tw_status read_custom(reader *r, const Onnx__NodeProto *node, tw_fx *like
     return status;
 }
 
-static tw_status read_call(reader *r, const Onnx__NodeProto *node, tw_error *err)
+static tw_status read_call(fx_reader *r, const Onnx__NodeProto *node, tw_error *err)
 {
     tw_fx like = {.in_count = (int)node->n_input};
     if (!same_text(node->domain, TW_FX_DOMAIN) ||
@@ -257,7 +257,7 @@ static tw_status read_call(reader *r, const Onnx__NodeProto *node, tw_error *err
     return TW_OK;
 }
 
-static tw_status read_value(reader *r, int id, tw_error *err)
+static tw_status read_value(fx_reader *r, int id, tw_error *err)
 {
     const Onnx__NodeProto *node = r->nodes[id];
     if (is_standard(node, "Identity", 1) && !is_in_body(r))
@@ -272,7 +272,7 @@ static tw_status read_value(reader *r, int id, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_output(reader *r, size_t index, size_t first_output_node, tw_error *err)
+static tw_status read_output(fx_reader *r, size_t index, size_t first_output_node, tw_error *err)
 {
     const tw_fx_graph *graph = r->b.graph;
     tw_fx_port port;
@@ -292,7 +292,7 @@ static tw_status read_output(reader *r, size_t index, size_t first_output_node, 
     return TW_OK;
 }
 
-static tw_status read_origins(reader *r, tw_error *err)
+static tw_status read_origins(fx_reader *r, tw_error *err)
 {
     for (size_t i = 0; i < json_array_size(r->origins); i++) {
         tw_fx_origin origin = {0};
@@ -309,7 +309,7 @@ static tw_status read_origins(reader *r, tw_error *err)
 
 static tw_status read_graph(void *context, tw_error *err)
 {
-    reader *r = context;
+    fx_reader *r = context;
     TW_TRY(read_origins(r, err));
     size_t id = 0;
     for (; id < r->proto->n_node; id++) {
@@ -349,7 +349,7 @@ static tw_status check_version(const char *version, tw_error *err)
 static tw_status read_model(const Onnx__ModelProto *model, tw_fx_graph *graph, tw_error *err)
 {
     TW_TRY(check_version(metadata(model, TW_FX_VERSION_KEY), err));
-    reader r = {model, model->graph, model->graph->node, .b.graph = graph};
+    fx_reader r = {model, model->graph, model->graph->node, .b.graph = graph};
     json_t *json = json_loads(tw_proto_text(metadata(model, TW_FX_METADATA_KEY)), 0, NULL);
     tw_status status = json_unpack(json, "{so so so}", "inputs", &r.inputs, "outputs", &r.outputs,
                                    "origins", &r.origins) == 0

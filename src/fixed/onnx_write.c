@@ -15,7 +15,7 @@ typedef struct known_function {
     char *name;
 } known_function;
 
-typedef struct writer {
+typedef struct fx_writer {
     tw_arena arena;
     const tw_fx_graph *graph;
     char *metadata;
@@ -24,7 +24,7 @@ typedef struct writer {
     const char *prefix; /* of the values' names, and of no port's */
     known_function *functions;
     int function_count;
-} writer;
+} fx_writer;
 
 /* JSON is UTF-8; a model's names need not be. */
 static json_t *json_name(const char *name)
@@ -76,7 +76,7 @@ static char *describe(const tw_fx_graph *graph)
     return text;
 }
 
-static void add_metadata(writer *w, const char *key, char *value)
+static void add_metadata(fx_writer *w, const char *key, char *value)
 {
     Onnx__StringStringEntryProto *entry = TW_FX_MESSAGE(&w->arena, string_string_entry_proto);
     entry->key = (char *)key;
@@ -84,7 +84,7 @@ static void add_metadata(writer *w, const char *key, char *value)
     *TW_PUSH(&w->arena, w->model->metadata_props, w->model->n_metadata_props) = entry;
 }
 
-static void import_opset(writer *w, const char *domain, int version)
+static void import_opset(fx_writer *w, const char *domain, int version)
 {
     Onnx__OperatorSetIdProto *opset = TW_FX_MESSAGE(&w->arena, operator_set_id_proto);
     opset->domain = (char *)domain;
@@ -99,7 +99,7 @@ static const tw_fx_port *port_at(const tw_fx_graph *graph, int i)
     return i < graph->input_count ? &graph->inputs[i] : &graph->outputs[i - graph->input_count];
 }
 
-static const char *unused_prefix(writer *w)
+static const char *unused_prefix(fx_writer *w)
 {
     int64_t length = 0;
     for (int i = 0; i < w->graph->input_count + w->graph->output_count; i++)
@@ -107,7 +107,7 @@ static const char *unused_prefix(writer *w)
     return memset(TW_NEW(&w->arena, char, length + 2), '%', length + 1);
 }
 
-static char *value_name(writer *w, const tw_fx *value)
+static char *value_name(fx_writer *w, const tw_fx *value)
 {
     return tw_arena_printf(&w->arena, "%s%d", w->prefix, value->id);
 }
@@ -132,9 +132,9 @@ static Onnx__ValueInfoProto *declare_port(tw_arena *arena, const tw_fx_port *por
     return info;
 }
 
-static Onnx__NodeProto *value_node(writer *w, const tw_fx *value);
+static Onnx__NodeProto *value_node(fx_writer *w, const tw_fx *value);
 
-static Onnx__FunctionProto *custom_function(writer *w, const tw_fx_graph *body)
+static Onnx__FunctionProto *custom_function(fx_writer *w, const tw_fx_graph *body)
 {
     Onnx__FunctionProto *function = TW_FX_MESSAGE(&w->arena, function_proto);
     for (int i = 0; i < body->value_count; i++) {
@@ -182,7 +182,7 @@ static void add_custom_attributes(tw_arena *arena, Onnx__NodeProto *node,
 }
 
 /* Finds or adds the function that `call` needs, and gives its name: Conv, Conv_2 and so on. */
-static char *function_for(writer *w, const tw_fx *value, const Onnx__NodeProto *call)
+static char *function_for(fx_writer *w, const tw_fx *value, const Onnx__NodeProto *call)
 {
     Onnx__FunctionProto *function = value->custom ? custom_function(w, value->custom->body)
                                                   : tw_fx_function_body(&w->arena, value);
@@ -212,7 +212,7 @@ static char *function_for(writer *w, const tw_fx *value, const Onnx__NodeProto *
     return function->name;
 }
 
-static Onnx__NodeProto *call_node(writer *w, const tw_fx *value)
+static Onnx__NodeProto *call_node(fx_writer *w, const tw_fx *value)
 {
     const char **inputs = TW_NEW(&w->arena, const char *, value->in_count);
     for (int k = 0; k < value->in_count; k++)
@@ -237,7 +237,7 @@ static Onnx__NodeProto *call_node(writer *w, const tw_fx *value)
     return node;
 }
 
-static Onnx__NodeProto *value_node(writer *w, const tw_fx *value)
+static Onnx__NodeProto *value_node(fx_writer *w, const tw_fx *value)
 {
     if (value->op == TW_FX_CONSTANT)
         return tw_fx_new_constant(&w->arena, tw_fx_dtype(value->type), &value->shape, value->data,
@@ -250,7 +250,7 @@ static Onnx__NodeProto *value_node(writer *w, const tw_fx *value)
     return tw_fx_new_node(&w->arena, "Identity", &port->name, 1, value_name(w, value));
 }
 
-static tw_status add_port(writer *w, int index, tw_error *err)
+static tw_status add_port(fx_writer *w, int index, tw_error *err)
 {
     Onnx__GraphProto *proto = w->model->graph;
     const tw_fx_port *port = port_at(w->graph, index), *namesake = NULL;
@@ -277,7 +277,7 @@ static tw_status add_port(writer *w, int index, tw_error *err)
 
 static tw_status write_model(void *context, tw_error *err)
 {
-    writer *w = context;
+    fx_writer *w = context;
     Onnx__ModelProto *model = w->model = TW_FX_MESSAGE(&w->arena, model_proto);
     model->has_ir_version = true;
     model->ir_version = IR_VERSION;
@@ -302,7 +302,7 @@ static tw_status write_model(void *context, tw_error *err)
 
 tw_status tw_fx_onnx_serialize(const tw_fx_graph *graph, tw_bytes *out, tw_error *err)
 {
-    writer w = {.graph = graph, .metadata = describe(graph), .out = out};
+    fx_writer w = {.graph = graph, .metadata = describe(graph), .out = out};
     if (!w.metadata)
         return tw_fail(err, TW_ERROR_INPUT, "the range of an input or output is not finite");
     tw_status status = tw_arena_guard(&w.arena, write_model, &w, err);

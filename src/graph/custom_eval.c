@@ -4,13 +4,13 @@
 #include "graph/eval.h"
 #include "graph/op.h"
 
-typedef struct request {
+typedef struct body_request {
     tw_arena arena;
     const tw_graph *graph;
     const tw_node *call;
     const void *const *operands;
     void *const *results;
-} request;
+} body_request;
 
 static bool starts_at_zero(const tw_node *quantize)
 {
@@ -34,7 +34,7 @@ static void undo_rounding(tw_node *dequantize)
 
 static tw_status evaluate(void *context, tw_error *err)
 {
-    request *r = context;
+    body_request *r = context;
     const tw_node *call = r->call;
     tw_graph body = {.tensors = r->graph->tensors,
                      .tensor_count = r->graph->tensor_count,
@@ -71,7 +71,7 @@ static tw_status evaluate(void *context, tw_error *err)
 tw_status tw_eval_unrounded_body(const tw_graph *graph, const tw_node *call,
                                  const void *const *operands, void *const *results, tw_error *err)
 {
-    request r = {.graph = graph, .call = call, .operands = operands, .results = results};
+    body_request r = {.graph = graph, .call = call, .operands = operands, .results = results};
     tw_status status = tw_arena_guard(&r.arena, evaluate, &r, err);
     tw_arena_free(&r.arena);
     return status;

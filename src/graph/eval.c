@@ -14,16 +14,16 @@ typedef struct spare {
     size_t size;
 } spare;
 
-typedef struct slot {
+typedef struct tensor_slot {
     const void *data;
     void *owned;
     const tw_node *last_user;
-} slot;
+} tensor_slot;
 
 typedef struct evaluation {
     const tw_graph *graph;
     const tw_tensor_watcher *watcher;
-    slot *slots; /* by tensor id */
+    tensor_slot *slots; /* by tensor id */
     const void **in;
     void **out;
     spare spares[SPARES]; /* the newest first */
@@ -76,7 +76,7 @@ static void release(evaluation *e, const tw_tensor *tensor, const tw_node *node)
     if (tensor && e->slots[tensor->id].last_user == node) {
         if (e->slots[tensor->id].owned)
             return_array(e, e->slots[tensor->id].owned, tw_tensor_bytes(tensor));
-        e->slots[tensor->id] = (slot){0};
+        e->slots[tensor->id] = (tensor_slot){0};
     }
 }
 
@@ -89,7 +89,7 @@ static tw_status run_node(evaluation *e, const tw_node *node, tw_error *err)
         e->out[i] = NULL;
         if (!node->out[i])
             continue;
-        slot *result = &e->slots[node->out[i]->id];
+        tensor_slot *result = &e->slots[node->out[i]->id];
         size_t size = tw_tensor_bytes(node->out[i]);
         result->data = e->out[i] = result->owned = take_array(e, size);
         if (!result->owned)
@@ -158,7 +158,7 @@ tw_status tw_graph_eval(const tw_graph *graph, const void *const *inputs, void *
     int64_t width = 1;
     for (const tw_node *node = graph->first; node; node = node->next)
         width = tw_max(width, tw_max(node->in_count, node->out_count));
-    evaluation e = {graph, watcher, calloc(graph->tensor_count + 1, sizeof(slot)),
+    evaluation e = {graph, watcher, calloc(graph->tensor_count + 1, sizeof(tensor_slot)),
                     calloc(width, sizeof(void *)), .out = calloc(width, sizeof(void *))};
     tw_status status =
         e.slots && e.in && e.out ? run(&e, inputs, outputs, err) : tw_out_of_memory(err);

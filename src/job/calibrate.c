@@ -23,14 +23,14 @@ typedef struct source {
 } source;
 
 /* One reading of a source, cut short at the "samples" setting. */
-typedef struct reading {
+typedef struct source_reading {
     const tw_job *job;
     const source *source;
     tw_samples *inner; /* of a folder or noise */
     tw_sample *sample; /* for a stream to fill */
     tw_samples *samples;
     int64_t delivered;
-} reading;
+} source_reading;
 
 static tw_status copy_arrays(const tw_sample *sample, void *const *arrays, tw_error *err)
 {
@@ -40,7 +40,7 @@ static tw_status copy_arrays(const tw_sample *sample, void *const *arrays, tw_er
     return TW_OK;
 }
 
-static tw_status fetch(reading *r, void *const *arrays, bool *ended, tw_error *err)
+static tw_status fetch(source_reading *r, void *const *arrays, bool *ended, tw_error *err)
 {
     const source *from = r->source;
     if (r->inner)
@@ -56,7 +56,7 @@ static tw_status fetch(reading *r, void *const *arrays, bool *ended, tw_error *e
 
 static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw_error *err)
 {
-    reading *r = context;
+    source_reading *r = context;
     int64_t most = r->job->settings.most_samples;
     *ended = most && r->delivered == most;
     if (!*ended)
@@ -66,9 +66,10 @@ static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw
 }
 
 /* Call end_reading after a failure too. */
-static tw_status start_reading(reading *r, const tw_job *job, const source *from, tw_error *err)
+static tw_status start_reading(source_reading *r, const tw_job *job, const source *from,
+                               tw_error *err)
 {
-    *r = (reading){.job = job, .source = from};
+    *r = (source_reading){.job = job, .source = from};
     tw_sample_format format = tw_job_sample_format(job);
     if (from->kind == FOLDER)
         TW_TRY(tw_samples_from_folder(&format, from->path, &r->inner, err));
@@ -81,14 +82,14 @@ static tw_status start_reading(reading *r, const tw_job *job, const source *from
     return tw_samples_from_callback(&format, next_sample, r, count, &r->samples, err);
 }
 
-static void end_reading(reading *r)
+static void end_reading(source_reading *r)
 {
     tw_samples_free(r->samples);
     tw_samples_free(r->inner);
     tw_sample_free(r->sample);
 }
 
-static tw_status hash_samples(reading *r, tw_hasher *hasher, tw_error *err)
+static tw_status hash_samples(source_reading *r, tw_hasher *hasher, tw_error *err)
 {
     const tw_job *job = r->job;
     for (;;) {
@@ -114,7 +115,7 @@ static tw_status finish_key(const tw_job *job, const source *from, tw_hasher *ha
     for (int i = 0; i < job->input_count; i++)
         tw_hasher_add_text(hasher, tw_shape_format(&job->specs[i].shape).text);
     tw_hasher_add_text(hasher, job->settings.quantizer_history.text);
-    reading r;
+    source_reading r;
     tw_status status = start_reading(&r, job, from, err);
     if (status == TW_OK)
         status = hash_samples(&r, hasher, err);
@@ -128,7 +129,8 @@ typedef struct result {
     json_t *note;
 } result;
 
-static tw_status quantize_copy(reading *r, const tw_observer *observer, result *out, tw_error *err)
+static tw_status quantize_copy(source_reading *r, const tw_observer *observer, result *out,
+                               tw_error *err)
 {
     tw_graph *graph;
     TW_TRY(tw_graph_copy(r->job->real, &graph, err));
@@ -157,7 +159,7 @@ static tw_status quantize_afresh(const tw_job *job, const source *from, result *
     tw_recorder recorder;
     tw_recorder_start(&recorder, &job->observer);
     *out = (result){.note = recorder.note};
-    reading r;
+    source_reading r;
     tw_status status = start_reading(&r, job, from, err);
     if (status == TW_OK)
         status = quantize_copy(&r, &recorder.observer, out, err);
@@ -216,7 +218,7 @@ static tw_status quantize(tw_job *job, const source *from, tw_error *err)
 
 static tw_status measure_ranges(tw_job *job, const source *from, tw_error *err)
 {
-    reading r;
+    source_reading r;
     tw_ranges *ranges;
     tw_status status = start_reading(&r, job, from, err);
     if (status == TW_OK)

@@ -9,12 +9,12 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct request {
+typedef struct replace_request {
     tw_model *model;
     tw_cut cut;
     const char *function, *scratch;
     char **declaration;
-} request;
+} replace_request;
 
 /* The quotes keep a name that ends in a backslash from stretching its comment. */
 static char *declare_tensor(tw_arena *arena, const char *text, const char *role, int index,
@@ -54,7 +54,7 @@ static tw_status parse_scratch(const char *text, int64_t *bytes, tw_error *err)
 
 static tw_status replace(void *context, tw_error *err)
 {
-    request *r = context;
+    replace_request *r = context;
     tw_model *model = r->model;
     tw_call call = {0};
     if (tw_call_parse(&model->arena, r->function, &call, err) != TW_OK)
@@ -77,7 +77,7 @@ tw_status tw_model_replace_matching(tw_model *model, const char *const *patterns
 {
     tw_cut cut = {.patterns = patterns, .pattern_count = count};
     return tw_arena_guard(&model->arena, replace,
-                          &(request){model, cut, function, scratch, declaration}, err);
+                          &(replace_request){model, cut, function, scratch, declaration}, err);
 }
 
 tw_status tw_model_replace_between(tw_model *model, const char *const *from, int from_count,
@@ -86,5 +86,5 @@ tw_status tw_model_replace_between(tw_model *model, const char *const *from, int
 {
     tw_cut cut = {.from = from, .from_count = from_count, .to = to, .to_count = to_count};
     return tw_arena_guard(&model->arena, replace,
-                          &(request){model, cut, function, scratch, declaration}, err);
+                          &(replace_request){model, cut, function, scratch, declaration}, err);
 }

@@ -358,13 +358,13 @@ static tw_status set_trace(tw_settings *s, const char *text, tw_error *err)
 
 typedef enum deadline { ANY_TIME, BEFORE_LOADING, BEFORE_QUANTIZING, BEFORE_COMPILING } deadline;
 
-typedef struct setting {
+typedef struct job_setting {
     const char *key;
     tw_status (*set)(tw_settings *settings, const char *text, tw_error *err);
     deadline deadline;
-} setting;
+} job_setting;
 
-static const setting settings[] = {
+static const job_setting settings[] = {
     {"input-shape", set_input_shape, BEFORE_LOADING},
     {"tranges", set_tranges, BEFORE_LOADING},
     {"mean", set_mean, ANY_TIME},
@@ -416,7 +416,7 @@ static void remember_for_quantizer(tw_settings *s, const char *key, const char *
     s->quantizer_history = tw_hasher_finish(&hasher);
 }
 
-static tw_status apply(tw_job *job, const setting *s, const char *value, tw_error *err)
+static tw_status apply(tw_job *job, const job_setting *s, const char *value, tw_error *err)
 {
     const char *step = missed_step(job, s->deadline);
     if (step)

@@ -253,15 +253,15 @@ static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
     return builder_status(l, err);
 }
 
-typedef struct request {
+typedef struct lowering_request {
     tw_lowering *l;
     tw_status (*inspect)(tw_lowering *, void *, tw_error *);
     void *context;
-} request;
+} lowering_request;
 
 static tw_status lower_all(void *context, tw_error *err)
 {
-    const request *r = context;
+    const lowering_request *r = context;
     tw_lowering *l = r->l;
     const tw_graph *graph = l->graph;
     l->slots = tw_lower_alloc(l, graph->tensor_count + TW_SPARE_SLOTS, sizeof *l->slots);
@@ -288,7 +288,7 @@ static tw_status lower_all(void *context, tw_error *err)
 
 static tw_status lower_guarded(void *context, tw_error *err)
 {
-    const request *r = context;
+    const lowering_request *r = context;
     return tw_arena_guard(&r->l->builder.graph->arena, lower_all, context, err);
 }
 
@@ -298,7 +298,7 @@ tw_status tw_lower_graph(tw_lowering *l, tw_status (*inspect)(tw_lowering *, voi
     if (!(l->builder.graph = tw_fx_graph_new()))
         return tw_out_of_memory(err);
     tw_status status =
-        tw_arena_guard(&l->scratch, lower_guarded, &(request){l, inspect, context}, err);
+        tw_arena_guard(&l->scratch, lower_guarded, &(lowering_request){l, inspect, context}, err);
     tw_arena_free(&l->scratch);
     if (status != TW_OK) {
         tw_fx_graph_free(l->builder.graph);

@@ -44,18 +44,18 @@ tw_fixed tw_fixed_deviations(tw_lowering *l, tw_fixed x, unsigned axes)
 }
 
 /* A row, shifted to fill its integers whatever its size, and what its squares then average. */
-typedef struct spread {
+typedef struct row_spread {
     tw_fx *filled, *shift;
     tw_real log2_root; /* of the mean square of `filled` and epsilon, in its integers */
     int bits;          /* that `filled` stays under */
     double unit;       /* of the row before the shift */
-} spread;
+} row_spread;
 
-static spread measure_spread(tw_lowering *l, tw_fixed x, unsigned axes, double epsilon)
+static row_spread measure_spread(tw_lowering *l, tw_fixed x, unsigned axes, double epsilon)
 {
     double length = tw_row_length(x.value, axes);
     int spare = tw_bits_to_count(length), low_bits = length > TW_LONG_ROW ? spare - 1 : 0;
-    spread s = {.bits = (61 - spare + low_bits) / 2};
+    row_spread s = {.bits = (61 - spare + low_bits) / 2};
     double ceiling = ldexp(1, s.bits) - 1, root = sqrt(fmax(epsilon, 0));
     if (root / x.scale > ceiling / 16 || tw_magnitude(x.range) / x.scale > ceiling / 4) {
         double unit = fmax(root * 16, tw_magnitude(x.range) * 4) / ceiling;
@@ -87,7 +87,7 @@ static spread measure_spread(tw_lowering *l, tw_fixed x, unsigned axes, double e
 
 tw_real tw_real_standardize(tw_lowering *l, tw_fixed x, unsigned axes, double epsilon)
 {
-    spread s = measure_spread(l, x, axes, epsilon);
+    row_spread s = measure_spread(l, x, axes, epsilon);
     /* The row's peak is at least 2^(bits - 1), and its root mean square that over sqrt(length). */
     double longest = sqrt(tw_row_length(x.value, axes)), top = log2(longest) - (s.bits - 1.5);
     tw_real exponent = tw_real_clamp(tw_real_affine(l, s.log2_root, -1, 0), -INFINITY, top);
@@ -98,7 +98,7 @@ tw_real tw_real_standardize(tw_lowering *l, tw_fixed x, unsigned axes, double ep
 
 tw_real tw_real_root_mean_square(tw_lowering *l, tw_fixed x, unsigned axes)
 {
-    spread s = measure_spread(l, x, axes, 0);
+    row_spread s = measure_spread(l, x, axes, 0);
     tw_real unshift = tw_real_within(tw_real_integers(l, s.shift), (tw_range){0, 31});
     tw_real exponent = tw_real_add(l, s.log2_root, tw_real_affine(l, unshift, -1, log2(s.unit)));
     return tw_real_exp2_up_to(l, exponent, tw_magnitude(x.range));

@@ -1,7 +1,18 @@
 /* Element-wise arithmetic on operands that broadcast. */
 #include "ops/numeric.h"
 
-typedef enum kind { ADD, SUB, MUL, DIV, POW, MOD, FMOD, MIN, MAX, PRELU } kind;
+typedef enum arithmetic_kind {
+    ADD,
+    SUB,
+    MUL,
+    DIV,
+    POW,
+    MOD,
+    FMOD,
+    MIN,
+    MAX,
+    PRELU
+} arithmetic_kind;
 
 /* clang-format off */
 #define FLOAT_RULES(X)                                                  \
@@ -14,9 +25,9 @@ typedef enum kind { ADD, SUB, MUL, DIV, POW, MOD, FMOD, MIN, MAX, PRELU } kind;
     X(PRELU, a < 0 ? a * b : a)
 /* clang-format on */
 
-static kind kind_of(const tw_node *node)
+static arithmetic_kind kind_of(const tw_node *node)
 {
-    kind own = *(const kind *)node->op->detail;
+    arithmetic_kind own = *(const arithmetic_kind *)node->op->detail;
     return own == MOD && tw_attr_int(node, "fmod", 0) ? FMOD : own;
 }
 
@@ -37,8 +48,8 @@ static tw_status infer(tw_node *node, tw_error *err)
     }
 
 /* False for what has no fast loop. `result` may be `x`. */
-TW_HOT static bool combine_floats(kind how, const float *x, const float *y, const int *step,
-                                  int64_t count, float *result)
+TW_HOT static bool combine_floats(arithmetic_kind how, const float *x, const float *y,
+                                  const int *step, int64_t count, float *result)
 {
     float first_x = x[0], first_y = y[0];
     switch (how) {
@@ -63,7 +74,7 @@ TW_HOT static bool combine_floats(kind how, const float *x, const float *y, cons
     }
 }
 
-static double combine_reals(kind how, double a, double b)
+static double combine_reals(arithmetic_kind how, double a, double b)
 {
     switch (how) {
 #define CASE(name, rule) \
@@ -81,7 +92,7 @@ static double combine_reals(kind how, double a, double b)
 }
 
 /* Overflow wraps, and a divisor of 0 gives 0. */
-static int64_t combine_integers(kind how, int64_t a, int64_t b)
+static int64_t combine_integers(arithmetic_kind how, int64_t a, int64_t b)
 {
     uint64_t x = a, y = b, power = 1;
     int64_t rest = b == 0 || b == -1 ? 0 : a % b;
@@ -111,8 +122,8 @@ static int64_t combine_integers(kind how, int64_t a, int64_t b)
     }
 }
 
-static void combine(kind how, const tw_tensor *a, const void *x, const tw_tensor *b, const void *y,
-                    const tw_tensor *out, void *result)
+static void combine(arithmetic_kind how, const tw_tensor *a, const void *x, const tw_tensor *b,
+                    const void *y, const tw_tensor *out, void *result)
 {
     tw_runs runs = tw_runs_plan(&out->shape, (const tw_shape *[]){&a->shape, &b->shape}, 2);
     bool are_floats =
@@ -162,7 +173,7 @@ static bool is_positive_constant(const tw_tensor *tensor)
 
 static const char *refusal(const tw_node *node)
 {
-    kind how = kind_of(node);
+    arithmetic_kind how = kind_of(node);
     bool is_real = tw_dtype_is_real(node->in[0]->dtype);
     if ((how == MOD || how == FMOD) && is_real)
         return "the device takes remainders of integers only";
@@ -176,7 +187,7 @@ static const char *refusal(const tw_node *node)
     return NULL;
 }
 
-static tw_fx *lower_integers(tw_lowering *l, kind how, tw_fx *a, tw_fx *b)
+static tw_fx *lower_integers(tw_lowering *l, arithmetic_kind how, tw_fx *a, tw_fx *b)
 {
     switch (how) {
     case ADD:
@@ -254,7 +265,7 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, tw_real a, tw_re
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
-    kind how = kind_of(node);
+    arithmetic_kind how = kind_of(node);
     if (!tw_dtype_is_real(node->out[0]->dtype)) {
         tw_fx *y = tw_lower_integers(l, node->in[0]);
         for (int i = 1; i < node->in_count; i++)
@@ -275,7 +286,7 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 #define ROW(name, how, least, most)                                               \
     {                                                                             \
         name, NULL, TW_ROLE_ARITHMETIC, least, most, infer, eval, lower, refusal, \
-            .detail = &(const kind)                                               \
+            .detail = &(const arithmetic_kind)                                    \
         {                                                                         \
             how                                                                   \
         }                                                                         \

@@ -91,16 +91,16 @@ static int64_t source_of(pad_mode mode, const extent *e, int64_t at)
     return e->first + (at < e->kept ? at : period - at);
 }
 
-typedef struct copier {
+typedef struct pad_copier {
     padding padding;
     int64_t strides[TW_MAX_RANK];
     size_t size;
     const void *fill;
     char *to;
-} copier;
+} pad_copier;
 
 /* A NULL `from` is padding. */
-static void copy_padded(copier *c, int axis, const char *from)
+static void copy_padded(pad_copier *c, int axis, const char *from)
 {
     if (axis == c->padding.shape.rank) {
         memcpy(c->to, from ? from : c->fill, c->size);
@@ -124,7 +124,7 @@ static void copy_padded(copier *c, int axis, const char *from)
 static tw_status eval(const tw_node *node, const void *const *in, void *const *out, tw_error *err)
 {
     static const int64_t zero = 0;
-    copier c = {.size = tw_dtype_size(node->in[0]->dtype), .to = out[0]};
+    pad_copier c = {.size = tw_dtype_size(node->in[0]->dtype), .to = out[0]};
     c.fill = fill_of(node) ? in[2] : &zero;
     TW_TRY(plan(node, &c.padding, err));
     tw_shape_strides(&node->in[0]->shape, c.strides);

@@ -3,11 +3,22 @@
 
 #include <stdlib.h>
 
-typedef enum kind { SUM, MEAN, MAX, MIN, PROD, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP } kind;
+typedef enum reduction_kind {
+    SUM,
+    MEAN,
+    MAX,
+    MIN,
+    PROD,
+    L1,
+    L2,
+    SUM_SQUARE,
+    LOG_SUM,
+    LOG_SUM_EXP
+} reduction_kind;
 
-static kind kind_of(const tw_node *node)
+static reduction_kind kind_of(const tw_node *node)
 {
-    return *(const kind *)node->op->detail;
+    return *(const reduction_kind *)node->op->detail;
 }
 
 static bool is_pool(const tw_node *node)
@@ -71,7 +82,7 @@ static tw_status infer(tw_node *node, tw_error *err)
     return tw_give(node, finds_index(node) ? TW_INT64 : x->dtype, &shape);
 }
 
-static double accumulate(kind how, double total, double x)
+static double accumulate(reduction_kind how, double total, double x)
 {
     switch (how) {
     case MAX:
@@ -104,7 +115,7 @@ TW_HOT static double sum_floats(const float *x, int64_t count)
 static tw_status eval(const tw_node *node, const void *const *in, void *const *out, tw_error *err)
 {
     const tw_tensor *x = node->in[0];
-    kind how = kind_of(node);
+    reduction_kind how = kind_of(node);
     tw_shape kept = reduced_shape(&x->shape, axes_of(node), true);
     int64_t count = tw_shape_count(&kept);
     double *totals = calloc(count, sizeof *totals);
@@ -160,7 +171,7 @@ static tw_status eval_index(const tw_node *node, const void *const *in, void *co
     return TW_OK;
 }
 
-static tw_fixed extreme(tw_lowering *l, kind how, tw_fixed x, unsigned axes)
+static tw_fixed extreme(tw_lowering *l, reduction_kind how, tw_fixed x, unsigned axes)
 {
     tw_fx_op op = how == MIN ? TW_FX_REDUCE_MIN : TW_FX_REDUCE_MAX;
     x.value = tw_lower_reduce(l, op, x.value, axes);
@@ -174,7 +185,7 @@ static tw_real log_of(tw_lowering *l, tw_real x)
 
 static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, double terms)
 {
-    kind how = kind_of(node);
+    reduction_kind how = kind_of(node);
     tw_real x = tw_lower_real(l, node->in[0]);
     if (how == LOG_SUM_EXP) {
         tw_exponentials e = tw_real_exponentials(l, tw_real_flatten(l, x), axes, false);
@@ -194,7 +205,7 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, d
 
 static const char *refusal(const tw_node *node)
 {
-    kind how = kind_of(node);
+    reduction_kind how = kind_of(node);
     bool is_exact = how == SUM || how == MAX || how == MIN;
     return is_exact || tw_dtype_is_real(node->in[0]->dtype) ? NULL : "its input must be real";
 }
@@ -204,7 +215,7 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     (void)err;
     const tw_tensor *x = node->in[0];
     unsigned axes = axes_of(node);
-    kind how = kind_of(node);
+    reduction_kind how = kind_of(node);
     tw_real y;
     if (how == MAX || how == MIN)
         y = tw_real_from(l, extreme(l, how, tw_lower_operand(l, x), axes));
@@ -244,7 +255,7 @@ static tw_status lower_index(tw_lowering *l, const tw_node *node, tw_error *err)
 #define ROW(name, role, inputs, how, evaluation, lowering)                           \
     {                                                                                \
         name, NULL, TW_ROLE_##role, 1, inputs, infer, evaluation, lowering, refusal, \
-            .detail = &(const kind)                                                  \
+            .detail = &(const reduction_kind)                                        \
         {                                                                            \
             how                                                                      \
         }                                                                            \

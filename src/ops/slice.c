@@ -1,20 +1,20 @@
 /* Slice and Split. */
 #include "ops/moving.h"
 
-typedef struct box {
+typedef struct slice_box {
     tw_shape shape;
     int64_t start[TW_MAX_RANK], step[TW_MAX_RANK];
-} box;
+} slice_box;
 
-static box whole(const tw_shape *shape)
+static slice_box whole(const tw_shape *shape)
 {
-    box b = {.shape = *shape};
+    slice_box b = {.shape = *shape};
     for (int i = 0; i < shape->rank; i++)
         b.step[i] = 1;
     return b;
 }
 
-static void copy_box(const box *b, const tw_tensor *source, const void *from, void *to)
+static void copy_box(const slice_box *b, const tw_tensor *source, const void *from, void *to)
 {
     int64_t strides[TW_MAX_RANK];
     tw_shape_strides(&source->shape, strides);
@@ -26,7 +26,7 @@ static void copy_box(const box *b, const tw_tensor *source, const void *from, vo
     tw_walk_copy(&walk, tw_dtype_size(source->dtype), from, to);
 }
 
-static void narrow(box *b, int axis, int64_t start, int64_t end, int64_t step)
+static void narrow(slice_box *b, int axis, int64_t start, int64_t end, int64_t step)
 {
     int64_t dim = b->shape.dims[axis], highest = step > 0 ? dim : dim - 1;
     step = tw_max(-dim - 1, tw_min(step, dim + 1));
@@ -38,7 +38,7 @@ static void narrow(box *b, int axis, int64_t start, int64_t end, int64_t step)
                                    : tw_ceil_div(tw_max(start - end, 0), -step);
 }
 
-static tw_status plan_slice(const tw_node *node, box *b, tw_error *err)
+static tw_status plan_slice(const tw_node *node, slice_box *b, tw_error *err)
 {
     tw_int_list starts, ends, axes, steps;
     TW_TRY(tw_read_int_list(node, 1, "start", &starts, err));
@@ -65,7 +65,7 @@ static tw_status plan_slice(const tw_node *node, box *b, tw_error *err)
 
 static tw_status infer_slice(tw_node *node, tw_error *err)
 {
-    box b;
+    slice_box b;
     TW_TRY(plan_slice(node, &b, err));
     return tw_give(node, node->in[0]->dtype, &b.shape);
 }
@@ -73,7 +73,7 @@ static tw_status infer_slice(tw_node *node, tw_error *err)
 static tw_status eval_slice(const tw_node *node, const void *const *in, void *const *out,
                             tw_error *err)
 {
-    box b;
+    slice_box b;
     TW_TRY(plan_slice(node, &b, err));
     copy_box(&b, node->in[0], in[0], out[0]);
     return TW_OK;
@@ -81,7 +81,7 @@ static tw_status eval_slice(const tw_node *node, const void *const *in, void *co
 
 static tw_status lower_slice(tw_lowering *l, const tw_node *node, tw_error *err)
 {
-    box b;
+    slice_box b;
     TW_TRY(plan_slice(node, &b, err));
     tw_fixed x = tw_lower_operand(l, node->in[0]);
     return tw_lower_moved(l, node, x,
@@ -124,7 +124,7 @@ static tw_status eval_split(const tw_node *node, const void *const *in, void *co
 {
     int axis;
     TW_TRY(split_axis(node, &axis, err));
-    box b = whole(&node->in[0]->shape);
+    slice_box b = whole(&node->in[0]->shape);
     for (int i = 0; i < node->out_count; i++) {
         b.shape = node->out[i]->shape;
         copy_box(&b, node->in[0], in[0], out[i]);

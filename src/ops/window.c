@@ -25,9 +25,9 @@ static tw_status read_list(const tw_node *node, const char *name, int count, int
     return TW_OK;
 }
 
-typedef enum padding { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER } padding;
+typedef enum auto_padding { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER } auto_padding;
 
-static tw_status read_padding(const tw_node *node, padding *out, tw_error *err)
+static tw_status read_padding(const tw_node *node, auto_padding *out, tw_error *err)
 {
     static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"};
     const char *name = tw_attr_string(node, "auto_pad", "");
@@ -49,7 +49,7 @@ static void split_padding(tw_window_axis *a, int64_t total, bool more_after)
     a->after = total - a->before;
 }
 
-static tw_status size_result(tw_window_axis *a, padding kind, bool rounds_up, tw_error *err)
+static tw_status size_result(tw_window_axis *a, auto_padding kind, bool rounds_up, tw_error *err)
 {
     if (kind >= SAME_UPPER) {
         a->out = tw_ceil_div(a->in, a->stride);
@@ -67,8 +67,8 @@ static tw_status size_result(tw_window_axis *a, padding kind, bool rounds_up, tw
 }
 
 /* `wanted` is the size that output_shape asks for, or 0. */
-static tw_status size_transposed(tw_window_axis *a, padding kind, int64_t extra, int64_t wanted,
-                                 tw_error *err)
+static tw_status size_transposed(tw_window_axis *a, auto_padding kind, int64_t extra,
+                                 int64_t wanted, tw_error *err)
 {
     a->out = a->in;
     int64_t full = (a->out - 1) * a->stride + extent_of(a) + extra;
@@ -96,7 +96,7 @@ tw_status tw_read_window(const tw_node *node, tw_window *window, tw_error *err)
 
     int64_t sizes[3] = {0}, strides[3] = {1, 1, 1}, dilations[3] = {1, 1, 1}, pads[6] = {0};
     int64_t extra[3] = {0}, wanted[3] = {0};
-    padding kind;
+    auto_padding kind;
     for (int i = 0; weights && i < rank; i++)
         sizes[i] = weights->shape.dims[2 + i];
     TW_TRY(read_padding(node, &kind, err));

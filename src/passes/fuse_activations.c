@@ -33,14 +33,14 @@ static const struct activation {
     {"HardSwish", NULL, 14, hard_swish},
 };
 
-typedef struct probe {
+typedef struct curve_probe {
     const tw_tensor *input, *result;
     double x;
     int visits;
-} probe;
+} curve_probe;
 
 /* NaN unless the tensor is a simple function of the probe's input. */
-static double value_of(probe *p, const tw_tensor *tensor)
+static double value_of(curve_probe *p, const tw_tensor *tensor)
 {
     if (tensor == p->input)
         return p->x;
@@ -74,7 +74,7 @@ static bool computes(const tw_node *node, const tw_tensor *input, double (*funct
 {
     for (int i = 0; i <= 2 * PROBES; i++) {
         double x = sinh((i - PROBES) * 0.1) * (i == 0 || i == 2 * PROBES ? 1e5 : 1);
-        double value = value_of(&(probe){input, node->out[0], x, 0}, node->out[0]);
+        double value = value_of(&(curve_probe){input, node->out[0], x, 0}, node->out[0]);
         if (!(fabs(value - function(x)) <= 3e-5 * fabs(x)))
             return false;
     }

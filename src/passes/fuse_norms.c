@@ -6,13 +6,13 @@
 
 enum { LAYER_NORM_OPSET = 17, RMS_NORM_OPSET = 23 };
 
-typedef struct norm {
+typedef struct norm_match {
     tw_tensor *input;
     tw_tensor *mean; /* NULL for an RMS norm */
     tw_tensor *scale, *bias;
     unsigned axes;
     float epsilon;
-} norm;
+} norm_match;
 
 /* The producer of a tensor that fusion may do away with. */
 static tw_node *inner(const tw_tensor *tensor, const char *op_types)
@@ -42,7 +42,7 @@ static tw_tensor *averaged(const tw_tensor *mean, unsigned *axes)
 }
 
 /* From sqrt(mean(d^2) + epsilon), or from what is under that root, gives d. */
-static tw_tensor *match_variance(const tw_tensor *sum, norm *n)
+static tw_tensor *match_variance(const tw_tensor *sum, norm_match *n)
 {
     const tw_node *add = inner(sum, "Add");
     double epsilon;
@@ -66,7 +66,7 @@ static tw_tensor *match_variance(const tw_tensor *sum, norm *n)
 }
 
 /* The same, from the root to the power `sign`. */
-static tw_tensor *match_root(const tw_tensor *root, int sign, norm *n)
+static tw_tensor *match_root(const tw_tensor *root, int sign, norm_match *n)
 {
     const tw_node *node = inner(root, "Sqrt Pow Reciprocal Div");
     if (tw_node_is(node, "Pow") ? tw_is_all(node->in[1], 0.5 * sign)
@@ -78,7 +78,7 @@ static tw_tensor *match_root(const tw_tensor *root, int sign, norm *n)
     return NULL;
 }
 
-static bool match_quotient(const tw_node *node, norm *n)
+static bool match_quotient(const tw_node *node, norm_match *n)
 {
     if (tw_node_is(node, "Div"))
         return match_root(node->in[1], 1, n) == node->in[0];
@@ -87,7 +87,7 @@ static bool match_quotient(const tw_node *node, norm *n)
 }
 
 /* TensorFlow's: x * k + (bias - mean * k), where k is the scale over the root. */
-static bool match_distributed(const tw_node *add, norm *n)
+static bool match_distributed(const tw_node *add, norm_match *n)
 {
     const tw_node *sub = tw_node_is(add, "Add") ? inner(add->in[1], "Sub") : NULL;
     const tw_node *product = sub ? inner(add->in[0], "Mul") : NULL;
@@ -106,13 +106,13 @@ static bool match_distributed(const tw_node *add, norm *n)
     return false;
 }
 
-static int first_axis(const norm *n)
+static int first_axis(const norm_match *n)
 {
     return __builtin_ctz(n->axes);
 }
 
 /* The dimensions from the first normalized one on. False if they are not all normalized. */
-static bool trailing_shape(const norm *n, tw_shape *shape)
+static bool trailing_shape(const norm_match *n, tw_shape *shape)
 {
     *shape = (tw_shape){0};
     for (int i = first_axis(n); i < n->input->shape.rank; i++) {
@@ -144,7 +144,7 @@ static tw_tensor *take_following(tw_node **last, const char *op_type, const tw_s
     return beside(next, result);
 }
 
-static void become_norm(tw_graph *graph, tw_node *node, const norm *n, const tw_shape *row)
+static void become_norm(tw_graph *graph, tw_node *node, const norm_match *n, const tw_shape *row)
 {
     tw_become(graph, node, n->mean ? "LayerNormalization" : "RMSNormalization", n->input);
     float *scale =
@@ -158,7 +158,7 @@ static void become_norm(tw_graph *graph, tw_node *node, const norm *n, const tw_
 }
 
 /* A norm over one inner axis, such as the channels of an image, moves that axis to the end. */
-static void fuse_transposed(tw_graph *graph, tw_node *node, const norm *n)
+static void fuse_transposed(tw_graph *graph, tw_node *node, const norm_match *n)
 {
     int axis = first_axis(n), rank = n->input->shape.rank;
     int64_t there[TW_MAX_RANK], back[TW_MAX_RANK];
@@ -171,7 +171,7 @@ static void fuse_transposed(tw_graph *graph, tw_node *node, const norm *n)
     tw_set_ints(graph, tw_wrap_output(graph, node, 0, "Transpose"), "perm", back, rank);
 }
 
-static tw_status fuse(tw_graph *graph, tw_node *node, norm *n, tw_error *err)
+static tw_status fuse(tw_graph *graph, tw_node *node, norm_match *n, tw_error *err)
 {
     tw_shape row;
     bool is_trailing = trailing_shape(n, &row);
@@ -196,7 +196,7 @@ tw_status tw_fuse_norms(tw_graph *graph, tw_error *err)
 {
     bool may_raise = tw_is_resolved(graph);
     for (tw_node *node = graph->first; node; node = node->next) {
-        norm n = {0};
+        norm_match n = {0};
         if (!node->unresolved && (match_quotient(node, &n) || match_distributed(node, &n)) &&
             node->out[0]->dtype == TW_FLOAT &&
             tw_shape_equal(&n.input->shape, &node->out[0]->shape) &&

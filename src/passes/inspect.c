@@ -95,16 +95,16 @@ typedef struct stage {
     bool gives; /* whether anything outside reads from it */
 } stage;
 
-typedef struct place {
+typedef struct tensor_place {
     int stage;
     bool is_blocked; /* the tensor comes from an obstacle */
     bool is_weights; /* from constants alone, so every piece can have its own copy */
-} place;
+} tensor_place;
 
 typedef struct inspector {
     tw_inspection *result;
     const char *model_words;
-    place *places; /* by tensor id */
+    tensor_place *places; /* by tensor id */
     stage *stages;
     tw_names seen;
 } inspector;
@@ -125,15 +125,15 @@ static void tally(inspector *in, const tw_node *node, tw_names *by_type)
     row->macs = saturating_sum(row->macs, tw_node_macs(node));
 }
 
-static place place_of_node(const inspector *in, const tw_node *node)
+static tensor_place place_of_node(const inspector *in, const tw_node *node)
 {
-    place own = {.is_blocked = node_obstacle(node) != NULL};
+    tensor_place own = {.is_blocked = node_obstacle(node) != NULL};
     own.is_weights = !own.is_blocked;
     for (int i = 0; i < tw_node_read_count(node); i++) {
         const tw_tensor *read = tw_node_read(node, i);
         if (!read || read->data)
             continue;
-        const place *p = &in->places[read->id];
+        const tensor_place *p = &in->places[read->id];
         own.stage = (int)tw_max(own.stage, p->stage + p->is_blocked);
         own.is_weights &= p->is_weights;
     }
@@ -153,9 +153,9 @@ static void add_port(inspector *in, int number, const char *flag, const tw_tenso
 }
 
 /* Notes that a node at `reader`, or the model's user when that is NULL, reads `tensor`. */
-static void cross(inspector *in, const tw_tensor *tensor, const place *reader)
+static void cross(inspector *in, const tw_tensor *tensor, const tensor_place *reader)
 {
-    const place *p = &in->places[tensor->id];
+    const tensor_place *p = &in->places[tensor->id];
     bool is_inside = reader && !reader->is_blocked;
     if (!tensor->producer || p->is_weights ||
         (is_inside && !p->is_blocked && p->stage == reader->stage))
@@ -213,7 +213,7 @@ static void survey_nodes(inspector *in)
     tw_names by_type = {0};
     for (const tw_node *node = r->graph->first; node; node = node->next) {
         tally(in, node, &by_type);
-        place own = place_of_node(in, node);
+        tensor_place own = place_of_node(in, node);
         if (own.is_blocked)
             add_obstacle(r, node, node_obstacle(node));
         for (int i = 0; i < tw_node_read_count(node); i++)
@@ -236,7 +236,7 @@ static tw_status inspect(void *context, tw_error *err)
         r->parameters += graph->tensors[i]->data ? tw_shape_count(&graph->tensors[i]->shape) : 0;
     r->macs = tw_graph_macs(graph);
     r->ops = TW_NEW(&r->arena, tw_op_tally, r->node_count);
-    in->places = TW_NEW(&r->arena, place, graph->tensor_count);
+    in->places = TW_NEW(&r->arena, tensor_place, graph->tensor_count);
     in->stages = TW_NEW(&r->arena, stage, r->node_count + 1);
 
     for (int i = 0; i < graph->input_count; i++)

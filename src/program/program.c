@@ -8,24 +8,24 @@
 
 enum { CODE_LIMIT = 256 << 20, SEGMENT_LIMIT = 256 };
 
-typedef struct reader {
+typedef struct elf_reader {
     Elf *elf;
     const uint8_t *file;
     size_t size;
     tw_program *program;
-} reader;
+} elf_reader;
 
 static tw_status damaged(tw_error *err, const char *part)
 {
     return tw_fail(err, TW_ERROR_INPUT, "the ELF file is truncated or damaged: bad %s", part);
 }
 
-static bool in_file(const reader *r, uint64_t offset, uint64_t size)
+static bool in_file(const elf_reader *r, uint64_t offset, uint64_t size)
 {
     return offset <= r->size && size <= r->size - offset;
 }
 
-static tw_status read_header(reader *r, tw_error *err)
+static tw_status read_header(elf_reader *r, tw_error *err)
 {
     GElf_Ehdr header;
     if (!gelf_getehdr(r->elf, &header))
@@ -45,7 +45,7 @@ static tw_status read_header(reader *r, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_segments(reader *r, tw_error *err)
+static tw_status read_segments(elf_reader *r, tw_error *err)
 {
     tw_program *p = r->program;
     size_t count;
@@ -84,7 +84,8 @@ static int by_address(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static tw_status read_symbols(reader *r, Elf_Scn *section, const GElf_Shdr *header, tw_error *err)
+static tw_status read_symbols(elf_reader *r, Elf_Scn *section, const GElf_Shdr *header,
+                              tw_error *err)
 {
     tw_program *p = r->program;
     Elf_Data *data = elf_getdata(section, NULL);
@@ -111,7 +112,7 @@ static tw_status read_symbols(reader *r, Elf_Scn *section, const GElf_Shdr *head
     return TW_OK;
 }
 
-static tw_status read_metadata(reader *r, const GElf_Shdr *header, tw_error *err)
+static tw_status read_metadata(elf_reader *r, const GElf_Shdr *header, tw_error *err)
 {
     if (r->program->metadata || !in_file(r, header->sh_offset, header->sh_size))
         return damaged(err, "section .tilewright");
@@ -142,7 +143,7 @@ static tw_status find_code(tw_program *p, uint64_t start, uint64_t end, tw_error
                    CODE_LIMIT >> 20);
 }
 
-static tw_status read_sections(reader *r, tw_error *err)
+static tw_status read_sections(elf_reader *r, tw_error *err)
 {
     size_t names;
     if (elf_getshdrstrndx(r->elf, &names) != 0)
@@ -178,7 +179,7 @@ tw_status tw_program_load(const void *elf, size_t size, tw_program **out, tw_err
     if (!program)
         return tw_out_of_memory(err);
     elf_version(EV_CURRENT);
-    reader r = {elf_memory((char *)elf, size), elf, size, program};
+    elf_reader r = {elf_memory((char *)elf, size), elf, size, program};
     tw_status status = tw_arena_guard(&program->arena, read_program, &r, err);
     elf_end(r.elf);
     if (status != TW_OK) {

@@ -11,14 +11,14 @@
 /* Each thread holds a sample's live tensors, so more would cost memory for little. */
 enum { MAX_THREADS = 32 };
 
-typedef struct slot {
+typedef struct sample_slot {
     void **arrays; /* its own, for samples that are not held */
     void **sample;
     int64_t index; /* of that sample */
     tw_statistics *survey;
     tw_status status;
     tw_error error;
-} slot;
+} sample_slot;
 
 tw_statistics *tw_survey_new(const tw_graph *graph, tw_arena *arena)
 {
@@ -89,7 +89,7 @@ tw_status tw_calibration_hold(tw_calibration *calibration, const tw_graph *graph
 
 /* Gives the slot sample number `index`, or none when there are no more. */
 static tw_status load(tw_calibration *calibration, const tw_graph *graph, int64_t index,
-                      bool held_only, slot *s, tw_arena *arena, tw_error *err)
+                      bool held_only, sample_slot *s, tw_arena *arena, tw_error *err)
 {
     s->index = index;
     s->sample = index < calibration->held_count ? calibration->held[index] : NULL;
@@ -104,7 +104,7 @@ static tw_status load(tw_calibration *calibration, const tw_graph *graph, int64_
 
 static void see(void *context, const tw_tensor *tensor, const void *data)
 {
-    const slot *s = context;
+    const sample_slot *s = context;
     tw_statistics *stats = &s->survey[tensor->id];
     if (tensor->dtype != TW_STRING)
         tw_statistics_measure(stats, tensor, data);
@@ -112,7 +112,7 @@ static void see(void *context, const tw_tensor *tensor, const void *data)
         tw_excerpt_take(stats->excerpt, s->index, data);
 }
 
-static void evaluate(const tw_graph *graph, slot *s)
+static void evaluate(const tw_graph *graph, sample_slot *s)
 {
     for (int id = 0; id < graph->tensor_count; id++)
         tw_statistics_reset(&s->survey[id]);
@@ -120,7 +120,7 @@ static void evaluate(const tw_graph *graph, slot *s)
     s->status = tw_graph_eval(graph, (const void *const *)s->sample, NULL, &watcher, &s->error);
 }
 
-static tw_status run_wave(const tw_graph *graph, slot *slots, int count, int64_t first,
+static tw_status run_wave(const tw_graph *graph, sample_slot *slots, int count, int64_t first,
                           tw_statistics *survey, tw_error *err)
 {
 #pragma omp parallel for num_threads(count)
@@ -143,7 +143,7 @@ tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph,
 {
     int wanted = calibration->threads > 0 ? calibration->threads : omp_get_max_threads();
     int threads = (int)tw_min(wanted, MAX_THREADS);
-    slot *slots = TW_NEW(arena, slot, threads);
+    sample_slot *slots = TW_NEW(arena, sample_slot, threads);
     for (int id = 0; id < graph->tensor_count; id++)
         tw_statistics_reset(&survey[id]);
 
@@ -154,7 +154,7 @@ tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph,
                            (uint64_t)done, total < done ? 0 : (uint64_t)total, err));
         int count = 0;
         for (; count < threads; count++) {
-            slot *s = &slots[count];
+            sample_slot *s = &slots[count];
             TW_TRY(load(calibration, graph, done + count, held_only, s, arena, err));
             if (!s->sample)
                 break;

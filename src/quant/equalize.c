@@ -20,16 +20,16 @@ static const double folded_share = 0.85, inserted_share = 0.5, untabled_share = 
 static const double exponents[][2] = {{0.5, 0.5}, {0.5, 0}, {0.8, 0.2}};
 
 /* A contraction that reads some of a region's channels. */
-typedef struct reader {
+typedef struct channel_reader {
     tw_node *node;
     tw_weights weights;
     const tw_moments *moments;
     int64_t first;
-} reader;
+} channel_reader;
 
 typedef struct candidate {
     tw_region region;
-    reader *readers;
+    channel_reader *readers;
     int reader_count;
     double share;
 } candidate;
@@ -46,7 +46,7 @@ typedef struct equalizer {
 static void add_readers(equalizer *e, candidate *c, const tw_member *member)
 {
     for (int i = 0; i < member->tensor->user_count; i++) {
-        reader found = {.node = member->tensor->users[i], .first = member->first};
+        channel_reader found = {.node = member->tensor->users[i], .first = member->first};
         if (!tw_weighs_member(found.node, member, &found.weights))
             continue;
         tw_statistics *stats = &e->survey[member->tensor->id];
@@ -96,7 +96,7 @@ static void find_candidates(equalizer *e)
     }
 }
 
-static double input_step(const equalizer *e, const reader *r, const float *factors)
+static double input_step(const equalizer *e, const channel_reader *r, const float *factors)
 {
     tw_range range = {0, 0};
     for (int64_t c = 0; c < r->weights.in.count; c++) {
@@ -116,7 +116,7 @@ typedef struct output_error {
 
 /* The noise that rounding inputs and weights adds to a reader's result, over that result's power.
  */
-static double reader_error(const equalizer *e, const reader *r, const float *factors)
+static double reader_error(const equalizer *e, const channel_reader *r, const float *factors)
 {
     const tw_weights *w = &r->weights;
     output_error *outputs = TW_NEW(e->scratch, output_error, w->out.count);
@@ -150,7 +150,7 @@ static double reader_error(const equalizer *e, const reader *r, const float *fac
 static double total_error(const equalizer *e, const candidate *c, const float *factors)
 {
     double error = 0;
-    for (const reader *r = c->readers; r < c->readers + c->reader_count; r++)
+    for (const channel_reader *r = c->readers; r < c->readers + c->reader_count; r++)
         error += reader_error(e, r, factors + r->first);
     return error;
 }
@@ -184,7 +184,7 @@ static bool temper(float *sizes, const float *sightings, int64_t count, tw_arena
 /* How far each channel's values reach from zero, about how often, and its largest weight. */
 static void measure_channels(const candidate *c, float *reaches, float *sightings, float *weights)
 {
-    for (const reader *r = c->readers; r < c->readers + c->reader_count; r++) {
+    for (const channel_reader *r = c->readers; r < c->readers + c->reader_count; r++) {
         const tw_weights *w = &r->weights;
         for (int64_t i = 0; i < w->in.count; i++) {
             float reach = fmaxf(-r->moments[i].min, r->moments[i].max);
@@ -232,7 +232,7 @@ static float *choose_factors(const equalizer *e, const candidate *c)
     return best;
 }
 
-static void scale_inputs(tw_graph *graph, const reader *r, const float *factors)
+static void scale_inputs(tw_graph *graph, const channel_reader *r, const float *factors)
 {
     tw_weights w = r->weights;
     w.data = tw_own_constant(graph, r->node, 1);
@@ -269,7 +269,7 @@ static void rename_equalized(tw_graph *graph, tw_tensor *old)
 static void equalize(equalizer *e, candidate *c)
 {
     /* An earlier region may have given a reader its own copy of the weights. */
-    for (reader *r = c->readers; r < c->readers + c->reader_count; r++)
+    for (channel_reader *r = c->readers; r < c->readers + c->reader_count; r++)
         r->weights.data = r->node->in[1]->data;
     float *factors = choose_factors(e, c);
     if (!factors)
@@ -277,7 +277,7 @@ static void equalize(equalizer *e, candidate *c)
     float *inverses = TW_NEW(e->scratch, float, c->region.channel_count);
     for (int64_t i = 0; i < c->region.channel_count; i++)
         inverses[i] = 1 / factors[i];
-    for (const reader *r = c->readers; r < c->readers + c->reader_count; r++)
+    for (const channel_reader *r = c->readers; r < c->readers + c->reader_count; r++)
         scale_inputs(e->graph, r, factors + r->first);
     if (!c->region.closed)
         insert_product(e->graph, c, inverses);

@@ -2,13 +2,13 @@
 #include "quant/repair.h"
 #include "quant/steps.h"
 
-typedef struct run {
+typedef struct quantization {
     tw_graph *graph;
     const tw_quant_options *options;
     tw_calibration calibration;
     tw_arena scratch;
     tw_ranges *ranges;
-} run;
+} quantization;
 
 tw_quant_options tw_quant_defaults(void)
 {
@@ -32,7 +32,7 @@ bool tw_graph_is_quantized(const tw_graph *graph)
     return takes_bytes && !contracts_floats;
 }
 
-static tw_status record_ranges(run *r, const tw_statistics *survey, tw_error *err)
+static tw_status record_ranges(quantization *r, const tw_statistics *survey, tw_error *err)
 {
     bool warned = false;
     for (int id = 0; id < r->graph->tensor_count; id++) {
@@ -48,7 +48,7 @@ static tw_status record_ranges(run *r, const tw_statistics *survey, tw_error *er
     return TW_OK;
 }
 
-static tw_statistics *plan_survey(run *r, const tw_site *sites)
+static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
 {
     const tw_graph *graph = r->graph;
     tw_arena *scratch = &r->scratch;
@@ -71,7 +71,7 @@ static tw_statistics *plan_survey(run *r, const tw_site *sites)
 
 static tw_status rewrite(void *context, tw_error *err)
 {
-    run *r = context;
+    quantization *r = context;
     tw_graph *graph = r->graph;
     tw_arena *scratch = &r->scratch;
     tw_graph_link(graph);
@@ -107,13 +107,13 @@ static tw_status rewrite(void *context, tw_error *err)
 
 static tw_status rewrite_guarded(void *context, tw_error *err)
 {
-    run *r = context;
+    quantization *r = context;
     return tw_arena_guard(&r->graph->arena, rewrite, r, err);
 }
 
 static tw_status measure(void *context, tw_error *err)
 {
-    run *r = context;
+    quantization *r = context;
     tw_statistics *survey = tw_survey_new(r->graph, &r->scratch);
     TW_TRY(tw_calibration_run(&r->calibration, r->graph, false, survey, &r->scratch, err));
     return record_ranges(r, survey, err);
@@ -135,7 +135,7 @@ static tw_status require_evaluable(const tw_graph *graph, tw_error *err)
     return TW_OK;
 }
 
-static tw_status perform(run *r, tw_status (*body)(void *, tw_error *), tw_ranges **ranges,
+static tw_status perform(quantization *r, tw_status (*body)(void *, tw_error *), tw_ranges **ranges,
                          tw_error *err)
 {
     TW_TRY(require_evaluable(r->graph, err));
@@ -160,13 +160,13 @@ tw_status tw_quantize(tw_graph *graph, tw_samples *samples, const tw_quant_optio
         return tw_fail(err, TW_ERROR_INPUT,
                        "the percentile must be above 50 and at most 100, not %g",
                        options->percentile);
-    run r = {graph, options, .calibration = {samples, options->threads, observer}};
+    quantization r = {graph, options, .calibration = {samples, options->threads, observer}};
     return perform(&r, rewrite_guarded, ranges, err);
 }
 
 tw_status tw_calibrate_ranges(const tw_graph *graph, tw_samples *samples, int threads,
                               const tw_observer *observer, tw_ranges **ranges, tw_error *err)
 {
-    run r = {(tw_graph *)graph, .calibration = {samples, threads, observer}};
+    quantization r = {(tw_graph *)graph, .calibration = {samples, threads, observer}};
     return perform(&r, measure, ranges, err);
 }

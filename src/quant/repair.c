@@ -26,16 +26,16 @@ static const double round_share = 0.5;
 /* When all the sources that are left make less than this share of the error, it lies elsewhere. */
 static const double hopeless_share = 0.02;
 
-typedef struct run {
+typedef struct source_run {
     int first, end; /* of the sources */
     double error, cost;
-} run;
+} source_run;
 
-typedef struct search {
+typedef struct repair_search {
     tw_repairer *r;
-    run *runs;
+    source_run *runs;
     int run_count;
-} search;
+} repair_search;
 
 tw_status tw_repair_hold(tw_calibration *calibration, const tw_graph *graph, tw_arena *scratch,
                          tw_error *err)
@@ -54,26 +54,26 @@ tw_status tw_repair_begin(tw_graph *graph, const tw_calibration *calibration,
     return tw_try_float(r, err);
 }
 
-static tw_status measure_run(search *s, int first, int end, run *out, tw_error *err)
+static tw_status measure_run(repair_search *s, int first, int end, source_run *out, tw_error *err)
 {
-    *out = (run){first, end, 0, 0};
+    *out = (source_run){first, end, 0, 0};
     for (int i = first; i < end; i++)
         out->cost += tw_repair_cost(s->r, &s->r->sources[i]) / (end - first);
     return tw_try_sources(s->r, first, end, &out->error, err);
 }
 
-static tw_status start_search(search *s, const tw_trial *trial, tw_error *err)
+static tw_status start_search(repair_search *s, const tw_trial *trial, tw_error *err)
 {
     tw_repairer *r = s->r;
     int first_weights = r->source_count - r->layer_count;
-    s->runs = TW_NEW(r->scratch, run, r->source_count + 2);
+    s->runs = TW_NEW(r->scratch, source_run, r->source_count + 2);
     s->run_count = 2;
     TW_TRY(tw_choose_probes(r, trial, err));
     TW_TRY(measure_run(s, 0, first_weights, &s->runs[0], err));
     return measure_run(s, first_weights, r->source_count, &s->runs[1], err);
 }
 
-static double error_left(const search *s)
+static double error_left(const repair_search *s)
 {
     double total = 0;
     for (int i = 0; i < s->run_count; i++)
@@ -81,20 +81,21 @@ static double error_left(const search *s)
     return total;
 }
 
-static run *most_rewarding(const search *s)
+static source_run *most_rewarding(const repair_search *s)
 {
-    run *best = NULL;
-    for (run *next = s->runs; next < s->runs + s->run_count; next++)
+    source_run *best = NULL;
+    for (source_run *next = s->runs; next < s->runs + s->run_count; next++)
         if (next->error > 0 && (!best || next->error / next->cost > best->error / best->cost))
             best = next;
     return best;
 }
 
-static tw_status repair_round(search *s, double share, tw_error *err)
+static tw_status repair_round(repair_search *s, double share, tw_error *err)
 {
     double removed = 0;
-    for (run *worst; (worst = most_rewarding(s)) && removed <= share * (removed + error_left(s));) {
-        run was = *worst;
+    for (source_run *worst;
+         (worst = most_rewarding(s)) && removed <= share * (removed + error_left(s));) {
+        source_run was = *worst;
         if (was.end - was.first > 1) {
             int middle = (was.first + was.end) / 2;
             TW_TRY(measure_run(s, was.first, middle, worst, err));
@@ -111,7 +112,7 @@ static tw_status repair_round(search *s, double share, tw_error *err)
     return TW_OK;
 }
 
-static bool is_hopeless(const search *s, const tw_trial *trial)
+static bool is_hopeless(const repair_search *s, const tw_trial *trial)
 {
     double error = 0;
     for (int p = 0; p < s->r->probe_count; p++)
@@ -134,7 +135,7 @@ static tw_status settle(tw_repairer *r, const tw_trial *trial, bool tries_biases
 
 static tw_status improve(tw_repairer *r, tw_trial trial, double goal, tw_error *err)
 {
-    search s = {.r = r};
+    repair_search s = {.r = r};
     for (bool is_last = false;;) {
         bool is_near = !s.runs || is_last || trial.worst_db > goal - bias_reach_db;
         TW_TRY(settle(r, &trial, trial.worst_db < goal && is_near, err));

@@ -61,7 +61,7 @@ static bool is_contracted(const tw_switch *reader)
 }
 
 /* `seen` is the range of the tensor that it rounds. */
-static tw_status set_levels(tw_repairer *r, tw_rounding *rounding, tw_range seen, int bits,
+static tw_status set_levels(tw_repairer *r, tw_qdq_pair *rounding, tw_range seen, int bits,
                             tw_error *err)
 {
     tw_grid grid = tw_grid_covering(seen, r->symmetric);
@@ -80,15 +80,15 @@ static tw_status set_levels(tw_repairer *r, tw_rounding *rounding, tw_range seen
 }
 
 /* The rounding of a reader's output, if that only passes on the reader's own bytes. */
-static tw_rounding *follower(const tw_repairer *r, const tw_node *reader, int output)
+static tw_qdq_pair *follower(const tw_repairer *r, const tw_node *reader, int output)
 {
     const tw_tensor *out = reader->out[output];
-    tw_rounding *next = out && out->id < r->float_tensor_count ? r->rounding_of[out->id] : NULL;
+    tw_qdq_pair *next = out && out->id < r->float_tensor_count ? r->rounding_of[out->id] : NULL;
     return next && next->follows && !next->is_wide ? next : NULL;
 }
 
 /* Contractions get 16 bits, and all other readers the 32 that the tensor was computed in. */
-static tw_status widen_activation(tw_repairer *r, tw_rounding *rounding, bool *has_16_bits,
+static tw_status widen_activation(tw_repairer *r, tw_qdq_pair *rounding, bool *has_16_bits,
                                   tw_error *err)
 {
     bool needs_levels = false;
@@ -124,7 +124,7 @@ typedef struct equalization {
     tw_range range; /* after that */
 } equalization;
 
-static bool plan_equalization(const tw_repairer *r, const tw_rounding *rounding, equalization *e)
+static bool plan_equalization(const tw_repairer *r, const tw_qdq_pair *rounding, equalization *e)
 {
     if (rounding->is_equalized || rounding->reader_count == 0)
         return false;
@@ -169,7 +169,7 @@ static void scale_depthwise(tw_repairer *r, tw_repair_layer *layer, const float 
     use_weights(r, layer, dequantize->in[0], scales);
 }
 
-static tw_status equalize(tw_repairer *r, tw_rounding *rounding, const equalization *e,
+static tw_status equalize(tw_repairer *r, tw_qdq_pair *rounding, const equalization *e,
                           tw_error *err)
 {
     tw_tensor *tensor = rounding->quantize->in[0];
@@ -191,7 +191,7 @@ static tw_status equalize(tw_repairer *r, tw_rounding *rounding, const equalizat
     return set_levels(r, rounding, e->range, 8, err);
 }
 
-static const tw_tensor *before_equalizing(const tw_rounding *rounding)
+static const tw_tensor *before_equalizing(const tw_qdq_pair *rounding)
 {
     const tw_tensor *tensor = rounding->quantize->in[0];
     return rounding->is_equalized ? tensor->producer->in[0] : tensor;
@@ -232,7 +232,7 @@ static double pass_cost(const tw_node *contraction)
 /* Followers that lie further on than this are not priced: paths through them may multiply. */
 enum { PRICED_MOVES = 4 };
 
-static double widening_cost(const tw_repairer *r, const tw_rounding *rounding, int moves)
+static double widening_cost(const tw_repairer *r, const tw_qdq_pair *rounding, int moves)
 {
     double cost = layer_cost + touching_cost(rounding->quantize->in[0]);
     for (int k = 0; k < rounding->reader_count; k++) {

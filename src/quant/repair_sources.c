@@ -57,8 +57,8 @@ static bool only_moves_its_levels(const tw_node *quantize)
 
 static void add_rounding(tw_repairer *r, tw_node *quantize, tw_node *dequantize)
 {
-    tw_rounding *rounding = &r->roundings[r->rounding_count++];
-    *rounding = (tw_rounding){quantize, dequantize, .follows = only_moves_its_levels(quantize)};
+    tw_qdq_pair *rounding = &r->roundings[r->rounding_count++];
+    *rounding = (tw_qdq_pair){quantize, dequantize, .follows = only_moves_its_levels(quantize)};
     tw_tensor *exact = quantize->in[0], *rounded = dequantize->out[0];
     for (int u = 0; u < rounded->user_count; u++) {
         tw_node *reader = rounded->users[u];
@@ -76,8 +76,8 @@ static void add_rounding(tw_repairer *r, tw_node *quantize, tw_node *dequantize)
 /* Weights come last, so that the search can dismiss them together: they are seldom to blame. */
 void tw_find_error_sources(tw_repairer *r)
 {
-    r->roundings = TW_NEW(r->scratch, tw_rounding, r->float_tensor_count);
-    r->rounding_of = TW_NEW(r->scratch, tw_rounding *, r->float_tensor_count);
+    r->roundings = TW_NEW(r->scratch, tw_qdq_pair, r->float_tensor_count);
+    r->rounding_of = TW_NEW(r->scratch, tw_qdq_pair *, r->float_tensor_count);
     tw_graph_link(r->graph);
     for (tw_node *node = r->graph->first; node; node = node->next)
         if (tw_node_is(node, "QuantizeLinear") && tw_is_activation(node->in[0]) &&

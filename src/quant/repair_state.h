@@ -24,17 +24,17 @@ typedef struct tw_repair_layer {
 } tw_repair_layer;
 
 /* A QuantizeLinear and its DequantizeLinear. */
-typedef struct tw_rounding {
+typedef struct tw_qdq_pair {
     tw_node *quantize, *dequantize;
     tw_switch *readers;
     int reader_count;
     bool follows; /* it takes bytes that were only moved, and so adds no error of its own */
     bool is_equalized, is_wide;
-} tw_rounding;
+} tw_qdq_pair;
 
 /* A source of error: one or the other. */
 typedef struct tw_error_source {
-    tw_rounding *rounding;
+    tw_qdq_pair *rounding;
     tw_repair_layer *layer;
 } tw_error_source;
 
@@ -49,9 +49,9 @@ struct tw_repairer {
 
     int float_tensor_count; /* the two tables below are by the ids of these */
     tw_repair_layer **layer_of_result;
-    tw_rounding **rounding_of;
+    tw_qdq_pair **rounding_of;
     tw_repair_layer *layers;
-    tw_rounding *roundings;
+    tw_qdq_pair *roundings;
     tw_error_source *sources;
     int layer_count, rounding_count, source_count;
 

@@ -10,10 +10,10 @@
 /* A channel's mean over fewer values than this is mostly noise. */
 enum { LEAST_VALUES_FOR_A_MEAN = 64 };
 
-typedef struct visit {
+typedef struct trial_visit {
     const tw_repairer *r;
     int sample;
-} visit;
+} trial_visit;
 
 typedef void (*tensor_visitor)(void *context, const tw_tensor *tensor, const void *data);
 
@@ -37,7 +37,7 @@ static tw_status evaluate(tw_repairer *r, const int *samples, int count, void **
     tw_status status = TW_OK;
 #pragma omp parallel for schedule(dynamic)
     for (int i = 0; i < count; i++) {
-        visit v = {r, samples ? samples[i] : i};
+        trial_visit v = {r, samples ? samples[i] : i};
         tw_error problem;
         if (tw_graph_eval(r->graph, (const void *const *)r->calibration->held[v.sample], outputs[i],
                           &(tw_tensor_watcher){see, &v}, &problem) != TW_OK) {
@@ -103,7 +103,7 @@ static bool measure_signals(tw_repairer *r, int output)
     return sorted[middle] > 0;
 }
 
-static const tw_repair_layer *fitted_layer(const visit *v, const tw_tensor *result)
+static const tw_repair_layer *fitted_layer(const trial_visit *v, const tw_tensor *result)
 {
     if (v->sample >= fitting_count(v->r) || result->id >= v->r->float_tensor_count)
         return NULL;
@@ -126,7 +126,7 @@ static void measure_means(const tw_tensor *tensor, const float *data, tw_channel
 
 static void note_means(void *context, const tw_tensor *tensor, const void *data)
 {
-    const visit *v = context;
+    const trial_visit *v = context;
     const tw_repair_layer *layer = fitted_layer(v, tensor);
     if (layer)
         measure_means(tensor, data, layer->shape.out,
@@ -208,7 +208,7 @@ tw_status tw_try_sources(tw_repairer *r, int first, int end, double *error, tw_e
  */
 static void remove_shifts(void *context, const tw_tensor *tensor, const void *data)
 {
-    const visit *v = context;
+    const trial_visit *v = context;
     const tw_repair_layer *layer = fitted_layer(v, tensor);
     if (!layer)
         return;

@@ -6,15 +6,15 @@
 /* Past this ratio of ranges, a part that joins a larger tensor keeps a grid of its own. */
 static const double widest_shared_ratio = 3;
 
-typedef struct family {
+typedef struct tensor_family {
     int parent; /* a tensor id: its own at the head of the family */
     int members;
     bool joins_parts, has_grid;
     tw_statistics stats;
     tw_grid grid;
-} family;
+} tensor_family;
 
-static family *family_of(family *families, const tw_tensor *tensor)
+static tensor_family *family_of(tensor_family *families, const tw_tensor *tensor)
 {
     int id = tensor->id;
     while (families[id].parent != id)
@@ -22,7 +22,7 @@ static family *family_of(family *families, const tw_tensor *tensor)
     return &families[id];
 }
 
-static void unite(family *a, family *b)
+static void unite(tensor_family *a, tensor_family *b)
 {
     if (a == b)
         return;
@@ -32,12 +32,13 @@ static void unite(family *a, family *b)
     tw_statistics_merge(&a->stats, &b->stats);
 }
 
-static double span(const family *f)
+static double span(const tensor_family *f)
 {
     return fmax(f->stats.max, 0) - fmin(f->stats.min, 0);
 }
 
-static void share_across(const tw_node *node, tw_tensor *out, tw_site *sites, family *families)
+static void share_across(const tw_node *node, tw_tensor *out, tw_site *sites,
+                         tensor_family *families)
 {
     int parts = 0;
     bool lopsided = false;
@@ -58,19 +59,19 @@ static void share_across(const tw_node *node, tw_tensor *out, tw_site *sites, fa
     for (int i = 0; i < node->in_count; i++) {
         if (!tw_reads_quantized(sites, node, i))
             continue;
-        family *part = family_of(families, node->in[i]);
+        tensor_family *part = family_of(families, node->in[i]);
         if (parts == 1 || span(part) * widest_shared_ratio >= widest)
             unite(part, family_of(families, out));
     }
     family_of(families, out)->joins_parts |= parts > 1;
 }
 
-static family *find_families(const tw_graph *graph, tw_site *sites, const tw_statistics *survey,
-                             tw_arena *arena)
+static tensor_family *find_families(const tw_graph *graph, tw_site *sites,
+                                    const tw_statistics *survey, tw_arena *arena)
 {
-    family *families = TW_NEW(arena, family, graph->tensor_count);
+    tensor_family *families = TW_NEW(arena, tensor_family, graph->tensor_count);
     for (int id = 0; id < graph->tensor_count; id++) {
-        families[id] = (family){id, 1, .stats = {survey[id].min, survey[id].max}};
+        families[id] = (tensor_family){id, 1, .stats = {survey[id].min, survey[id].max}};
         if (sites[id].quantized)
             families[id].stats.histogram =
                 tw_arena_copy(arena, survey[id].histogram, sizeof(tw_histogram));
@@ -98,12 +99,12 @@ static bool inherit_scaled_grid(const tw_node *node, const tw_site *sites, tw_gr
     return grid->scale > 0 && isnormal(grid->scale);
 }
 
-static tw_status assign_grid(const tw_tensor *tensor, tw_site *sites, family *families,
+static tw_status assign_grid(const tw_tensor *tensor, tw_site *sites, tensor_family *families,
                              const tw_quant_options *options, tw_arena *arena, tw_error *err)
 {
     if (!tensor || !sites[tensor->id].quantized)
         return TW_OK;
-    family *f = family_of(families, tensor);
+    tensor_family *f = family_of(families, tensor);
     if (!f->has_grid &&
         (f->joins_parts || !inherit_scaled_grid(tensor->producer, sites, &f->grid))) {
         const tw_function *function = sites[tensor->id].function;
@@ -123,7 +124,7 @@ static tw_status assign_grid(const tw_tensor *tensor, tw_site *sites, family *fa
 tw_status tw_assign_grids(const tw_graph *graph, tw_site *sites, const tw_statistics *survey,
                           const tw_quant_options *options, tw_arena *arena, tw_error *err)
 {
-    family *families = find_families(graph, sites, survey, arena);
+    tensor_family *families = find_families(graph, sites, survey, arena);
     for (int i = 0; i < graph->input_count; i++)
         TW_TRY(assign_grid(graph->inputs[i], sites, families, options, arena, err));
     for (const tw_node *node = graph->first; node; node = node->next)

@@ -64,19 +64,19 @@ static const char script[] =
 static const char *const cause_colours[TW_CAUSE_COUNT] = {TW_ORANGE, TW_BLUE, TW_GREEN, TW_PINK,
                                                           TW_RED};
 
-typedef struct page {
+typedef struct html_page {
     tw_html_run runs[2];
     int run_count;
     tw_arena *arena;
     FILE *out;
-} page;
+} html_page;
 
 static double cycles_of(const json_t *owner, const char *cause)
 {
     return tw_json_number(json_object_get(owner, "cycles"), cause);
 }
 
-static void print_header(const page *p, const char *classes, const char *names)
+static void print_header(const html_page *p, const char *classes, const char *names)
 {
     fprintf(p->out, "<table class='%s'><thead><tr>", classes);
     for (const char *end = names; *end; names = end + 1) {
@@ -89,23 +89,23 @@ static void print_header(const page *p, const char *classes, const char *names)
     fputs("</tr></thead><tbody>\n", p->out);
 }
 
-static void text_cell(const page *p, const char *text)
+static void text_cell(const html_page *p, const char *text)
 {
     fprintf(p->out, "<td class=text>%s</td>", tw_markup(p->arena, text));
 }
 
-static const char *count_text(const page *p, double count)
+static const char *count_text(const html_page *p, double count)
 {
     return tw_format_count(p->arena, llround(fmin(fabs(count), 1e18)));
 }
 
-static void count_cell(const page *p, double count)
+static void count_cell(const html_page *p, double count)
 {
     fprintf(p->out, "<td data-value=%.0f>%s</td>", count, count_text(p, count));
 }
 
 /* `less_is_better` is 1, -1, or 0 when neither way is. */
-static void change_cell(const page *p, double from, double to, int less_is_better)
+static void change_cell(const html_page *p, double from, double to, int less_is_better)
 {
     double gain = (from - to) * less_is_better, change = from > 0 ? 100 * (to - from) / from : 0;
     fprintf(p->out, "<td data-value='%g' class='%s'>", change,
@@ -140,7 +140,7 @@ static const struct figure {
                {"Peak L2", "max_l2_bytes", false, SIZE, 0},
                {"Peak LRM", "max_lrm_bytes", false, SIZE, 0}};
 
-static void print_figure(const page *p, const struct figure *f)
+static void print_figure(const html_page *p, const struct figure *f)
 {
     double values[2] = {0};
     fprintf(p->out, "<tr><td class=text>%s</td>", f->label);
@@ -161,7 +161,7 @@ static void print_figure(const page *p, const struct figure *f)
     fputs("</tr>\n", p->out);
 }
 
-static const char *value_text(const page *p, const char *key, const json_t *value)
+static const char *value_text(const html_page *p, const char *key, const json_t *value)
 {
     double number = json_number_value(value);
     if (!json_is_number(value))
@@ -175,7 +175,7 @@ static const char *value_text(const page *p, const char *key, const json_t *valu
 }
 
 /* The main settings, and any others in which the runs differ. */
-static void print_hardware(const page *p)
+static void print_hardware(const html_page *p)
 {
     json_t *first = json_object_get(p->runs[0].report, "hardware");
     const json_t *last = json_object_get(p->runs[p->run_count - 1].report, "hardware");
@@ -196,7 +196,7 @@ static void print_hardware(const page *p)
     }
 }
 
-static void print_summary(const page *p)
+static void print_summary(const html_page *p)
 {
     fputs("<h2>Summary</h2>\n<figure>", p->out);
     print_header(p, "summary", p->run_count == 2 ? "<Result|A|B|change" : "<Result|");
@@ -208,7 +208,7 @@ static void print_summary(const page *p)
     fputs("</tbody></table></figure>\n", p->out);
 }
 
-static void print_change(const page *p, const char *name, double from, double to)
+static void print_change(const html_page *p, const char *name, double from, double to)
 {
     fputs("<tr>", p->out);
     text_cell(p, name);
@@ -224,7 +224,7 @@ static void print_change(const page *p, const char *name, double from, double to
 }
 
 /* Layers are matched by name, in order. One that a run does not have takes it no cycles. */
-static void print_differences(const page *p)
+static void print_differences(const html_page *p)
 {
     const json_t *a = json_object_get(p->runs[0].report, "layers");
     const json_t *b = json_object_get(p->runs[1].report, "layers");
@@ -251,7 +251,7 @@ static void print_differences(const page *p)
 }
 
 /* A function's text and the comment above it: back to an empty line, and on to a closing brace. */
-static const char *function_text(const page *p, const tw_html_run *run, const json_t *layer)
+static const char *function_text(const html_page *p, const tw_html_run *run, const json_t *layer)
 {
     const char *name = tw_json_string(layer, "function");
     if (!run->source || !*name)
@@ -267,7 +267,8 @@ static const char *function_text(const page *p, const tw_html_run *run, const js
     return tw_arena_printf(p->arena, "%.*s", (int)(end + 2 - start), start);
 }
 
-static void print_layer(const page *p, int run, size_t index, const json_t *layer, double longest)
+static void print_layer(const html_page *p, int run, size_t index, const json_t *layer,
+                        double longest)
 {
     FILE *out = p->out;
     fprintf(out, "<tr><td data-value=%zu>%zu</td>", index, index);
@@ -291,12 +292,12 @@ static void print_layer(const page *p, int run, size_t index, const json_t *laye
     fprintf(out, "<td>%s</td></tr>\n", tw_resource_text(json_object_get(layer, "bound")));
 }
 
-static void print_key(const page *p, const char *colour, const char *name)
+static void print_key(const html_page *p, const char *colour, const char *name)
 {
     fprintf(p->out, "<span class=key style='background:%s'></span>%s", colour, name);
 }
 
-static void print_layers(const page *p, int run, const char *suffix)
+static void print_layers(const html_page *p, int run, const char *suffix)
 {
     const json_t *layers = json_object_get(p->runs[run].report, "layers");
     double longest = 1;
@@ -314,7 +315,7 @@ static void print_layers(const page *p, int run, const char *suffix)
     fputs("</tbody></table>\n", p->out);
 }
 
-static void print_plots(const page *p, int run, const char *suffix)
+static void print_plots(const html_page *p, int run, const char *suffix)
 {
     fprintf(p->out, "<h2>Roofline and L2%s</h2>\n<figure class=roofline>", suffix);
     tw_html_roofline(&p->runs[run], p->arena, p->out);
@@ -333,7 +334,7 @@ static void print_plots(const page *p, int run, const char *suffix)
           p->out);
 }
 
-static void print_code(const page *p, int run, const char *suffix)
+static void print_code(const html_page *p, int run, const char *suffix)
 {
     const json_t *layers = json_object_get(p->runs[run].report, "layers");
     fprintf(p->out, "<h2>Generated C%s</h2>\n", suffix);
@@ -352,7 +353,7 @@ static void print_code(const page *p, int run, const char *suffix)
 
 static void print_page(const void *subject, tw_arena *arena, FILE *out)
 {
-    page p = *(const page *)subject;
+    html_page p = *(const html_page *)subject;
     p.arena = arena;
     p.out = out;
     const char *model = tw_markup(arena, basename(tw_json_string(p.runs[0].report, "model")));
@@ -372,8 +373,8 @@ static void print_page(const void *subject, tw_arena *arena, FILE *out)
     print_summary(&p);
     if (p.run_count == 2)
         print_differences(&p);
-    void (*const sections[])(const page *, int, const char *) = {print_plots, print_layers,
-                                                                 print_code};
+    void (*const sections[])(const html_page *, int, const char *) = {print_plots, print_layers,
+                                                                      print_code};
     for (size_t section = 0; section < sizeof sections / sizeof *sections; section++)
         for (int i = 0; i < p.run_count; i++)
             sections[section](&p, i, p.run_count == 1 ? "" : i ? " of B" : " of A");
@@ -407,7 +408,7 @@ static tw_status read_run(tw_html_run *run, tw_error *err)
 
 tw_status tw_report_html(const char *run, const char *other, char **html, tw_error *err)
 {
-    page p = {.runs = {{.folder = run}, {.folder = other}}, .run_count = other ? 2 : 1};
+    html_page p = {.runs = {{.folder = run}, {.folder = other}}, .run_count = other ? 2 : 1};
     tw_status status = TW_OK;
     for (int i = 0; i < p.run_count && status == TW_OK; i++)
         status = read_run(&p.runs[i], err);

@@ -6,7 +6,7 @@
 
 enum { LEFT = 60, RIGHT = 20, TOP = 12, BOTTOM = 44, MOST_TICKS = 64 };
 
-void tw_axis_cover(tw_axis *axis, double value)
+void tw_axis_cover(tw_plot_axis *axis, double value)
 {
     if (!(value > 1e-30 && value < 1e30))
         return;
@@ -15,7 +15,7 @@ void tw_axis_cover(tw_axis *axis, double value)
     axis->high = fmax(axis->high, value);
 }
 
-static void add_margins(tw_axis *axis)
+static void add_margins(tw_plot_axis *axis)
 {
     if (axis->high == 0)
         tw_axis_cover(axis, 1);
@@ -24,7 +24,7 @@ static void add_margins(tw_axis *axis)
 }
 
 /* From 0 at the axis's start to 1 at its end. What lies beyond is put at the edge. */
-static double place(const tw_axis *axis, double value)
+static double place(const tw_plot_axis *axis, double value)
 {
     double share =
         axis->is_log ? log(value / axis->low) / log(axis->high / axis->low) : value / axis->high;
@@ -41,7 +41,7 @@ static double y_of(const tw_plot *plot, double y)
     return plot->height - BOTTOM - place(&plot->y, y) * (plot->height - TOP - BOTTOM);
 }
 
-static int choose_ticks(const tw_axis *axis, double ticks[MOST_TICKS])
+static int choose_ticks(const tw_plot_axis *axis, double ticks[MOST_TICKS])
 {
     static const double round_numbers[] = {1, 2, 5, 10};
     int count = 0;

@@ -14,21 +14,21 @@
 #define TW_RED "#d55e00"
 #define TW_GREY "#999999"
 
-typedef struct tw_axis {
+typedef struct tw_plot_axis {
     const char *label;
     bool is_log; /* a linear axis starts at 0 */
     double low, high;
-} tw_axis;
+} tw_plot_axis;
 
 /* Use inside tw_arena_guard(arena). */
 typedef struct tw_plot {
     FILE *out;
     tw_arena *arena;
     int left, top, width, height;
-    tw_axis x, y;
+    tw_plot_axis x, y;
 } tw_plot;
 
-void tw_axis_cover(tw_axis *axis, double value);
+void tw_axis_cover(tw_plot_axis *axis, double value);
 
 void tw_plot_begin(tw_plot *plot);
 void tw_plot_end(const tw_plot *plot);

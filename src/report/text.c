@@ -13,23 +13,23 @@
 
 enum { BAR_WIDTH = 40, LONGEST_NAME = 44, MOST_LAYERS = 60, MOST_SAMPLES = 20 };
 
-typedef struct page {
+typedef struct text_page {
     const json_t *report;
     tw_arena *arena;
     FILE *out;
-} page;
+} text_page;
 
-static const char *count_at(const page *p, const json_t *object, const char *key)
+static const char *count_at(const text_page *p, const json_t *object, const char *key)
 {
     return tw_format_count(p->arena, llround(tw_json_number(object, key)));
 }
 
-static const char *size_at(const page *p, const json_t *object, const char *key)
+static const char *size_at(const text_page *p, const json_t *object, const char *key)
 {
     return tw_format_size(p->arena, tw_json_number(object, key));
 }
 
-static void print_section(const page *p, const char *title, const tw_table *table)
+static void print_section(const text_page *p, const char *title, const tw_table *table)
 {
     fprintf(p->out, "\n%s\n", title);
     tw_table_print(table, p->out);
@@ -38,7 +38,7 @@ static void print_section(const page *p, const char *title, const tw_table *tabl
 #define ROW(table, label, ...) \
     (tw_table_cell(table, "%s", label), tw_table_cell(table, __VA_ARGS__))
 
-static const char *calibration_text(const page *p)
+static const char *calibration_text(const text_page *p)
 {
     const char *kind = tw_json_string(p->report, "calibration");
     long long count = tw_json_integer(p->report, "calibration_samples");
@@ -50,7 +50,7 @@ static const char *calibration_text(const page *p)
                            strcmp(kind, "files") ? "the " : "", kind);
 }
 
-static void print_job(const page *p)
+static void print_job(const text_page *p)
 {
     const json_t *r = p->report, *hw = json_object_get(r, "hardware");
     tw_table t = {.arena = p->arena, .alignment = "ll"};
@@ -80,7 +80,7 @@ static void print_job(const page *p)
     tw_table_print(&t, p->out);
 }
 
-static const char *shape_text(const page *p, const json_t *dims)
+static const char *shape_text(const text_page *p, const json_t *dims)
 {
     const char *text = json_array_size(dims) ? "" : "scalar";
     for (size_t i = 0; i < json_array_size(dims); i++)
@@ -101,7 +101,7 @@ static void add_error_cell(tw_table *t, const json_t *port, const char *stage)
         tw_table_cell(t, "%s", error ? "not finite" : "");
 }
 
-static void add_ports(const page *p, tw_table *t, const char *kind, const json_t *ports)
+static void add_ports(const text_page *p, tw_table *t, const char *kind, const json_t *ports)
 {
     for (size_t i = 0; i < json_array_size(ports); i++) {
         const json_t *port = json_array_get(ports, i);
@@ -117,7 +117,7 @@ static void add_ports(const page *p, tw_table *t, const char *kind, const json_t
     }
 }
 
-static void print_ports(const page *p)
+static void print_ports(const text_page *p)
 {
     const json_t *outputs = json_object_get(p->report, "outputs");
     const json_t *errors = json_object_get(json_array_get(outputs, 0), "error");
@@ -131,7 +131,7 @@ static void print_ports(const page *p)
 }
 
 /* The end of a long name says most. */
-static const char *short_name(const page *p, const char *name)
+static const char *short_name(const text_page *p, const char *name)
 {
     if (strlen(name) <= LONGEST_NAME)
         return name;
@@ -152,7 +152,7 @@ static int64_t total_cycles(const json_t *owner)
     return tw_json_integer(json_object_get(owner, "cycles"), "total");
 }
 
-static void add_layer(const page *p, tw_table *t, size_t index, const json_t *layer)
+static void add_layer(const text_page *p, tw_table *t, size_t index, const json_t *layer)
 {
     const json_t *cycles = json_object_get(layer, "cycles");
     tw_table_cell(t, "%zu", index);
@@ -175,7 +175,7 @@ static int most_first(const void *a, const void *b)
 }
 
 /* The cycles that a layer needs to be among the slowest MOST_LAYERS. */
-static int64_t cycles_worth_a_row(const page *p, const json_t *layers)
+static int64_t cycles_worth_a_row(const text_page *p, const json_t *layers)
 {
     size_t count = json_array_size(layers);
     if (count <= MOST_LAYERS)
@@ -187,7 +187,7 @@ static int64_t cycles_worth_a_row(const page *p, const json_t *layers)
     return cycles[MOST_LAYERS - 1];
 }
 
-static void print_layers(const page *p)
+static void print_layers(const text_page *p)
 {
     const json_t *layers = json_object_get(p->report, "layers");
     size_t count = json_array_size(layers), shown = 0;
@@ -210,7 +210,7 @@ static void print_layers(const page *p)
                   &t);
 }
 
-static void print_performance(const page *p)
+static void print_performance(const text_page *p)
 {
     const json_t *r = p->report, *bound = json_object_get(r, "bound");
     double fps = tw_json_number(r, "fps");
@@ -230,7 +230,7 @@ static void print_performance(const page *p)
     print_section(p, "Performance", &t);
 }
 
-static void print_cycles(const page *p)
+static void print_cycles(const text_page *p)
 {
     const json_t *cycles = json_object_get(p->report, "cycles");
     double most = 1, total = fmax(tw_json_number(cycles, "total"), 1);
@@ -249,7 +249,7 @@ static void print_cycles(const page *p)
     print_section(p, tw_arena_printf(p->arena, "Cycles: %s", count_at(p, cycles, "total")), &t);
 }
 
-static const char *largest_text(const page *p, const json_t *owner)
+static const char *largest_text(const text_page *p, const json_t *owner)
 {
     const json_t *largest = json_object_get(owner, "largest");
     const char *text = "";
@@ -260,7 +260,7 @@ static const char *largest_text(const page *p, const json_t *owner)
     return text;
 }
 
-static void print_batch(const page *p, const json_t *samples)
+static void print_batch(const text_page *p, const json_t *samples)
 {
     size_t count = json_array_size(samples);
     tw_table t = {.arena = p->arena, .alignment = "rlrl"};
@@ -279,7 +279,7 @@ static void print_batch(const page *p, const json_t *samples)
                   &t);
 }
 
-static void print_result(const page *p)
+static void print_result(const text_page *p)
 {
     const json_t *outputs = json_object_get(p->report, "outputs");
     const json_t *samples = json_object_get(p->report, "samples");
@@ -316,7 +316,7 @@ static void print_result(const page *p)
 
 static void print_report(const void *report, tw_arena *arena, FILE *out)
 {
-    const page p = {report, arena, out};
+    const text_page p = {report, arena, out};
     print_job(&p);
     print_ports(&p);
     if (json_object_get(report, "repair"))

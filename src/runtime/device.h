@@ -2,8 +2,8 @@
 #ifndef TW_RUNTIME_DEVICE_H
 #define TW_RUNTIME_DEVICE_H
 
-#include "program/debug_info.h"
 #include "runtime/buffers.h"
+#include "runtime/debug_info.h"
 #include "runtime/monitor.h"
 
 typedef struct tw_device_core {

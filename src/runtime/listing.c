@@ -2,7 +2,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "machine/disassemble.h"
-#include "program/debug_info.h"
+#include "runtime/debug_info.h"
 
 #include <string.h>
 
@@ -41,12 +41,12 @@ static void print_listing(const void *subject, tw_arena *arena, FILE *out)
     const listing *l = subject;
     const tw_program *program = l->image->program;
     print_heading(l, out);
-    tw_source last = {0};
+    tw_source_line last = {0};
     for (uint32_t pc = l->start; pc + 4 <= l->end; pc += 4) {
         const tw_symbol *function = tw_program_function_at(program, pc);
         if (function && function->address == pc)
             fprintf(out, "\n%08x <%s>:\n", pc, printable(arena, function->name));
-        tw_source source = tw_debug_source(l->debug, pc);
+        tw_source_line source = tw_debug_source(l->debug, pc);
         if (source.file && (source.line != last.line || source.file != last.file))
             fprintf(out, "; %s:%d\n", printable(arena, source.file), source.line);
         last = source;

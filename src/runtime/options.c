@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum kind { SWITCH, NUMBER, SIZE, TARGET, ENERGIES } kind;
+typedef enum value_kind { SWITCH, NUMBER, SIZE, TARGET, ENERGIES } value_kind;
 
 #define AT(member) offsetof(tw_device_options, member)
 
 static const struct option {
     const char *key;
-    kind kind;
+    value_kind kind;
     size_t offset;
 } known_options[] = {
     {"profile", SWITCH, AT(profile)},
@@ -88,7 +88,7 @@ static tw_status set_target(char *field, const char *text, tw_error *err)
     return TW_OK;
 }
 
-static tw_status set(void *field, kind of_field, const char *text, tw_error *err)
+static tw_status set(void *field, value_kind of_field, const char *text, tw_error *err)
 {
     double value;
     switch (of_field) {

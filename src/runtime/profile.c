@@ -52,7 +52,7 @@ static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *
     for (uint32_t pc = program->code_start; at && pc < program->code_end; pc += 4, at++) {
         if (at->executions == 0)
             continue;
-        tw_source source = tw_debug_source(device->debug, pc);
+        tw_source_line source = tw_debug_source(device->debug, pc);
         add_row(arena, &profile->functions, source.function, at->cycles);
         if (source.file)
             add_row(arena, &profile->lines,

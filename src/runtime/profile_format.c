@@ -94,16 +94,16 @@ static void print_core(const tw_profile *p, tw_arena *arena, FILE *out)
     print_instructions(p, arena, out);
 }
 
-typedef struct request {
+typedef struct profile_request {
     const tw_device *device;
     tw_core_range cores;
     tw_arena arena;
     json_t *json;
-} request;
+} profile_request;
 
 static void print_cores(const void *subject, tw_arena *arena, FILE *out)
 {
-    const request *r = subject;
+    const profile_request *r = subject;
     int printed = 0;
     for (int core = r->cores.first; core < r->cores.end; core++) {
         if (!r->device->cores[core].entry)
@@ -160,7 +160,7 @@ static json_t *core_to_json(const tw_profile *p)
 
 static tw_status add_cores(void *context, tw_error *err)
 {
-    request *r = context;
+    profile_request *r = context;
     for (int core = r->cores.first; core < r->cores.end; core++) {
         if (!r->device->cores[core].entry)
             continue;
@@ -174,7 +174,7 @@ static tw_status add_cores(void *context, tw_error *err)
 tw_status tw_device_profile(const tw_device *device, int core, tw_format format, char **text,
                             tw_error *err)
 {
-    request r = {.device = device};
+    profile_request r = {.device = device};
     TW_TRY(tw_device_cores(device, core, &r.cores, err));
     if (format == TW_FORMAT_TEXT)
         return tw_print_to_text(print_cores, &r, text, err);

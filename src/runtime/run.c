@@ -16,7 +16,7 @@ static void explain_fault(const tw_device *device, tw_error *err)
     char miss[128];
     if (fault.has_address && tw_buffers_explain(&device->buffers, fault.address, miss, sizeof miss))
         tw_error_set(err, TW_ERROR_FAULT, "%s (%s)", cause.message, miss);
-    tw_source source = tw_debug_source(device->debug, fault.pc);
+    tw_source_line source = tw_debug_source(device->debug, fault.pc);
     if (source.file)
         tw_error_wrap(err, "%s:%d", source.file, source.line);
     tw_error_wrap(err, "device fault");

@@ -48,7 +48,7 @@ bool tw_look_up(tw_core *core, tw_word *d, const tw_word *offsets, uint32_t base
     if (sim->host->survey(offsets, base, count, range) & (sim->plane_bytes - 1) ||
         range[1] >> shift >= sim->planes)
         return false;
-    tw_range span = {TW_LRM_BASE + range[0], TW_LRM_BASE + range[1] + 4};
+    tw_address_range span = {TW_LRM_BASE + range[0], TW_LRM_BASE + range[1] + 4};
     if (sim->options.on_access || (core->races && !tw_races_spare_lrm(core, span)))
         return false;
     size_t shared = agreeing_pes(core, range[0] >> shift, range[1] >> shift);

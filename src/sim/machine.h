@@ -23,9 +23,9 @@ enum { TW_QUANTUM = 128 };
 /* After so much effort, execution stops for the cycle limit and the observer to have their say. */
 enum { TW_EFFORT_LIMIT = 1 << 16 };
 
-typedef struct tw_range {
+typedef struct tw_address_range {
     uint32_t start, end;
-} tw_range;
+} tw_address_range;
 
 /* Why a core cannot execute ahead of the clock for now. */
 typedef enum tw_hold {
@@ -51,7 +51,7 @@ typedef struct tw_core {
     /* By plane: how many PEs from the first hold the same word, 0 if not known; and that word. */
     uint16_t *shared_by;
     uint32_t *shared_word;
-    tw_range mapped; /* the external range that it last used */
+    tw_address_range mapped; /* the external range that it last used */
 
     tw_decoded *decoded; /* by PC; action 0 until first executed */
     uint32_t *fetch_tags, fetch_line;
@@ -101,7 +101,7 @@ struct tw_sim {
 
     uint8_t *external; /* indexed by address */
     uint8_t *l2[TW_MAX_CLUSTERS];
-    tw_range *mapped; /* in order, and apart from each other */
+    tw_address_range *mapped; /* in order, and apart from each other */
     int mapped_count;
     uint64_t noise;
 

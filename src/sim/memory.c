@@ -74,11 +74,13 @@ static int range_after(const tw_sim *sim, int64_t address)
 }
 
 /* Replaces the ranges from `first` up to `end` with `count` others. */
-static bool splice_ranges(tw_sim *sim, int first, int end, const tw_range *ranges, int count)
+static bool splice_ranges(tw_sim *sim, int first, int end, const tw_address_range *ranges,
+                          int count)
 {
     int growth = count - (end - first);
     if (growth > 0) {
-        tw_range *grown = realloc(sim->mapped, (sim->mapped_count + growth) * sizeof *grown);
+        tw_address_range *grown =
+            realloc(sim->mapped, (sim->mapped_count + growth) * sizeof *grown);
         if (!grown)
             return false;
         sim->mapped = grown;
@@ -88,14 +90,14 @@ static bool splice_ranges(tw_sim *sim, int first, int end, const tw_range *range
     memcpy(sim->mapped + first, ranges, count * sizeof *ranges);
     sim->mapped_count += growth;
     for (int i = 0; i < sim->core_count; i++)
-        sim->cores[i].mapped = (tw_range){0};
+        sim->cores[i].mapped = (tw_address_range){0};
     return true;
 }
 
-static tw_range granules(uint32_t address, size_t size)
+static tw_address_range granules(uint32_t address, size_t size)
 {
     uint32_t start = address & -TW_MAP_GRANULE;
-    return (tw_range){start, start + tw_run_bytes(address, size, TW_MAP_GRANULE)};
+    return (tw_address_range){start, start + tw_run_bytes(address, size, TW_MAP_GRANULE)};
 }
 
 tw_status tw_sim_map(tw_sim *sim, uint32_t address, size_t size, tw_error *err)
@@ -105,13 +107,13 @@ tw_status tw_sim_map(tw_sim *sim, uint32_t address, size_t size, tw_error *err)
                        address);
     if (size == 0)
         return TW_OK;
-    tw_range wanted = granules(address, size), joined = wanted;
+    tw_address_range wanted = granules(address, size), joined = wanted;
     if (size >= LARGE_PAGE_BYTES)
         tw_prefer_large_pages(sim->external + address, size);
     int first = range_after(sim, wanted.start - 1), end = first;
     uint32_t fresh = wanted.start;
     for (; end < sim->mapped_count && sim->mapped[end].start <= wanted.end; end++) {
-        tw_range old = sim->mapped[end];
+        tw_address_range old = sim->mapped[end];
         if (sim->options.random_init && old.start > fresh)
             tw_fill_noise(sim, sim->external + fresh, old.start - fresh);
         fresh = old.end;
@@ -127,17 +129,18 @@ void tw_sim_unmap(tw_sim *sim, uint32_t address, size_t size)
 {
     if (size == 0 || address >= TW_EXT_END)
         return;
-    tw_range gone = granules(address, size < TW_EXT_END - address ? size : TW_EXT_END - address);
+    tw_address_range gone =
+        granules(address, size < TW_EXT_END - address ? size : TW_EXT_END - address);
     int first = range_after(sim, gone.start), end = first, kept_count = 0;
     while (end < sim->mapped_count && sim->mapped[end].start < gone.end)
         end++;
     if (first == end)
         return;
-    tw_range kept[2];
+    tw_address_range kept[2];
     if (sim->mapped[first].start < gone.start)
-        kept[kept_count++] = (tw_range){sim->mapped[first].start, gone.start};
+        kept[kept_count++] = (tw_address_range){sim->mapped[first].start, gone.start};
     if (sim->mapped[end - 1].end > gone.end)
-        kept[kept_count++] = (tw_range){gone.end, sim->mapped[end - 1].end};
+        kept[kept_count++] = (tw_address_range){gone.end, sim->mapped[end - 1].end};
     /* Should this fail, the range stays mapped, which only makes a stray access go unnoticed. */
     splice_ranges(sim, first, end, kept, kept_count);
     tw_zero(sim->external + gone.start, gone.end - gone.start);

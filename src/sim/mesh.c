@@ -6,9 +6,9 @@
 
 enum { MAX_ACCUMULATORS = 8 };
 
-typedef struct taps {
+typedef struct tap_window {
     int dy, dx, height, width;
-} taps;
+} tap_window;
 
 /* L2 bytes that are read once for each group: `count` pieces of `bytes`, `step` apart. */
 typedef struct stream {
@@ -78,11 +78,11 @@ static void require_registers(tw_core *core, int first, uint32_t count)
         tw_core_illegal(core, "its registers go past v31");
 }
 
-static taps read_taps(tw_core *core)
+static tap_window read_taps(tw_core *core)
 {
     uint32_t csr = core->taps;
-    taps t = {tw_signed_bits(csr, 8, 8), tw_signed_bits(csr, 0, 8), (int)tw_bits(csr, 20, 4) + 1,
-              (int)tw_bits(csr, 16, 4) + 1};
+    tap_window t = {tw_signed_bits(csr, 8, 8), tw_signed_bits(csr, 0, 8),
+                    (int)tw_bits(csr, 20, 4) + 1, (int)tw_bits(csr, 16, 4) + 1};
     int border = core->sim->hw.border_width;
     if (csr >> 24 || t.dy < -border || t.dx < -border || t.dy + t.height - 1 > border ||
         t.dx + t.width - 1 > border)
@@ -133,7 +133,7 @@ static void multiply(tw_core *core, tw_mac_job job, const stream *weights, const
 
 /* Lays each tap out as a plane of its own, so that the host's kernels need not know of taps. */
 static void multiply_taps(tw_core *core, const tw_mac_job *job, const stream *weights,
-                          uint32_t plane, taps t, bool is_4bit)
+                          uint32_t plane, tap_window t, bool is_4bit)
 {
     const tw_sim *sim = core->sim;
     const tw_word *origin = NULL;
@@ -153,7 +153,7 @@ static void multiply_taps(tw_core *core, const tw_mac_job *job, const stream *we
 }
 
 /* The cells under the taps of `rows` mesh rows, as runs of the mesh and of the ring. */
-static void watch_taps(tw_core *core, uint32_t plane, int rows, taps t)
+static void watch_taps(tw_core *core, uint32_t plane, int rows, tap_window t)
 {
     const tw_sim *sim = core->sim;
     int side = (int)sim->side, right = side + t.dx + t.width - 1;
@@ -169,7 +169,7 @@ static void watch_taps(tw_core *core, uint32_t plane, int rows, taps t)
 }
 
 /* Checks and watches the planes that a MAC reads, and returns the number of the first. */
-static uint32_t read_planes(tw_core *core, uint32_t address, uint32_t words, taps t)
+static uint32_t read_planes(tw_core *core, uint32_t address, uint32_t words, tap_window t)
 {
     const tw_sim *sim = core->sim;
     uint32_t plane = (address - TW_LRM_BASE) >> sim->plane_shift;
@@ -187,7 +187,7 @@ static uint32_t read_planes(tw_core *core, uint32_t address, uint32_t words, tap
     return plane;
 }
 
-static void count_mac_events(tw_core *core, const stream *weights, int accumulators, taps t)
+static void count_mac_events(tw_core *core, const stream *weights, int accumulators, tap_window t)
 {
     uint64_t *events = core->tally.events;
     uint64_t reads = (uint64_t)weights->count * weights->groups * weights->lanes, hops = 0;
@@ -215,7 +215,7 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in)
     if (is_4bit && !sim->hw.four_bit_weights)
         tw_core_illegal(core, "this hardware has no 4-bit weights");
     require_registers(core, in->rd, job.accumulators);
-    taps t = read_taps(core);
+    tap_window t = read_taps(core);
     stream weights = {.start = core->x[in->rs2],
                       .bytes = job.accumulators * (is_4bit ? 2 : 4),
                       .count = words * t.height * t.width,

@@ -11,7 +11,7 @@
 enum { FOOTPRINTS = 3, SLOTS = TW_QUEUE_DEPTH + 1 };
 
 typedef struct footprint {
-    tw_range range;
+    tw_address_range range;
     tw_side side;
     uint64_t *bits; /* bit 0 is for the start of the range, rounded down to 64 */
 } footprint;
@@ -22,14 +22,14 @@ typedef struct pending {
     footprint footprints[FOOTPRINTS];
 } pending;
 
-typedef struct queue {
+typedef struct pending_queue {
     pending slots[SLOTS];
     int first, count;
     int awaited; /* the oldest so many finish before the core's next instruction */
-} queue;
+} pending_queue;
 
 struct tw_races {
-    queue queues[TW_QUEUE_COUNT];
+    pending_queue queues[TW_QUEUE_COUNT];
 };
 
 tw_races *tw_races_create(void)
@@ -37,7 +37,7 @@ tw_races *tw_races_create(void)
     return calloc(1, sizeof(tw_races));
 }
 
-static void retire(queue *q, int count)
+static void retire(pending_queue *q, int count)
 {
     for (; count > 0; count--, q->count--, q->first = (q->first + 1) % SLOTS)
         for (int i = 0; i < FOOTPRINTS; i++)
@@ -59,7 +59,7 @@ void tw_races_free(tw_races *races)
 
 void tw_races_await(tw_core *core, tw_queue index, uint32_t unfinished)
 {
-    queue *q = &core->races->queues[index];
+    pending_queue *q = &core->races->queues[index];
     q->awaited = (uint32_t)q->count > unfinished ? q->count - (int)unfinished : 0;
 }
 
@@ -69,13 +69,13 @@ void tw_races_settle(tw_core *core)
         retire(&core->races->queues[i], core->races->queues[i].awaited);
 }
 
-static tw_range overlap(tw_range a, tw_range b)
+static tw_address_range overlap(tw_address_range a, tw_address_range b)
 {
-    return (tw_range){a.start > b.start ? a.start : b.start, a.end < b.end ? a.end : b.end};
+    return (tw_address_range){a.start > b.start ? a.start : b.start, a.end < b.end ? a.end : b.end};
 }
 
 /* The bits of word `index` of the address space's bitmap that lie in a range. */
-static uint64_t bits_within(tw_range range, uint32_t index)
+static uint64_t bits_within(tw_address_range range, uint32_t index)
 {
     uint64_t bits = index == range.start / 64 ? ~0ull << range.start % 64 : ~0ull;
     return index == (range.end - 1) / 64 ? bits & ~0ull >> (63 - (range.end - 1) % 64) : bits;
@@ -84,7 +84,7 @@ static uint64_t bits_within(tw_range range, uint32_t index)
 static void draw_run(void *context, uint32_t address, uint32_t bytes)
 {
     footprint *f = context;
-    tw_range run = overlap(f->range, (tw_range){address, address + bytes});
+    tw_address_range run = overlap(f->range, (tw_address_range){address, address + bytes});
     for (uint32_t i = run.start / 64; run.start < run.end && i <= (run.end - 1) / 64; i++)
         f->bits[i - f->range.start / 64] |= bits_within(run, i);
 }
@@ -102,14 +102,14 @@ static uint64_t word_of(tw_core *core, const pending *transfer, footprint *f, ui
 }
 
 /* What is being checked: all of a range, or one footprint of a new transfer. */
-typedef struct probe {
-    tw_range range;
+typedef struct race_probe {
+    tw_address_range range;
     bool is_write;
     pending *transfer;
     footprint *footprint;
-} probe;
+} race_probe;
 
-static noreturn void report(tw_core *core, const probe *p, const tw_core *owner,
+static noreturn void report(tw_core *core, const race_probe *p, const tw_core *owner,
                             const pending *transfer, const footprint *f, uint32_t address)
 {
     const tw_symbol *function = tw_program_function_at(core->sim->program, transfer->pc);
@@ -124,10 +124,11 @@ static noreturn void report(tw_core *core, const probe *p, const tw_core *owner,
                   function ? function->name : "no function");
 }
 
-static void check_transfer(tw_core *core, const probe *p, const tw_core *owner, pending *transfer)
+static void check_transfer(tw_core *core, const race_probe *p, const tw_core *owner,
+                           pending *transfer)
 {
     for (footprint *f = transfer->footprints; f < transfer->footprints + FOOTPRINTS; f++) {
-        tw_range both = overlap(p->range, f->range);
+        tw_address_range both = overlap(p->range, f->range);
         if (both.start >= both.end || (!p->is_write && f->side == TW_SOURCE))
             continue;
         for (uint32_t i = both.start / 64; i <= (both.end - 1) / 64; i++) {
@@ -152,14 +153,14 @@ static bool reaches(tw_queue index, uint32_t address)
     return memory == TW_L2 || (memory == TW_EXTERNAL) == (index < TW_L2_TO_LRM);
 }
 
-static void check(tw_core *core, const probe *p)
+static void check(tw_core *core, const race_probe *p)
 {
     const tw_sim *sim = core->sim;
     for (tw_core *owner = sim->cores; owner < sim->cores + sim->core_count; owner++) {
         if (owner->timeline->state == TW_CORE_IDLE || !shares_memory(core, owner, p->range.start))
             continue;
         for (int index = 0; index < TW_QUEUE_COUNT; index++) {
-            queue *q = &owner->races->queues[index];
+            pending_queue *q = &owner->races->queues[index];
             if (!reaches(index, p->range.start) ||
                 (owner == core && p->transfer && p->transfer->dma.queue == (tw_queue)index))
                 continue;
@@ -171,16 +172,16 @@ static void check(tw_core *core, const probe *p)
 
 void tw_races_check_access(tw_core *core, uint32_t address, uint32_t bytes, bool is_write)
 {
-    check(core, &(probe){.range = {address, address + bytes}, .is_write = is_write});
+    check(core, &(race_probe){.range = {address, address + bytes}, .is_write = is_write});
 }
 
-bool tw_races_spare_lrm(const tw_core *core, tw_range range)
+bool tw_races_spare_lrm(const tw_core *core, tw_address_range range)
 {
-    const queue *q = &core->races->queues[TW_L2_TO_LRM];
+    const pending_queue *q = &core->races->queues[TW_L2_TO_LRM];
     for (int i = 0; i < q->count; i++) {
         const footprint *footprints = q->slots[(q->first + i) % SLOTS].footprints;
         for (int k = 0; k < FOOTPRINTS; k++) {
-            tw_range both = overlap(range, footprints[k].range);
+            tw_address_range both = overlap(range, footprints[k].range);
             if (both.start < both.end)
                 return false;
         }
@@ -195,12 +196,12 @@ static void widen(footprint *f, int64_t start, int64_t end)
     f->range.end = end > f->range.end ? end : f->range.end;
 }
 
-static void span_box(void *context, const tw_box *box, bool is_padding)
+static void span_box(void *context, const tw_index_box *box, bool is_padding)
 {
     pending *transfer = context;
     const tw_dma *dma = &transfer->dma;
     for (int side = TW_SOURCE; side <= TW_DESTINATION; side++) {
-        tw_span span = tw_span_of(dma, box, side);
+        tw_coordinate_span span = tw_span_of(dma, box, side);
         if (!is_padding || (side == TW_DESTINATION && !dma->skips_padding))
             widen(&transfer->footprints[side], span.low, span.high + dma->element_bytes);
     }
@@ -210,7 +211,7 @@ static void find_ranges(const tw_sim *sim, pending *transfer)
 {
     tw_split_by_bounds(&transfer->dma, &transfer->dma.whole, span_box, transfer);
     for (int side = TW_SOURCE; side <= TW_DESTINATION; side++) {
-        tw_range cells = transfer->footprints[side].range;
+        tw_address_range cells = transfer->footprints[side].range;
         transfer->footprints[side].side = side;
         if (transfer->dma.memory[side] != TW_HALO || cells.end == 0)
             continue;
@@ -225,13 +226,13 @@ static void find_ranges(const tw_sim *sim, pending *transfer)
 
 void tw_races_start(tw_core *core, const tw_dma *dma, bool has_elements)
 {
-    queue *q = &core->races->queues[dma->queue];
+    pending_queue *q = &core->races->queues[dma->queue];
     pending *transfer = &q->slots[(q->first + q->count++) % SLOTS];
     *transfer = (pending){.dma = *dma, .pc = core->pc};
     if (has_elements)
         find_ranges(core->sim, transfer);
     for (footprint *f = transfer->footprints; f < transfer->footprints + FOOTPRINTS; f++)
         if (f->range.end)
-            check(core, &(probe){f->range, f->side == TW_DESTINATION, transfer, f});
+            check(core, &(race_probe){f->range, f->side == TW_DESTINATION, transfer, f});
     tw_races_await(core, dma->queue, TW_QUEUE_DEPTH);
 }

@@ -17,7 +17,7 @@ void tw_races_check_access(tw_core *core, uint32_t address, uint32_t bytes, bool
 void tw_races_start(tw_core *core, const tw_dma *dma, bool has_elements);
 
 /* True if no unfinished transfer comes near a range of LRM, so that any of it may be read. */
-bool tw_races_spare_lrm(const tw_core *core, tw_range range);
+bool tw_races_spare_lrm(const tw_core *core, tw_address_range range);
 
 /* The core begins a tw.wait, whose transfers stay unfinished for others until it is over. */
 void tw_races_await(tw_core *core, tw_queue queue, uint32_t unfinished);

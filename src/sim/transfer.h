@@ -12,10 +12,10 @@ typedef enum tw_side { TW_SOURCE, TW_DESTINATION } tw_side;
 /* Each of a box's coordinates is an affine function of its indexes: two addresses, two bounds. */
 enum { TW_FIRST_BOUND = 2, TW_COORDINATES = 4, TW_TRANSFER_DIMS = 5 };
 
-typedef struct tw_box {
+typedef struct tw_index_box {
     int64_t origin[TW_COORDINATES];
     int32_t count[TW_TRANSFER_DIMS];
-} tw_box;
+} tw_index_box;
 
 typedef struct tw_dma {
     tw_queue queue;
@@ -25,19 +25,20 @@ typedef struct tw_dma {
     int bounds;
     int64_t step[TW_COORDINATES][TW_TRANSFER_DIMS];
     int64_t extent[TW_COORDINATES];
-    tw_box whole;
+    tw_index_box whole;
     bool is_broadcast, skips_padding;
     uint32_t fill;
 } tw_dma;
 
 /* The least and greatest value of a coordinate in a box. */
-typedef struct tw_span {
+typedef struct tw_coordinate_span {
     int64_t low, high;
-} tw_span;
+} tw_coordinate_span;
 
-static inline tw_span tw_span_of(const tw_dma *dma, const tw_box *box, int coordinate)
+static inline tw_coordinate_span tw_span_of(const tw_dma *dma, const tw_index_box *box,
+                                            int coordinate)
 {
-    tw_span span = {box->origin[coordinate], box->origin[coordinate]};
+    tw_coordinate_span span = {box->origin[coordinate], box->origin[coordinate]};
     for (int dim = 0; dim < dma->dims; dim++) {
         int64_t reach = dma->step[coordinate][dim] * (box->count[dim] - 1);
         span.low += reach < 0 ? reach : 0;
@@ -47,20 +48,21 @@ static inline tw_span tw_span_of(const tw_dma *dma, const tw_box *box, int coord
 }
 
 /* The part of a box with `count` indexes of one dimension, from `first` on. */
-static inline tw_box tw_slice(const tw_dma *dma, const tw_box *box, int dim, int64_t first,
-                              int64_t count)
+static inline tw_index_box tw_slice(const tw_dma *dma, const tw_index_box *box, int dim,
+                                    int64_t first, int64_t count)
 {
-    tw_box part = *box;
+    tw_index_box part = *box;
     for (int coordinate = 0; coordinate < TW_COORDINATES; coordinate++)
         part.origin[coordinate] += first * dma->step[coordinate][dim];
     part.count[dim] = (int32_t)count;
     return part;
 }
 
-typedef void tw_box_visitor(void *context, const tw_box *box, bool is_padding);
+typedef void tw_box_visitor(void *context, const tw_index_box *box, bool is_padding);
 
 /* Visits boxes that together make up `box`, each all data or all padding. */
-void tw_split_by_bounds(const tw_dma *dma, const tw_box *box, tw_box_visitor *visit, void *context);
+void tw_split_by_bounds(const tw_dma *dma, const tw_index_box *box, tw_box_visitor *visit,
+                        void *context);
 
 /* Visits the contiguous runs that one side touches. Halo cells inside the mesh appear as LRM. */
 typedef void tw_run_visitor(void *context, uint32_t address, uint32_t bytes);

@@ -48,12 +48,12 @@ static uint8_t *locate(const copier *c, tw_side side, int64_t address)
 }
 
 /* The definition of a transfer, for the cases that have no faster way. */
-static void copy_in_order(const copier *c, const tw_box *box, int dim)
+static void copy_in_order(const copier *c, const tw_index_box *box, int dim)
 {
     const tw_dma *dma = c->dma;
     if (dim >= 0) {
         for (int i = 0; i < box->count[dim]; i++) {
-            tw_box slice = tw_slice(dma, box, dim, i, 1);
+            tw_index_box slice = tw_slice(dma, box, dim, i, 1);
             copy_in_order(c, &slice, dim - 1);
         }
         return;
@@ -83,7 +83,7 @@ static bool writes_once(const tw_dma *dma)
     return true;
 }
 
-static void copy_on_host(const copier *c, const tw_box *box, bool is_padding)
+static void copy_on_host(const copier *c, const tw_index_box *box, bool is_padding)
 {
     const tw_dma *dma = c->dma;
     tw_copy_job job = {.destination = tw_host_address(c->core, dma->memory[1], box->origin[1]),
@@ -95,7 +95,7 @@ static void copy_on_host(const copier *c, const tw_box *box, bool is_padding)
     for (int dim = 0; dim < dma->dims; dim++) {
         elements *= box->count[dim];
         if (box->count[dim] > 1)
-            job.dims[job.dim_count++] = (tw_copy_dim){
+            job.dims[job.dim_count++] = (tw_host_copy_dim){
                 box->count[dim], is_padding ? 0 : c->host_steps[0][dim], c->host_steps[1][dim]};
     }
     c->core->sim->host->copy(&job);
@@ -103,7 +103,7 @@ static void copy_on_host(const copier *c, const tw_box *box, bool is_padding)
 }
 
 /* Cuts a box until its steps keep within a plane, and so are constant on the host. */
-static void copy_by_planes(const copier *c, const tw_box *box, bool is_padding)
+static void copy_by_planes(const copier *c, const tw_index_box *box, bool is_padding)
 {
     int64_t plane_bytes = c->core->sim->plane_bytes;
     int64_t low = box->origin[c->lrm_side] & (plane_bytes - 1), high = low, widest = 0;
@@ -130,17 +130,17 @@ static void copy_by_planes(const copier *c, const tw_box *box, bool is_padding)
                                                      : start;
         count = room / llabs(step) + 1;
         count = count < box->count[dim] - first ? count : box->count[dim] - first;
-        tw_box part = tw_slice(c->dma, box, dim, first, count);
+        tw_index_box part = tw_slice(c->dma, box, dim, first, count);
         copy_by_planes(c, &part, is_padding);
     }
 }
 
 /* Goes through the halo's mirror of the mesh, unless the box is too sparse to be worth that. */
-static void copy_through_halo(const copier *c, const tw_box *box, bool is_padding)
+static void copy_through_halo(const copier *c, const tw_index_box *box, bool is_padding)
 {
     const tw_dma *dma = c->dma;
     tw_side side = dma->memory[TW_SOURCE] == TW_HALO ? TW_SOURCE : TW_DESTINATION;
-    tw_span span = tw_span_of(dma, box, side);
+    tw_coordinate_span span = tw_span_of(dma, box, side);
     int64_t first = (span.low - TW_HALO_BASE) / c->core->sim->halo_plane_bytes;
     int64_t last = (span.high - TW_HALO_BASE) / c->core->sim->halo_plane_bytes, elements = 1;
     for (int dim = 0; dim < dma->dims; dim++)
@@ -157,14 +157,14 @@ static void copy_through_halo(const copier *c, const tw_box *box, bool is_paddin
         tw_adopt_mirror(c->core, plane);
 }
 
-static void copy_box(void *context, const tw_box *box, bool is_padding)
+static void copy_box(void *context, const tw_index_box *box, bool is_padding)
 {
     const copier *c = context;
     const tw_dma *dma = c->dma;
     if (is_padding && dma->skips_padding)
         return;
     for (int side = is_padding ? TW_DESTINATION : TW_SOURCE; side <= TW_DESTINATION; side++) {
-        tw_span span = tw_span_of(dma, box, side);
+        tw_coordinate_span span = tw_span_of(dma, box, side);
         if (!tw_memory_holds(c->core, dma->memory[side], span.low,
                              span.high + dma->element_bytes)) {
             /* It may only step over a gap in external memory. If not, this finds the culprit. */

@@ -57,7 +57,7 @@ static void add_stretch(pricer *p, int64_t address, int64_t bytes)
     p->end = address + bytes;
 }
 
-static int64_t run_length(const pricer *p, const tw_box *box)
+static int64_t run_length(const pricer *p, const tw_index_box *box)
 {
     int64_t bytes = p->dma->element_bytes;
     for (int dim = 0; dim < p->repeats.first_dim; dim++)
@@ -65,21 +65,21 @@ static int64_t run_length(const pricer *p, const tw_box *box)
     return bytes;
 }
 
-static void add_row_stretch(void *context, const tw_box *box, bool is_padding)
+static void add_row_stretch(void *context, const tw_index_box *box, bool is_padding)
 {
     pricer *p = context;
     if (!is_padding)
         add_stretch(p, box->origin[p->side], run_length(p, box));
 }
 
-static bool cuts(const tw_dma *dma, const tw_box *box, int bound)
+static bool cuts(const tw_dma *dma, const tw_index_box *box, int bound)
 {
-    tw_span span = tw_span_of(dma, box, bound);
+    tw_coordinate_span span = tw_span_of(dma, box, bound);
     return span.low < 0 || span.high >= dma->extent[bound];
 }
 
 /* The outermost dimension along which a bound that cuts the box steps, or -1. */
-static int outermost_cut(const tw_dma *dma, const tw_box *box, int bound)
+static int outermost_cut(const tw_dma *dma, const tw_index_box *box, int bound)
 {
     int dim = cuts(dma, box, bound) ? dma->dims - 1 : -1;
     while (dim >= 0 && !(dma->step[bound][dim] && box->count[dim] > 1))
@@ -88,7 +88,7 @@ static int outermost_cut(const tw_dma *dma, const tw_box *box, int bound)
 }
 
 /* Whether the first or last element of a box is padding by one bound. */
-static bool pads_an_end(const tw_dma *dma, const tw_box *box, int bound)
+static bool pads_an_end(const tw_dma *dma, const tw_index_box *box, int bound)
 {
     int64_t first = box->origin[bound], last = first;
     for (int dim = 0; dim < dma->dims; dim++)
@@ -97,7 +97,7 @@ static bool pads_an_end(const tw_dma *dma, const tw_box *box, int bound)
 }
 
 /* Finds the stretches of data in one run, in the order of their addresses. */
-static void cut_run(pricer *p, const tw_box *run)
+static void cut_run(pricer *p, const tw_index_box *run)
 {
     const tw_dma *dma = p->dma;
     int top = dma->dims - 1, cut = -1;
@@ -113,30 +113,30 @@ static void cut_run(pricer *p, const tw_box *run)
     }
     /* Halving finds long stretches, and long gaps, in few steps. */
     int half = run->count[top] / 2;
-    tw_box low = tw_slice(dma, run, top, 0, half);
-    tw_box high = tw_slice(dma, run, top, half, run->count[top] - half);
+    tw_index_box low = tw_slice(dma, run, top, 0, half);
+    tw_index_box high = tw_slice(dma, run, top, half, run->count[top] - half);
     cut_run(p, &low);
     cut_run(p, &high);
 }
 
-static void price_box(pricer *p, const tw_box *box);
+static void price_box(pricer *p, const tw_index_box *box);
 
 /* Cuts along `dim`, into parts on which the bounds that step along it are uniform. */
-static void price_slices(pricer *p, const tw_box *box, int dim)
+static void price_slices(pricer *p, const tw_index_box *box, int dim)
 {
     int count = box->count[dim], half = count / 2;
-    tw_box low = tw_slice(p->dma, box, dim, 0, half);
-    tw_box high = tw_slice(p->dma, box, dim, half, count - half);
+    tw_index_box low = tw_slice(p->dma, box, dim, 0, half);
+    tw_index_box high = tw_slice(p->dma, box, dim, half, count - half);
     price_box(p, &low);
     price_box(p, &high);
 }
 
-static void price_box(pricer *p, const tw_box *box)
+static void price_box(pricer *p, const tw_index_box *box)
 {
     const tw_dma *dma = p->dma;
     int run_dims = p->run_dims, cut = -1;
     for (int bound = TW_FIRST_BOUND; bound < TW_FIRST_BOUND + dma->bounds; bound++) {
-        tw_span span = tw_span_of(dma, box, bound);
+        tw_coordinate_span span = tw_span_of(dma, box, bound);
         if (span.high < 0 || span.low >= dma->extent[bound] || dma->extent[bound] <= 0)
             return;
         int dim = outermost_cut(dma, box, bound);
@@ -153,7 +153,7 @@ static void price_box(pricer *p, const tw_box *box)
         return;
     }
     p->repeats = (repeat){dma->step[p->side], box->count, run_dims, p->unit};
-    tw_box run = *box;
+    tw_index_box run = *box;
     for (int dim = run_dims; dim < dma->dims; dim++)
         run.count[dim] = 1;
     cut_run(p, &run);
@@ -175,12 +175,12 @@ uint64_t tw_paid_bytes(const tw_dma *whole, tw_side side, uint32_t unit)
 }
 
 /* The dimensions of a side in LRM, as moves from PE to PE. */
-typedef struct spread {
+typedef struct mesh_spread {
     int64_t plane_bytes, run_bytes;
     int dims;
     int64_t steps[TW_TRANSFER_DIMS], counts[TW_TRANSFER_DIMS];
     uint32_t *words; /* by PE, or by cell of the halo */
-} spread;
+} mesh_spread;
 
 static int64_t wrap(int64_t offset, int64_t size)
 {
@@ -190,7 +190,7 @@ static int64_t wrap(int64_t offset, int64_t size)
 }
 
 /* True if no two runs can meet in a PE. */
-static bool runs_are_apart(const spread *s)
+static bool runs_are_apart(const mesh_spread *s)
 {
     int64_t extent = s->run_bytes;
     bool used[TW_TRANSFER_DIMS] = {false};
@@ -208,7 +208,7 @@ static bool runs_are_apart(const spread *s)
 }
 
 /* Marks where each run starts and ends, so that a running sum gives each PE's words. */
-static void mark_runs(const spread *s, int dim, int64_t offset, uint32_t times)
+static void mark_runs(const mesh_spread *s, int dim, int64_t offset, uint32_t times)
 {
     if (dim >= 0) {
         int64_t count = s->counts[dim];
@@ -232,8 +232,8 @@ static void mark_runs(const spread *s, int dim, int64_t offset, uint32_t times)
 uint64_t tw_busiest_pe(tw_core *core, const tw_dma *dma, tw_side side)
 {
     bool is_halo = dma->memory[side] == TW_HALO;
-    spread s = {.plane_bytes = is_halo ? core->sim->halo_plane_bytes : core->sim->plane_bytes,
-                .run_bytes = dma->element_bytes};
+    mesh_spread s = {.plane_bytes = is_halo ? core->sim->halo_plane_bytes : core->sim->plane_bytes,
+                     .run_bytes = dma->element_bytes};
     int64_t offset =
         wrap(dma->whole.origin[side] - (is_halo ? TW_HALO_BASE : TW_LRM_BASE), s.plane_bytes);
     uint64_t times = 1;

@@ -7,11 +7,11 @@
 #include <string.h>
 
 /* A register group: elements of `bytes` each, or of one bit if that is 0. */
-typedef struct tw_group {
+typedef struct tw_register_group {
     int first, registers;
     int bytes;
     bool is_fractional;
-} tw_group;
+} tw_register_group;
 
 static inline uint8_t *tw_register(const tw_core *core, int index)
 {
@@ -83,37 +83,39 @@ static inline void tw_require_vtype(tw_core *core)
 }
 
 /* The group at `first` that holds vl elements of `bytes` each. */
-static inline tw_group tw_group_at(tw_core *core, int first, int bytes)
+static inline tw_register_group tw_group_at(tw_core *core, int first, int bytes)
 {
     if (bytes < 1 || bytes > 4)
         tw_core_illegal(core, "Zve32x has elements of 8, 16 and 32 bits");
     int emul = core->lmul + bytes / 2 - core->sew / 2;
     if (emul > 3)
         tw_core_illegal(core, "a register group would be larger than 8");
-    tw_group group = {first, emul > 0 ? 1 << emul : 1, bytes, emul < 0};
+    tw_register_group group = {first, emul > 0 ? 1 << emul : 1, bytes, emul < 0};
     if (first & (group.registers - 1))
         tw_core_illegal(core, "a register group is not aligned");
     return group;
 }
 
-static inline tw_group tw_mask_at(int first)
+static inline tw_register_group tw_mask_at(int first)
 {
-    return (tw_group){first, 1, 0, false};
+    return (tw_register_group){first, 1, 0, false};
 }
 
-static inline bool tw_groups_overlap(tw_group a, tw_group b)
+static inline bool tw_groups_overlap(tw_register_group a, tw_register_group b)
 {
     return a.first < b.first + b.registers && b.first < a.first + a.registers;
 }
 
-static inline void tw_require_apart(tw_core *core, tw_group destination, tw_group source)
+static inline void tw_require_apart(tw_core *core, tw_register_group destination,
+                                    tw_register_group source)
 {
     if (tw_groups_overlap(destination, source))
         tw_core_illegal(core, "the destination overlaps a source");
 }
 
 /* Section 5.2: groups of different widths may overlap only where working in order is safe. */
-static inline void tw_require_safe_overlap(tw_core *core, tw_group destination, tw_group source)
+static inline void tw_require_safe_overlap(tw_core *core, tw_register_group destination,
+                                           tw_register_group source)
 {
     bool is_safe = destination.bytes == source.bytes ||
                    (destination.bytes < source.bytes

@@ -8,18 +8,18 @@ typedef struct access {
     uint32_t base, stride;
     uint32_t count; /* of segments, which are single elements when `fields` is 1 */
     int fields;
-    tw_group data; /* of the first field */
+    tw_register_group data; /* of the first field */
     int index_bytes;
 } access;
 
 /* What an access has touched, for its price. */
-typedef struct footprint {
+typedef struct access_footprint {
     tw_traffic traffic;
-    uint32_t foreign; /* elements in another PE's LRM */
-    uint32_t busiest; /* the most accesses to one PE's LRM */
-    uint32_t *by_pe;  /* NULL until LRM is touched */
-    tw_range run;     /* contiguous so far, and not yet paid */
-} footprint;
+    uint32_t foreign;     /* elements in another PE's LRM */
+    uint32_t busiest;     /* the most accesses to one PE's LRM */
+    uint32_t *by_pe;      /* NULL until LRM is touched */
+    tw_address_range run; /* contiguous so far, and not yet paid */
+} access_footprint;
 
 static access describe(tw_core *core, const tw_decoded *in)
 {
@@ -35,25 +35,25 @@ static access describe(tw_core *core, const tw_decoded *in)
         if (in->rd & (a.fields - 1))
             tw_core_illegal(core, "a register group is not aligned");
         /* Whole registers move as words, whatever width the instruction hints at. */
-        a.data = (tw_group){in->rd, a.fields, 4, false};
+        a.data = (tw_register_group){in->rd, a.fields, 4, false};
         a.count = a.fields * core->sim->pes;
         a.fields = 1;
     } else if (a.addressing == TW_ADDRESS_MASK) {
         tw_require_vtype(core);
-        a.data = (tw_group){in->rd, 1, 1, false};
+        a.data = (tw_register_group){in->rd, 1, 1, false};
         a.count = (core->vl + 7) / 8;
     } else {
         tw_require_vtype(core);
         a.data = tw_group_at(core, in->rd, a.addressing == TW_ADDRESS_INDEXED ? core->sew : bytes);
     }
-    tw_group all = a.data;
+    tw_register_group all = a.data;
     all.registers *= a.fields;
     if (all.registers > 8 || all.first + all.registers > 32)
         tw_core_illegal(core, "the fields take more than 8 registers, or go past v31");
     if (!a.is_write)
         tw_require_mask_kept(core, in);
     if (a.addressing == TW_ADDRESS_INDEXED) {
-        tw_group indexes = tw_group_at(core, in->rs2, bytes);
+        tw_register_group indexes = tw_group_at(core, in->rs2, bytes);
         a.index_bytes = bytes;
         if (!a.is_write && a.fields > 1)
             tw_require_apart(core, all, indexes);
@@ -71,17 +71,17 @@ static bool is_reachable(tw_core *core, uint32_t address, uint32_t bytes)
     return memory != TW_HALO && tw_memory_holds(core, memory, address, (int64_t)address + bytes);
 }
 
-static inline void pay_run(const tw_sim *sim, const access *a, footprint *touched)
+static inline void pay_run(const tw_sim *sim, const access *a, access_footprint *touched)
 {
-    tw_range run = touched->run;
+    tw_address_range run = touched->run;
     if (run.end > run.start)
         tw_pay_run(sim, &touched->traffic, tw_port_of(tw_memory_near(run.start), a->is_write),
                    run.start, run.end - run.start);
-    touched->run = (tw_range){0};
+    touched->run = (tw_address_range){0};
 }
 
 static void touch_lrm(tw_core *core, const access *a, uint32_t address, uint32_t index,
-                      footprint *touched)
+                      access_footprint *touched)
 {
     const tw_sim *sim = core->sim;
     if (!touched->by_pe)
@@ -106,7 +106,7 @@ static inline tw_memory move_element(tw_core *core, uint32_t address, uint8_t *e
 }
 
 static void move_segment(tw_core *core, const access *a, uint32_t address, uint32_t index,
-                         footprint *touched)
+                         access_footprint *touched)
 {
     int bytes = a->data.bytes;
     if (a->addressing == TW_ADDRESS_INDEXED)
@@ -126,7 +126,7 @@ static void move_segment(tw_core *core, const access *a, uint32_t address, uint3
     }
 }
 
-static void move_elements(tw_core *core, const tw_decoded *in, access *a, footprint *touched)
+static void move_elements(tw_core *core, const tw_decoded *in, access *a, access_footprint *touched)
 {
     const uint8_t *indexes = tw_register(core, in->rs2);
     for (uint32_t i = 0; i < a->count; i++) {
@@ -145,7 +145,7 @@ static void move_elements(tw_core *core, const tw_decoded *in, access *a, footpr
 }
 
 /* One contiguous run, where it is whole and, in LRM, either all or none of it is the PEs' own. */
-static bool move_run(tw_core *core, const access *a, footprint *touched)
+static bool move_run(tw_core *core, const access *a, access_footprint *touched)
 {
     const tw_sim *sim = core->sim;
     uint32_t bytes = a->count * a->data.bytes;
@@ -157,7 +157,7 @@ static bool move_run(tw_core *core, const access *a, footprint *touched)
     if (is_lrm) {
         touched->foreign = tw_pe_of(sim, a->base) ? a->count : 0;
     } else {
-        touched->run = (tw_range){a->base, a->base + bytes};
+        touched->run = (tw_address_range){a->base, a->base + bytes};
         pay_run(sim, a, touched);
     }
     return true;
@@ -172,7 +172,7 @@ static bool look_up(tw_core *core, const tw_decoded *in, const access *a)
                       (tw_word *)tw_register(core, in->rs2), a->base - TW_LRM_BASE, a->count);
 }
 
-static void charge(tw_core *core, const access *a, const footprint *touched)
+static void charge(tw_core *core, const access *a, const access_footprint *touched)
 {
     uint32_t cycles = tw_busiest_lane(core->sim, a->count, a->data.bytes);
     cycles *= a->count ? a->fields : 1;
@@ -195,7 +195,7 @@ static void charge(tw_core *core, const access *a, const footprint *touched)
 void tw_execute_vector_access(tw_core *core, const tw_decoded *in)
 {
     access a = describe(core, in);
-    footprint touched = {0};
+    access_footprint touched = {0};
     if (tw_is_masked(in) || !(move_run(core, &a, &touched) || look_up(core, in, &a)))
         move_elements(core, in, &a, &touched);
     charge(core, &a, &touched);

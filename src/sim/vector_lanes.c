@@ -151,11 +151,12 @@ static int bytes_of_a(const tw_core *core, const tw_decoded *in)
                                       : core->sew;
 }
 
-static tw_group check_operands(tw_core *core, const tw_decoded *in)
+static tw_register_group check_operands(tw_core *core, const tw_decoded *in)
 {
-    tw_group d = in->flags & TW_MASK_D
-                     ? tw_mask_at(in->rd)
-                     : tw_group_at(core, in->rd, in->flags & TW_WIDE_D ? 2 * core->sew : core->sew);
+    tw_register_group d =
+        in->flags & TW_MASK_D
+            ? tw_mask_at(in->rd)
+            : tw_group_at(core, in->rd, in->flags & TW_WIDE_D ? 2 * core->sew : core->sew);
     tw_require_safe_overlap(core, d, tw_group_at(core, in->rs2, bytes_of_a(core, in)));
     if (in->flags & TW_VECTOR_B)
         tw_require_safe_overlap(core, d, tw_group_at(core, in->rs1, core->sew));
@@ -219,7 +220,7 @@ static uint32_t execute_on_host(tw_core *core, const tw_decoded *in)
 void tw_execute_lanes(tw_core *core, const tw_decoded *in)
 {
     tw_require_vtype(core);
-    tw_group d = check_operands(core, in);
+    tw_register_group d = check_operands(core, in);
     uint32_t done = execute_on_host(core, in);
     if (done < core->vl)
         execute_blocks(core, in, d.bytes, done);

@@ -78,7 +78,7 @@ void tw_execute_mask_scan(tw_core *core, const tw_decoded *in)
     tw_charge_crossing(core, core->vl);
 }
 
-static void compress(tw_core *core, const tw_decoded *in, tw_group d)
+static void compress(tw_core *core, const tw_decoded *in, tw_register_group d)
 {
     tw_require_apart(core, d, tw_mask_at(in->rs1));
     uint32_t kept = 0;
@@ -89,7 +89,7 @@ static void compress(tw_core *core, const tw_decoded *in, tw_group d)
 }
 
 /* Slides and gathers: each element of vd takes one of vs2, or 0 from beyond its end. */
-static void rearrange(tw_core *core, const tw_decoded *in, tw_group d)
+static void rearrange(tw_core *core, const tw_decoded *in, tw_register_group d)
 {
     tw_permutation how = in->variant;
     int bytes = core->sew, index_bytes = how == TW_PERMUTE_GATHER16 ? 2 : bytes;
@@ -133,7 +133,8 @@ void tw_execute_permute(tw_core *core, const tw_decoded *in)
         tw_charge_lanes(core, 1, core->sew);
         return;
     }
-    tw_group d = tw_group_at(core, in->rd, core->sew), a = tw_group_at(core, in->rs2, core->sew);
+    tw_register_group d = tw_group_at(core, in->rd, core->sew),
+                      a = tw_group_at(core, in->rs2, core->sew);
     tw_require_mask_kept(core, in);
     if (how != TW_PERMUTE_SLIDE_DOWN && how != TW_PERMUTE_SLIDE1_DOWN)
         tw_require_apart(core, d, a);

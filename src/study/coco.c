@@ -12,14 +12,14 @@ typedef struct image {
     tw_boxes boxes;
 } image;
 
-typedef struct reading {
+typedef struct coco_reading {
     tw_box_labels *labels;
     tw_arena *arena;
     tw_names by_id;
     double *categories; /* their ids, sorted */
     size_t category_count;
     bool ids_are_classes;
-} reading;
+} coco_reading;
 
 /* Stands for a name that several images have. */
 static const image ambiguous;
@@ -32,13 +32,13 @@ static const char *id_text(const json_t *id, tw_arena *arena)
     return json_is_string(id) ? tw_arena_printf(arena, "%s", json_string_value(id)) : NULL;
 }
 
-static void enter(reading *r, const char *name, image *entry)
+static void enter(coco_reading *r, const char *name, image *entry)
 {
     bool is_taken = tw_names_find(&r->labels->images, name);
     tw_names_put(r->arena, &r->labels->images, name, is_taken ? (image *)&ambiguous : entry);
 }
 
-static tw_status read_image(reading *r, const json_t *json, tw_error *err)
+static tw_status read_image(coco_reading *r, const json_t *json, tw_error *err)
 {
     const char *id = id_text(json_object_get(json, "id"), r->arena);
     char *name = tw_arena_printf(r->arena, "%s", tw_json_string(json, "file_name"));
@@ -64,7 +64,7 @@ static int compare_ids(const void *a, const void *b)
 }
 
 /* Models number their classes by the categories' order, or leave gaps and use the ids. */
-static tw_status read_categories(reading *r, const json_t *list, tw_error *err)
+static tw_status read_categories(coco_reading *r, const json_t *list, tw_error *err)
 {
     size_t count = r->category_count = json_array_size(list);
     r->categories = TW_NEW(r->arena, double, count + 1);
@@ -86,7 +86,7 @@ static tw_status read_categories(reading *r, const json_t *list, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_annotation(reading *r, const json_t *json, tw_error *err)
+static tw_status read_annotation(coco_reading *r, const json_t *json, tw_error *err)
 {
     const char *id = id_text(json_object_get(json, "image_id"), r->arena);
     image *owner = id ? tw_names_find(&r->by_id, id) : NULL;
@@ -116,7 +116,7 @@ static tw_status read_annotation(reading *r, const json_t *json, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_lists(reading *r, const json_t *root, tw_error *err)
+static tw_status read_lists(coco_reading *r, const json_t *root, tw_error *err)
 {
     const json_t *images = json_object_get(root, "images");
     const json_t *annotations = json_object_get(root, "annotations");
@@ -138,7 +138,7 @@ tw_status tw_coco_read(tw_box_labels *labels, tw_arena *arena, tw_error *err)
 {
     json_t *root;
     TW_TRY(tw_json_read(labels->path, &root, err));
-    tw_status status = read_lists(&(reading){.labels = labels, .arena = arena}, root, err);
+    tw_status status = read_lists(&(coco_reading){.labels = labels, .arena = arena}, root, err);
     json_decref(root);
     return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", labels->path);
 }

@@ -153,12 +153,12 @@ tw_layer_survey *tw_layer_survey_new(const tw_graph *real, const tw_graph *quant
     return s;
 }
 
-typedef struct visit {
+typedef struct survey_visit {
     const tw_layer_survey *survey;
     bool out_of_memory;
-} visit;
+} survey_visit;
 
-static float *keep(visit *v, const tw_probe *probe, const float *data)
+static float *keep(survey_visit *v, const tw_probe *probe, const float *data)
 {
     int64_t count = tw_shape_count(&probe->source->shape);
     float *copy = malloc((size_t)count * sizeof *copy), low = probe->low, high = probe->high;
@@ -177,7 +177,7 @@ static void forget(tw_probe *probe)
 
 static void see_real(void *context, const tw_tensor *tensor, const void *data)
 {
-    visit *v = context;
+    survey_visit *v = context;
     tw_probe *probe = v->survey->by_real[tensor->id];
     if (probe)
         probe->expected = keep(v, probe, data);
@@ -211,7 +211,7 @@ static void add_products(tw_probe *probe, const float *actual, int64_t count)
 
 static void see_quantized(void *context, const tw_tensor *tensor, const void *data)
 {
-    visit *v = context;
+    survey_visit *v = context;
     tw_probe *probe = v->survey->by_source[tensor->id];
     if (probe && probe->result != tensor)
         probe->unrounded = keep(v, probe, data);
@@ -234,7 +234,7 @@ static void see_quantized(void *context, const tw_tensor *tensor, const void *da
 
 tw_status tw_layer_survey_add(tw_layer_survey *s, const void *const *inputs, tw_error *err)
 {
-    visit v = {s, false};
+    survey_visit v = {s, false};
     tw_status status =
         s->real ? tw_graph_eval(s->real, inputs, NULL, &(tw_tensor_watcher){see_real, &v}, err)
                 : TW_OK;

@@ -109,15 +109,15 @@ void tw_sweep_free(tw_sweep *sweep)
     free(sweep);
 }
 
-typedef struct request {
+typedef struct sweep_request {
     tw_sweep *sweep;
     const char *key, *values;
     const tw_job *job;
-} request;
+} sweep_request;
 
 static tw_status add_axis(void *context, tw_error *err)
 {
-    const request *r = context;
+    const sweep_request *r = context;
     tw_sweep *sweep = r->sweep;
     axis added = {.key = tw_arena_printf(&sweep->arena, "%s", r->key)};
     for (int i = 0; i < sweep->axis_count; i++)
@@ -144,7 +144,7 @@ tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw
 {
     if (sweep->model_count)
         return tw_fail(err, TW_ERROR_INPUT, "--%s must come before the sweep's models", key);
-    request r = {sweep, key, values, NULL};
+    sweep_request r = {sweep, key, values, NULL};
     return tw_arena_guard(&sweep->arena, add_axis, &r, err) == TW_OK
                ? TW_OK
                : tw_error_wrap(err, "--%s", key);
@@ -224,8 +224,8 @@ static tw_status require_a_processor(const tw_sweep *sweep, tw_error *err)
 
 static tw_status add_model(void *context, tw_error *err)
 {
-    tw_sweep *sweep = ((const request *)context)->sweep;
-    const tw_job *job = ((const request *)context)->job;
+    tw_sweep *sweep = ((const sweep_request *)context)->sweep;
+    const tw_job *job = ((const sweep_request *)context)->job;
     for (int i = 0; i < sweep->model_count; i++)
         if (!strcmp(tw_json_string(sweep->models[i].facts, "model"), job->path))
             return tw_fail(err, TW_ERROR_INPUT, "%s is given twice", job->path);
@@ -254,7 +254,7 @@ static tw_status add_model(void *context, tw_error *err)
 tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
 {
     TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
-    return tw_arena_guard(&sweep->arena, add_model, &(request){sweep, .job = job}, err);
+    return tw_arena_guard(&sweep->arena, add_model, &(sweep_request){sweep, .job = job}, err);
 }
 
 int tw_sweep_point_count(const tw_sweep *sweep)

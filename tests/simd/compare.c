@@ -80,7 +80,8 @@ static void compare_copy(void)
 {
     tw_copy_job job = {.source = (uint8_t *)inputs, .element_bytes = pick(0, 2) ? 4 : 1};
     for (ptrdiff_t stride = job.element_bytes; job.dim_count < 3; job.dim_count++) {
-        tw_copy_dim dim = {pick(2, 19), job.element_bytes * pick(0, pick(0, 2) ? 2 : 200), stride};
+        tw_host_copy_dim dim = {pick(2, 19), job.element_bytes * pick(0, pick(0, 2) ? 2 : 200),
+                                stride};
         job.dims[job.dim_count] = dim;
         stride *= dim.count + pick(0, 1);
     }

@@ -38,14 +38,14 @@ INLINE __m512i dot(__m512i sums, __m512i data, __m512i weights, bool signed_weig
  * Where both operands have the same signedness, the data's top bits are flipped, which adds or
  * takes 128 from each byte. `excess` is what that adds to each sum.
  */
-typedef struct chunk {
+typedef struct vnni_chunk {
     tw_mac_job job;
     uint32_t flip;
     int32_t excess[16];
-} chunk;
+} vnni_chunk;
 
-INLINE void mac_tile(const chunk *c, uint32_t lane, int first, int count, int vectors, bool is_half,
-                     bool signed_weights)
+INLINE void mac_tile(const vnni_chunk *c, uint32_t lane, int first, int count, int vectors,
+                     bool is_half, bool signed_weights)
 {
     const tw_mac_job *j = &c->job;
     tw_word *sums = j->sums + first * j->sum_stride + lane;
@@ -72,7 +72,8 @@ INLINE void mac_tile(const chunk *c, uint32_t lane, int first, int count, int ve
             store(sums + a * j->sum_stride + 16 * v, totals[a][v], is_half);
 }
 
-INLINE void mac_strip(const chunk *c, uint32_t lane, int vectors, bool is_half, bool signed_weights)
+INLINE void mac_strip(const vnni_chunk *c, uint32_t lane, int vectors, bool is_half,
+                      bool signed_weights)
 {
     int a = 0, accumulators = c->job.accumulators;
     for (; a + 8 <= accumulators; a += 8)
@@ -83,7 +84,7 @@ INLINE void mac_strip(const chunk *c, uint32_t lane, int vectors, bool is_half, 
         mac_tile(c, lane, a, 1, vectors, is_half, signed_weights);
 }
 
-INLINE void mac_chunk(chunk *c, bool signed_weights)
+INLINE void mac_chunk(vnni_chunk *c, bool signed_weights)
 {
     const tw_mac_job *j = &c->job;
     __m512i excess = _mm512_setzero_si512();
@@ -107,7 +108,7 @@ INLINE void mac_chunk(chunk *c, bool signed_weights)
 
 static void mac(const tw_mac_job *job)
 {
-    chunk c = {.job = *job, .flip = job->signed_data == job->signed_weights ? 0x80808080 : 0};
+    vnni_chunk c = {.job = *job, .flip = job->signed_data == job->signed_weights ? 0x80808080 : 0};
     if (job->signed_weights)
         mac_chunk(&c, true);
     else

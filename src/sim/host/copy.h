@@ -36,8 +36,8 @@ INLINE void copy_long(uint8_t *to, const uint8_t *from, size_t bytes)
     *(words8 *)(to + bytes - 32) = *(const words8 *)(from + bytes - 32);
 }
 
-static void copy_runs(uint8_t *destination, const uint8_t *source, size_t bytes, tw_copy_dim inner,
-                      tw_copy_dim outer)
+static void copy_runs(uint8_t *destination, const uint8_t *source, size_t bytes,
+                      tw_host_copy_dim inner, tw_host_copy_dim outer)
 {
     if (bytes > 2048) {
         FOR_EACH(outer, inner, memcpy(to, from, bytes))
@@ -62,8 +62,8 @@ static void copy_rows(void *destination, ptrdiff_t destination_stride, const voi
                       ptrdiff_t source_stride, size_t bytes, size_t rows)
 {
     copy_runs(destination, source, bytes,
-              (tw_copy_dim){(ptrdiff_t)rows, source_stride, destination_stride},
-              (tw_copy_dim){1, 0, 0});
+              (tw_host_copy_dim){(ptrdiff_t)rows, source_stride, destination_stride},
+              (tw_host_copy_dim){1, 0, 0});
 }
 
 INLINE void fill_words(uint8_t *to, uint32_t word, ptrdiff_t count)
@@ -104,7 +104,8 @@ INLINE void transpose_4x4(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from,
  * Words are contiguous along `row` in the destination, and along `column` in the source. Strips of
  * 16 use whole cache lines on both sides.
  */
-static void transpose(uint8_t *to, const uint8_t *from, tw_copy_dim row, tw_copy_dim column)
+static void transpose(uint8_t *to, const uint8_t *from, tw_host_copy_dim row,
+                      tw_host_copy_dim column)
 {
     for (ptrdiff_t strip = 0; strip < column.count; strip += 16) {
         for (ptrdiff_t i = 0; i < row.count; i += 4) {
@@ -118,9 +119,9 @@ static void transpose(uint8_t *to, const uint8_t *from, tw_copy_dim row, tw_copy
     }
 }
 
-static void swap_dims(tw_copy_dim *a, tw_copy_dim *b)
+static void swap_dims(tw_host_copy_dim *a, tw_host_copy_dim *b)
 {
-    tw_copy_dim first = *a;
+    tw_host_copy_dim first = *a;
     *a = *b;
     *b = first;
 }
@@ -128,13 +129,13 @@ static void swap_dims(tw_copy_dim *a, tw_copy_dim *b)
 /* Orders dimensions by destination stride, joins those that continue each other, and pads to 5. */
 static void normalize(tw_copy_job *job)
 {
-    tw_copy_dim *dims = job->dims;
+    tw_host_copy_dim *dims = job->dims;
     for (int i = 1; i < job->dim_count; i++)
         for (int k = i; k > 0 && labs(dims[k].destination) < labs(dims[k - 1].destination); k--)
             swap_dims(&dims[k], &dims[k - 1]);
     int kept = job->dim_count > 0;
     for (int i = 1; i < job->dim_count; i++) {
-        tw_copy_dim *last = &dims[kept - 1];
+        tw_host_copy_dim *last = &dims[kept - 1];
         if (dims[i].source == last->source * last->count &&
             dims[i].destination == last->destination * last->count)
             last->count *= dims[i].count;
@@ -143,7 +144,7 @@ static void normalize(tw_copy_job *job)
     }
     job->dim_count = kept;
     for (int i = kept; i < 5; i++)
-        dims[i] = (tw_copy_dim){1, 0, 0};
+        dims[i] = (tw_host_copy_dim){1, 0, 0};
 }
 
 typedef enum copy_method { RUNS, FILL, ALTERNATE, TRANSPOSE, ELEMENTS } copy_method;
@@ -151,7 +152,7 @@ typedef enum copy_method { RUNS, FILL, ALTERNATE, TRANSPOSE, ELEMENTS } copy_met
 /* Also moves the dimensions that the method works on to the front. */
 static copy_method choose_method(tw_copy_job *job)
 {
-    tw_copy_dim *dims = job->dims;
+    tw_host_copy_dim *dims = job->dims;
     bool is_dense = dims[0].destination == job->element_bytes;
     if (is_dense && dims[0].source == job->element_bytes)
         return RUNS;
@@ -176,7 +177,7 @@ static copy_method choose_method(tw_copy_job *job)
 static void copy_block(const tw_copy_job *job, copy_method method, uint8_t *destination,
                        const uint8_t *source)
 {
-    const tw_copy_dim row = job->dims[0], inner = job->dims[1], outer = job->dims[2];
+    const tw_host_copy_dim row = job->dims[0], inner = job->dims[1], outer = job->dims[2];
     switch (method) {
     case RUNS:
         copy_runs(destination, source, row.count * job->element_bytes, inner, outer);

@@ -43,16 +43,16 @@ typedef struct tw_mac_job {
     bool signed_data, signed_weights;
 } tw_mac_job;
 
-typedef struct tw_copy_dim {
+typedef struct tw_host_copy_dim {
     ptrdiff_t count, source, destination; /* strides are in bytes */
-} tw_copy_dim;
+} tw_host_copy_dim;
 
 /* No byte is written twice, or both read and written. */
 typedef struct tw_copy_job {
     uint8_t *destination;
     const uint8_t *source;
     int element_bytes, dim_count;
-    tw_copy_dim dims[5];
+    tw_host_copy_dim dims[5];
 } tw_copy_job;
 
 typedef struct tw_host {

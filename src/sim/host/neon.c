@@ -30,13 +30,13 @@ INLINE uint32x4_t dot(uint32x4_t sums, uint32x4_t data, uint32x4_t weights, bool
  * Where the operands differ in signedness, the data's top bits are flipped, which adds or takes 128
  * from each byte. `excess` is what that adds to each sum.
  */
-typedef struct chunk {
+typedef struct neon_chunk {
     tw_mac_job job;
     uint32_t flip, excess[8];
-} chunk;
+} neon_chunk;
 
 /* `count` accumulators from the `first`, over 8 lanes. */
-INLINE void mac_tile(const chunk *c, uint32_t lane, int first, int count, bool signed_weights)
+INLINE void mac_tile(const neon_chunk *c, uint32_t lane, int first, int count, bool signed_weights)
 {
     const tw_mac_job *j = &c->job;
     tw_word *sums = j->sums + first * j->sum_stride + lane;
@@ -59,7 +59,7 @@ INLINE void mac_tile(const chunk *c, uint32_t lane, int first, int count, bool s
             store(sums + a * j->sum_stride + 4 * v, totals[a][v]);
 }
 
-INLINE void mac_chunk(chunk *c, bool signed_weights)
+INLINE void mac_chunk(neon_chunk *c, bool signed_weights)
 {
     const tw_mac_job *j = &c->job;
     for (int a = 0; c->flip && a < j->accumulators; a++) {
@@ -83,7 +83,7 @@ INLINE void mac_chunk(chunk *c, bool signed_weights)
 
 static void mac(const tw_mac_job *job)
 {
-    chunk c = {.job = *job, .flip = job->signed_data != job->signed_weights ? 0x80808080 : 0};
+    neon_chunk c = {.job = *job, .flip = job->signed_data != job->signed_weights ? 0x80808080 : 0};
     if (job->signed_weights)
         mac_chunk(&c, true);
     else

@@ -1,17 +1,17 @@
 /* What a program's DWARF says: where each instruction came from, and what entry points take. */
-#ifndef TW_PROGRAM_DEBUG_INFO_H
-#define TW_PROGRAM_DEBUG_INFO_H
+#ifndef TW_RUNTIME_DEBUG_INFO_H
+#define TW_RUNTIME_DEBUG_INFO_H
 
 #include "runtime/kernel.h"
 
 typedef struct tw_debug_info tw_debug_info;
 
 /* Code that was inlined from the device library counts as the line that called it. */
-typedef struct tw_source {
+typedef struct tw_source_line {
     const char *function;
     const char *file; /* NULL without debug information */
     int line;
-} tw_source;
+} tw_source_line;
 
 typedef struct tw_parameter {
     const char *name;
@@ -23,7 +23,7 @@ typedef struct tw_parameter {
 tw_status tw_debug_info_read(const tw_image *image, tw_debug_info **out, tw_error *err);
 void tw_debug_info_free(tw_debug_info *info);
 
-tw_source tw_debug_source(const tw_debug_info *info, uint32_t pc);
+tw_source_line tw_debug_source(const tw_debug_info *info, uint32_t pc);
 
 /* Of the function at `entry`. NULL when they are not known, or their number is variable. */
 const tw_parameter *tw_debug_parameters(const tw_debug_info *info, uint32_t entry, int *count);

@@ -1,5 +1,5 @@
 /* The line table paints each instruction, and the tree of inlined calls then paints over it. */
-#include "program/debug_info.h"
+#include "runtime/debug_info.h"
 
 #include "toolchain/toolchain.h"
 
@@ -21,7 +21,7 @@ struct tw_debug_info {
     void *copy; /* of the file: libdw may write to what it reads, and kernels are shared */
     Elf *elf;
     Dwarf *dwarf;
-    tw_source *sources; /* one for each instruction; NULL without DWARF */
+    tw_source_line *sources; /* one for each instruction; NULL without DWARF */
     signature *signatures;
     int signature_count;
     tw_arena arena;
@@ -43,13 +43,13 @@ static bool is_library_file(const char *path)
 }
 
 /* Sets the members that `with` has. */
-static void paint(tw_debug_info *info, Dwarf_Addr start, Dwarf_Addr end, tw_source with)
+static void paint(tw_debug_info *info, Dwarf_Addr start, Dwarf_Addr end, tw_source_line with)
 {
     const tw_program *program = info->program;
     if (start < program->code_start || end > program->code_end)
         return;
     for (Dwarf_Addr pc = start; pc < end; pc += 4) {
-        tw_source *source = &info->sources[(pc - program->code_start) / 4];
+        tw_source_line *source = &info->sources[(pc - program->code_start) / 4];
         if (with.function)
             source->function = with.function;
         if (with.file) {
@@ -65,7 +65,7 @@ static void paint_lines(tw_debug_info *info, Dwarf_Die *unit)
     size_t count;
     if (dwarf_getsrclines(unit, &lines, &count) != 0)
         return;
-    tw_source source = {0};
+    tw_source_line source = {0};
     for (size_t i = 0; i + 1 < count; i++) {
         Dwarf_Line *row = dwarf_onesrcline(lines, i);
         Dwarf_Addr start, end;
@@ -79,12 +79,12 @@ static void paint_lines(tw_debug_info *info, Dwarf_Die *unit)
         const char *file = tidy_path(dwarf_linesrc(row, NULL, NULL));
         bool is_users = line > 0 && !is_library_file(file);
         if (is_users)
-            source = (tw_source){.file = file, .line = line};
-        paint(info, start, end, line > 0 ? (tw_source){.file = file, .line = line} : source);
+            source = (tw_source_line){.file = file, .line = line};
+        paint(info, start, end, line > 0 ? (tw_source_line){.file = file, .line = line} : source);
     }
 }
 
-static void paint_scope(tw_debug_info *info, Dwarf_Die *scope, tw_source with)
+static void paint_scope(tw_debug_info *info, Dwarf_Die *scope, tw_source_line with)
 {
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(scope, at, &base, &start, &end)) > 0;)
@@ -159,11 +159,12 @@ static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *pare
             if (is_library_file(file_name(files, &die, DW_AT_decl_file))) {
                 int line = (int)number(&die, DW_AT_call_line);
                 if (line > 0)
-                    paint_scope(info, &die,
-                                (tw_source){NULL, file_name(files, &die, DW_AT_call_file), line});
+                    paint_scope(
+                        info, &die,
+                        (tw_source_line){NULL, file_name(files, &die, DW_AT_call_file), line});
                 continue;
             }
-            paint_scope(info, &die, (tw_source){.function = dwarf_diename(&die)});
+            paint_scope(info, &die, (tw_source_line){.function = dwarf_diename(&die)});
         }
         read_scopes(info, files, &die, depth + 1);
     }
@@ -174,7 +175,8 @@ static tw_status read_units(void *context, tw_error *err)
     (void)err;
     tw_debug_info *info = context;
     const tw_program *program = info->program;
-    info->sources = TW_NEW(&info->arena, tw_source, (program->code_end - program->code_start) / 4);
+    info->sources =
+        TW_NEW(&info->arena, tw_source_line, (program->code_end - program->code_start) / 4);
     Dwarf_Die unit;
     for (Dwarf_CU *at = NULL;
          dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
@@ -225,10 +227,10 @@ void tw_debug_info_free(tw_debug_info *info)
     free(info);
 }
 
-tw_source tw_debug_source(const tw_debug_info *info, uint32_t pc)
+tw_source_line tw_debug_source(const tw_debug_info *info, uint32_t pc)
 {
     const tw_program *program = info->program;
-    tw_source source = {0};
+    tw_source_line source = {0};
     if (info->sources && pc >= program->code_start && pc < program->code_end)
         source = info->sources[(pc - program->code_start) / 4];
     if (!source.function) {
