@@ -7,7 +7,7 @@
 #   make test-examples   the examples that need PyTorch, at a small size
 #   make install   into PREFIX (/usr/local), under DESTDIR if that is set
 #   make wheel-check   pip install into an empty environment, and the demo network there
-#   make lint      clang-format, clang-tidy, ruff and mypy
+#   make lint      clang-format, clang-tidy, ruff, mypy and the layout of src/
 #   make sanitize  the C tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make fuzz      each of tests/fuzz/fuzz_*.c for FUZZ_SECONDS
 #   make bench     cycles of four networks, and host time beside onnxruntime
@@ -70,6 +70,7 @@ lint: test-tools all
 	@scripts/setup.sh lint
 	$(call pip_install,$(VENV),.ci/requirements.txt)
 	@clang-format-19 --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/python scripts/check_layout.py
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

@@ -4,6 +4,9 @@
 
 #include <tilewright/status.h>
 
+/* The report in a run folder. */
+#define TW_REPORT_FILE "report.json"
+
 /* `other` is a second run folder to compare with, or NULL. Free `html` with tw_free. */
 TW_API tw_status tw_report_html(const char *run, const char *other, char **html, tw_error *err);
 

@@ -3,7 +3,6 @@
 
 #include "base/drafts.h"
 #include "base/file.h"
-#include "report/folder.h"
 
 #include <string.h>
 

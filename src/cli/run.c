@@ -4,7 +4,6 @@
 #include "base/arena.h"
 #include "base/drafts.h"
 #include "base/file.h"
-#include "report/folder.h"
 
 #include <stdio.h>
 #include <stdlib.h>

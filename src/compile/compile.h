@@ -17,15 +17,7 @@
 #include "base/file.h"
 #include "fixed/fixed.h"
 #include "machine/hardware.h"
-
-#define TW_NETWORK_ENTRY "network"
-/* In steady state only. It takes no arguments, and runs once before `network` does. */
-#define TW_WARM_UP_ENTRY "warm_up"
-/* With stages only: `network` between them. */
-#define TW_PIPELINE_ENTRY "pipeline"
-
-/* The array in which the graph's n-th custom op leaves its results. Nothing else writes it. */
-#define TW_CUSTOM_RESULT_SYMBOL "tw_custom_results_%d"
+#include "program/program.h"
 
 typedef struct tw_compile_options {
     bool keep_assembly;

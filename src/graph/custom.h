@@ -13,7 +13,7 @@
 #define TW_GRAPH_CUSTOM_H
 
 #include "base/call.h"
-#include "passes/extract.h"
+#include "graph/graph.h"
 
 #define TW_MARKER_DOMAIN "tilewright.marker"
 
@@ -53,9 +53,5 @@ bool *tw_find_constants(tw_arena *arena, const tw_graph *graph);
 tw_node *tw_add_enter(tw_graph *graph, const char *op_name, tw_tensor *operand, const char *inner);
 tw_node *tw_add_call(tw_graph *graph, const char *op_name, const tw_call *call,
                      tw_tensor *const *in, int in_count, tw_tensor *const *out, int out_count);
-
-/* Simplifies the graph, and makes the nodes that `cut` selects a custom op. */
-tw_status tw_graph_replace(tw_graph *graph, const tw_cut *cut, const tw_call *call,
-                           const tw_node **out, tw_error *err);
 
 #endif

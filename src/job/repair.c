@@ -1,10 +1,7 @@
 #include "job/repair.h"
 
 #include "base/process.h"
-#include "base/table.h"
 #include "base/text.h"
-
-enum { MOST_STEPS_SHOWN = 20 };
 
 json_t *tw_repair_describe(const tw_repair *repair)
 {
@@ -90,46 +87,4 @@ tw_status tw_repair_price(tw_job *job, const tw_bytes *plain, tw_error *err)
     /* The quantized model is good all the same, and may be for other hardware. */
     tw_warn(&job->observer, "the repairs' cost in cycles is not known: %s", err->message);
     return TW_OK;
-}
-
-static const char *decibels_text(const json_t *repair, const char *key, tw_arena *arena)
-{
-    return json_is_number(json_object_get(repair, key))
-               ? tw_arena_printf(arena, "%.1f dB", tw_json_number(repair, key))
-               : "exact";
-}
-
-void tw_repair_print(const json_t *repair, tw_arena *arena, FILE *out)
-{
-    const json_t *steps = json_object_get(repair, "steps");
-    size_t count = json_array_size(steps);
-    bool corrects = json_is_true(json_object_get(repair, "corrected_biases"));
-    int64_t before = tw_json_integer(repair, "cycles_before");
-    int64_t after = tw_json_integer(repair, "cycles_after");
-    tw_table t = {.arena = arena, .alignment = "ll"};
-    tw_table_cell(&t, "Worst output");
-    tw_table_cell(&t, "%s, %s%s, on %lld calibration samples",
-                  decibels_text(repair, "after_db", arena),
-                  count || corrects ? "up from " : "with no repair",
-                  count || corrects ? decibels_text(repair, "before_db", arena) : "",
-                  (long long)tw_json_integer(repair, "samples"));
-    if (before && after) {
-        tw_table_cell(&t, "Cycles");
-        tw_table_cell(&t, "%s, %.2fx the %s without repairs", tw_format_count(arena, after),
-                      (double)after / (double)before, tw_format_count(arena, before));
-    }
-    if (corrects) {
-        tw_table_cell(&t, "corrected biases");
-        tw_table_cell(&t, "throughout");
-    }
-    for (size_t i = 0; i < count && i < MOST_STEPS_SHOWN; i++) {
-        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "action"));
-        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "layer"));
-    }
-    if (count > MOST_STEPS_SHOWN) {
-        tw_table_cell(&t, "and %zu more", count - MOST_STEPS_SHOWN);
-        tw_table_cell(&t, "the JSON report lists them all");
-    }
-    fprintf(out, "\nRepairs for %g dB\n", tw_json_number(repair, "target_db"));
-    tw_table_print(&t, out);
 }

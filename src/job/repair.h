@@ -5,15 +5,10 @@
 #include "job/job.h"
 #include "quant/repair.h"
 
-#include <stdio.h>
-
 /* The report's "repair", without its cycles. NULL when memory runs out. */
 json_t *tw_repair_describe(const tw_repair *repair);
 
 /* Simulates the quantized model and `plain`, and adds their cycles to job->repair. */
 tw_status tw_repair_price(tw_job *job, const tw_bytes *plain, tw_error *err);
-
-/* A section of a text report. Inside the arena's guard. */
-void tw_repair_print(const json_t *repair, tw_arena *arena, FILE *out);
 
 #endif

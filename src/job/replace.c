@@ -2,8 +2,8 @@
 #include "job/model.h"
 
 #include "base/text.h"
-#include "graph/custom.h"
 #include "machine/quantity.h"
+#include "passes/replace.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Makes some nodes the body of a custom op, by putting markers where tensors enter and leave. */
-#include "graph/custom.h"
+#include "passes/replace.h"
 
 #include "graph/op.h"
 

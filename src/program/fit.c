@@ -1,7 +1,5 @@
 #include "program/fit.h"
 
-#include "toolchain/toolchain.h"
-
 #include <tilewright/isa.h>
 
 tw_status tw_program_hardware(const tw_program *program, tw_hardware *hw, tw_error *err)

@@ -6,6 +6,19 @@
 
 #include <jansson.h>
 
+#define TW_NETWORK_ENTRY "network"
+/* In steady state only. It takes no arguments, and runs once before `network` does. */
+#define TW_WARM_UP_ENTRY "warm_up"
+/* With stages only: `network` between them. */
+#define TW_PIPELINE_ENTRY "pipeline"
+
+/* The array in which the graph's n-th custom op leaves its results. Nothing else writes it. */
+#define TW_CUSTOM_RESULT_SYMBOL "tw_custom_results_%d"
+
+/* The section that holds a program's JSON metadata, and the "version" of its format. */
+#define TW_METADATA_SECTION ".tilewright"
+#define TW_METADATA_VERSION 1
+
 typedef struct tw_segment {
     uint32_t address, size; /* in external memory, or in L2 */
     const uint8_t *data;

@@ -5,11 +5,12 @@
 #ifndef TW_REPORT_FOLDER_H
 #define TW_REPORT_FOLDER_H
 
+#include <tilewright/report.h>
+
 #include "base/error.h"
 
 #include <jansson.h>
 
-#define TW_REPORT_FILE "report.json"
 enum { TW_REPORT_VERSION = 1 };
 
 typedef struct tw_folder_plan {

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "job/report.h"
 #include "report/folder.h"
 #include "report/html.h"
 #include "report/plot.h"
+#include "report/report.h"
 #include "sim/sim.h"
 
 #include <math.h>

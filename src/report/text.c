@@ -1,9 +1,8 @@
 /* A report for people. Each section is printed if the JSON has what it needs. */
-#include "job/report.h"
+#include "report/report.h"
 
 #include "base/table.h"
 #include "base/text.h"
-#include "job/repair.h"
 #include "machine/hardware.h"
 #include "sim/sim.h"
 
@@ -11,7 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BAR_WIDTH = 40, LONGEST_NAME = 44, MOST_LAYERS = 60, MOST_SAMPLES = 20 };
+enum {
+    BAR_WIDTH = 40,
+    LONGEST_NAME = 44,
+    MOST_LAYERS = 60,
+    MOST_SAMPLES = 20,
+    MOST_STEPS_SHOWN = 20
+};
 
 typedef struct text_page {
     const json_t *report;
@@ -314,13 +319,55 @@ static void print_result(const text_page *p)
         print_section(p, "Result", &t);
 }
 
+static const char *decibels_text(const json_t *repair, const char *key, tw_arena *arena)
+{
+    return json_is_number(json_object_get(repair, key))
+               ? tw_arena_printf(arena, "%.1f dB", tw_json_number(repair, key))
+               : "exact";
+}
+
+static void print_repair(const json_t *repair, tw_arena *arena, FILE *out)
+{
+    const json_t *steps = json_object_get(repair, "steps");
+    size_t count = json_array_size(steps);
+    bool corrects = json_is_true(json_object_get(repair, "corrected_biases"));
+    int64_t before = tw_json_integer(repair, "cycles_before");
+    int64_t after = tw_json_integer(repair, "cycles_after");
+    tw_table t = {.arena = arena, .alignment = "ll"};
+    tw_table_cell(&t, "Worst output");
+    tw_table_cell(&t, "%s, %s%s, on %lld calibration samples",
+                  decibels_text(repair, "after_db", arena),
+                  count || corrects ? "up from " : "with no repair",
+                  count || corrects ? decibels_text(repair, "before_db", arena) : "",
+                  (long long)tw_json_integer(repair, "samples"));
+    if (before && after) {
+        tw_table_cell(&t, "Cycles");
+        tw_table_cell(&t, "%s, %.2fx the %s without repairs", tw_format_count(arena, after),
+                      (double)after / (double)before, tw_format_count(arena, before));
+    }
+    if (corrects) {
+        tw_table_cell(&t, "corrected biases");
+        tw_table_cell(&t, "throughout");
+    }
+    for (size_t i = 0; i < count && i < MOST_STEPS_SHOWN; i++) {
+        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "action"));
+        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "layer"));
+    }
+    if (count > MOST_STEPS_SHOWN) {
+        tw_table_cell(&t, "and %zu more", count - MOST_STEPS_SHOWN);
+        tw_table_cell(&t, "the JSON report lists them all");
+    }
+    fprintf(out, "\nRepairs for %g dB\n", tw_json_number(repair, "target_db"));
+    tw_table_print(&t, out);
+}
+
 static void print_report(const void *report, tw_arena *arena, FILE *out)
 {
     const text_page p = {report, arena, out};
     print_job(&p);
     print_ports(&p);
     if (json_object_get(report, "repair"))
-        tw_repair_print(json_object_get(report, "repair"), arena, out);
+        print_repair(json_object_get(report, "repair"), arena, out);
     if (json_object_get(report, "cycles")) {
         print_layers(&p);
         print_performance(&p);

@@ -1,6 +1,5 @@
 #include "runtime/arguments.h"
 
-#include "compile/compile.h"
 #include "program/fit.h"
 
 #include <string.h>

@@ -1,5 +1,4 @@
 /* Launches, interrupts and faults. */
-#include "compile/compile.h"
 #include "program/fit.h"
 #include "runtime/arguments.h"
 

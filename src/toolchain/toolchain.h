@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "machine/hardware.h"
+#include "program/program.h"
 
 /* A file in the build's private folder. Those named *.c or *.S are compiled; others can be
  * included. */
@@ -22,10 +23,6 @@ typedef struct tw_build {
     const json_t *metadata;      /* an object, whose members join the program's own; may be NULL */
     const tw_observer *observer; /* gets the compiler's warnings, and can cancel; may be NULL */
 } tw_build;
-
-/* The section that holds a program's JSON metadata, and the "version" of its format. */
-#define TW_METADATA_SECTION ".tilewright"
-#define TW_METADATA_VERSION 1
 
 /* The files of device/, by their names under it. */
 extern const tw_build_file tw_device_files[];
