@@ -53,7 +53,7 @@ def inputs_for(source):
     for seed, port in enumerate(p for p in source.graph.input if p.name not in constants):
         dtype = helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
         values = noise(*(d.dim_value or 1 for d in port.type.tensor_type.shape.dim), seed=seed)
-        feeds[port.name] = (values if dtype.kind == "f" else (values + 1) * 1.5).astype(dtype)
+        feeds[port.name] = np.asarray(values if dtype.kind == "f" else (values + 1) * 1.5, dtype)
     return feeds
 
 

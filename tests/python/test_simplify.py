@@ -364,11 +364,13 @@ def test_a_constant_beyond_the_limit_is_left_uncomputed():
 
 
 def test_other_peoples_models_compute_the_same(shared):
+    pinned = {"ppocr_v2_cls": ["1x3x48x192"], "silero_vad": ["input=1x576", "state=2x1x128"]}
     for path in sorted((shared / "data" / "models").glob("*.onnx")):
         source = onnx.load(path)
-        pinned = ["1x3x48x192"] if "ppocr" in path.name else []
-        result = simplify(source, *pinned)
+        result = simplify(source, *pinned.get(path.stem, []))
         feeds = inputs_for(result)
+        if "sr" in feeds:
+            feeds["sr"] = np.array(16000)
         is_half = "fp16" in path.name
         narrow = {k: v.astype(np.float16) if is_half else v for k, v in feeds.items()}
         assert_close(run(result, feeds), run(source, narrow), 2e-2 if is_half else 1e-3)
