@@ -18,7 +18,8 @@ FUZZ_SECONDS ?= 60
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV ?= $(BUILD)/venv
 
-C_FILES = $(shell find bench device examples include src tests -name '*.[ch]' | sort)
+C_FILES = $(shell find bench device examples include src tests -name '*.[ch]' \
+	-not -path 'tests/releases/*' | sort)
 
 # $(call configure,FOLDER,OPTIONS)
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS)
