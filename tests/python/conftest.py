@@ -18,6 +18,36 @@ os.environ["TILEWRIGHT_CACHE"] = ""
 os.environ["TILEWRIGHT_BUILD"] = str(BUILD)
 
 
+# In CI a skipped test fails, unless its file matches a pattern here and it gives that reason.
+ALLOWED_SKIPS = [
+    # Other people's models and photos are no part of the project.
+    ("*", "../shared is not there"),
+    # CI runs these in a step of their own, which installs PyTorch.
+    ("test_network_examples.py", "needs PyTorch: make test-examples"),
+]
+
+
+def fail_unlisted_skip(report, path):
+    if not report.skipped or not os.environ.get("CI"):
+        return report
+    reason = getattr(report, "wasxfail", None) or report.longrepr[2].removeprefix("Skipped: ")
+    if not any(path.match(pattern) and reason == listed for pattern, listed in ALLOWED_SKIPS):
+        vars(report).pop("wasxfail", None)
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI, but not in ALLOWED_SKIPS of conftest.py: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return fail_unlisted_skip((yield), item.path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_unlisted_skip((yield), collector.path)
+
+
 def call(*args, status=0, **options):
     """Run the command, require that exit status, and give back the finished process."""
     done = subprocess.run(
