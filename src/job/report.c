@@ -1,6 +1,7 @@
 /* Builds report.json. A part that cannot be allocated is NULL, and json_pack passes that up. */
 #include "job/report.h"
 
+#include "base/snr.h"
 #include "base/text.h"
 #include "job/custom_ops.h"
 #include "job/run.h"
@@ -202,19 +203,14 @@ static json_t *add_simulation(json_t *report, const tw_run *run)
 static json_t *describe_error(const tw_run *run, int output, tw_stage stage, tw_stage reference)
 {
     size_t count = tw_io_count(&run->job->outputs[output]);
-    double signal = 0, noise = 0, largest = 0;
-    for (int item = 0; item < run->item_count; item++) {
-        for (size_t i = 0; i < count; i++) {
-            double expected = tw_run_value(run, item, reference, output, i);
-            double error = fabs(tw_run_value(run, item, stage, output, i) - expected);
-            signal += expected * expected;
-            noise += error * error;
-            largest = error > largest ? error : largest;
-        }
-    }
-    return json_pack("{so so so}", "mse", tw_json_real(noise / (double)count / run->item_count),
-                     "max", tw_json_real(largest), "snr_db",
-                     tw_json_real(10 * log10(signal / noise)));
+    tw_snr snr = {0};
+    for (int item = 0; item < run->item_count; item++)
+        for (size_t i = 0; i < count; i++)
+            tw_snr_add(&snr, tw_run_value(run, item, reference, output, i),
+                       tw_run_value(run, item, stage, output, i));
+    return json_pack("{so so so}", "mse", tw_json_real(snr.noise / (double)count / run->item_count),
+                     "max", tw_json_real(snr.largest), "snr_db",
+                     tw_json_real(tw_snr_decibels(snr)));
 }
 
 /* One that has a single long axis is most likely a classifier's scores. */

@@ -1,4 +1,5 @@
 /* Rewrites of constants that need no samples. */
+#include "base/snr.h"
 #include "quant/edit.h"
 #include "quant/steps.h"
 
@@ -115,17 +116,15 @@ static bool round_rows(const tw_tensor *table, int8_t *bytes, float *peaks)
     int64_t width = table->shape.dims[1];
     for (int64_t r = 0; r < table->shape.dims[0]; r++) {
         const float *row = (const float *)table->data + r * width;
-        double signal = 0, noise = 0;
+        tw_snr snr = {0};
         for (int64_t i = 0; i < width; i++)
             peaks[r] = fmaxf(peaks[r], fabsf(row[i]));
         tw_grid grid = tw_grid_covering((tw_range){0, peaks[r]}, true);
         for (int64_t i = 0; i < width; i++) {
             bytes[r * width + i] = (int8_t)tw_grid_round(&grid, row[i]);
-            double error = bytes[r * width + i] * (peaks[r] / 127.0) - row[i];
-            signal += (double)row[i] * row[i];
-            noise += error * error;
+            tw_snr_add(&snr, row[i], bytes[r * width + i] * (peaks[r] / 127.0));
         }
-        if (!(noise * least_table_ratio <= signal))
+        if (!(snr.noise * least_table_ratio <= snr.signal))
             return false;
     }
     return true;

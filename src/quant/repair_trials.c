@@ -1,4 +1,5 @@
 /* Evaluates the graph on the held samples, side by side, and measures what comes out. */
+#include "base/snr.h"
 #include "graph/eval.h"
 #include "quant/edit.h"
 #include "quant/repair_state.h"
@@ -170,7 +171,7 @@ tw_status tw_try_quantized(tw_repairer *r, bool with_corrected_biases, tw_trial 
             out->errors[i] += noise;
             total += noise;
         }
-        out->worst_db = fmin(out->worst_db, -10 * log10(total));
+        out->worst_db = fmin(out->worst_db, tw_snr_decibels((tw_snr){.signal = 1, .noise = total}));
     }
     return TW_OK;
 }

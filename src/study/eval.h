@@ -4,21 +4,18 @@
 
 #include <tilewright/eval.h>
 
+#include "base/snr.h"
 #include "job/run.h"
 #include "study/box_labels.h"
 #include "study/classes.h"
 #include "study/decode.h"
 #include "study/eval_layers.h"
 
-typedef struct tw_output_error {
-    double signal, noise, largest;
-} tw_output_error;
-
 /* What one stage has scored so far. */
 typedef struct tw_score {
     tw_stage stage;
-    double **values;         /* of each scored output, for the current sample */
-    tw_output_error *errors; /* against the first stage */
+    double **values; /* of each scored output, for the current sample */
+    tw_snr *errors;  /* against the first stage */
     int64_t top1, top5, agreed;
     tw_tally detections;
     tw_average_precision precision; /* once every sample is in */

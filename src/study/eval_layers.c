@@ -5,6 +5,7 @@
  */
 #include "study/eval_layers.h"
 
+#include "base/snr.h"
 #include "graph/eval.h"
 #include "lower/real.h"
 #include "quant/function.h"
@@ -25,7 +26,8 @@ typedef struct tw_probe {
     tw_channels channels; /* a count of 0 unless it is equalised */
     products *by_channel;
     float *expected, *unrounded; /* of the current sample, until the result is seen */
-    double signal, noise, own_signal, own_noise, beyond;
+    tw_snr whole, own;
+    double beyond;
 } tw_probe;
 
 static tw_channels channels_of(const tw_tensor *twin)
@@ -183,8 +185,7 @@ static void see_real(void *context, const tw_tensor *tensor, const void *data)
         probe->expected = keep(v, probe, data);
 }
 
-static void add_difference(const float *expected, const float *actual, int64_t count,
-                           double *signal, double *noise)
+static void add_difference(const float *expected, const float *actual, int64_t count, tw_snr *snr)
 {
     double squares = 0, errors = 0;
 #pragma omp simd reduction(+ : squares, errors)
@@ -192,8 +193,8 @@ static void add_difference(const float *expected, const float *actual, int64_t c
         squares += (double)expected[i] * expected[i];
         errors += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
     }
-    *signal += squares;
-    *noise += errors;
+    snr->signal += squares;
+    snr->noise += errors;
 }
 
 static void add_products(tw_probe *probe, const float *actual, int64_t count)
@@ -219,7 +220,7 @@ static void see_quantized(void *context, const tw_tensor *tensor, const void *da
         return;
     int64_t count = tw_shape_count(&tensor->shape), beyond = 0;
     if (probe->unrounded) {
-        add_difference(probe->unrounded, data, count, &probe->own_signal, &probe->own_noise);
+        add_difference(probe->unrounded, data, count, &probe->own);
         for (int64_t i = 0; i < count; i++)
             beyond +=
                 probe->unrounded[i] < probe->held.min || probe->unrounded[i] > probe->held.max;
@@ -228,7 +229,7 @@ static void see_quantized(void *context, const tw_tensor *tensor, const void *da
     if (probe->expected && probe->by_channel)
         add_products(probe, data, count);
     else if (probe->expected)
-        add_difference(probe->expected, data, count, &probe->signal, &probe->noise);
+        add_difference(probe->expected, data, count, &probe->whole);
     forget(probe);
 }
 
@@ -247,28 +248,22 @@ tw_status tw_layer_survey_add(tw_layer_survey *s, const void *const *inputs, tw_
     return status == TW_OK && v.out_of_memory ? tw_out_of_memory(err) : status;
 }
 
-static double decibels(double signal, double noise)
-{
-    return noise == 0 ? INFINITY : 10 * log10(signal / noise);
-}
-
 static tw_layer_error summarize(const tw_probe *probe, int sample_count)
 {
-    double signal = probe->signal, noise = probe->noise;
+    tw_snr whole = probe->whole;
     for (int64_t c = 0; c < probe->channels.count; c++) {
         const products *p = &probe->by_channel[c];
-        signal += p->expected;
-        noise += fmax(p->expected - (p->actual > 0 ? p->mixed * p->mixed / p->actual : 0), 0);
+        whole.signal += p->expected;
+        whole.noise += fmax(p->expected - (p->actual > 0 ? p->mixed * p->mixed / p->actual : 0), 0);
     }
     const tw_tensor *named = probe->twin ? probe->twin : probe->source;
-    return (tw_layer_error){
-        .name = named->producer ? named->producer->name : named->name,
-        .op_type = named->producer ? named->producer->op_type : "input",
-        .tensor = named->name,
-        .bits = probe->bits,
-        .snr_db = probe->twin ? decibels(signal, noise) : NAN,
-        .rounding_db = probe->bits < 32 ? decibels(probe->own_signal, probe->own_noise) : NAN,
-        .saturated = probe->beyond / sample_count};
+    return (tw_layer_error){.name = named->producer ? named->producer->name : named->name,
+                            .op_type = named->producer ? named->producer->op_type : "input",
+                            .tensor = named->name,
+                            .bits = probe->bits,
+                            .snr_db = probe->twin ? tw_snr_decibels(whole) : NAN,
+                            .rounding_db = probe->bits < 32 ? tw_snr_decibels(probe->own) : NAN,
+                            .saturated = probe->beyond / sample_count};
 }
 
 static int worst_first(const void *first, const void *second)

@@ -26,11 +26,11 @@ static json_t *describe_errors(const tw_eval *eval, const tw_score *score)
 {
     json_t *list = json_array();
     for (int k = 0; score > eval->scores && k < eval->output_count; k++) {
-        const tw_output_error *e = &score->errors[k];
+        const tw_snr *e = &score->errors[k];
         double count = (double)tw_io_count(&eval->outputs[k]) * (double)eval->sample_count;
         list = appended(list,
                         json_pack("{so so so so}", "name", tw_json_name(eval->outputs[k].spec.name),
-                                  "snr_db", tw_json_real(10 * log10(e->signal / e->noise)), "mse",
+                                  "snr_db", tw_json_real(tw_snr_decibels(*e)), "mse",
                                   tw_json_real(e->noise / count), "max", tw_json_real(e->largest)));
     }
     return list;

@@ -69,7 +69,7 @@ tw_status tw_score_begin(tw_eval *eval, tw_error *err)
     eval->class_count = vector_length(eval->outputs);
     TW_TRY(open_labels(eval, err));
     for (tw_score *score = eval->scores; score < eval->scores + eval->score_count; score++) {
-        score->errors = TW_NEW(arena, tw_output_error, eval->output_count);
+        score->errors = TW_NEW(arena, tw_snr, eval->output_count);
         score->values = TW_NEW(arena, double *, eval->output_count);
         for (int k = 0; k < eval->output_count; k++)
             score->values[k] = TW_NEW(arena, double, tw_io_count(&eval->outputs[k]) + 1);
@@ -79,15 +79,10 @@ tw_status tw_score_begin(tw_eval *eval, tw_error *err)
     return TW_OK;
 }
 
-static void add_error(tw_output_error *sum, const double *expected, const double *actual,
-                      size_t count)
+static void add_error(tw_snr *sum, const double *expected, const double *actual, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        double error = fabs(actual[i] - expected[i]);
-        sum->signal += expected[i] * expected[i];
-        sum->noise += error * error;
-        sum->largest = error > sum->largest ? error : sum->largest;
-    }
+    for (size_t i = 0; i < count; i++)
+        tw_snr_add(sum, expected[i], actual[i]);
 }
 
 /* How many classes come before `label`. Of equal scores, the lower class comes first. */
