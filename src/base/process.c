@@ -14,6 +14,25 @@
 #include <time.h>
 #include <unistd.h>
 
+int tw_spawn(const char *const *words, tw_streams streams, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    if (posix_spawn_file_actions_init(&actions) != 0)
+        return ENOMEM;
+    posix_spawn_file_actions_adddup2(&actions, streams.output, STDOUT_FILENO);
+    if (streams.errors != -1)
+        posix_spawn_file_actions_adddup2(&actions, streams.errors, STDERR_FILENO);
+    if (streams.input == -1)
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    else
+        posix_spawn_file_actions_adddup2(&actions, streams.input, STDIN_FILENO);
+    int cause = posix_spawnp(pid, words[0], &actions, NULL, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (cause)
+        *pid = 0;
+    return cause;
+}
+
 tw_status tw_workspace_open(tw_workspace *space, tw_error *err)
 {
     const char *parent = getenv("TMPDIR");
@@ -95,7 +114,7 @@ tw_command tw_command_copy(tw_workspace *space, const tw_command *command)
 }
 
 typedef struct child {
-    char **argv;
+    const char **argv;
     const char *log;
     pid_t pid;  /* 0 unless it is running */
     int status; /* from waitpid */
@@ -103,18 +122,14 @@ typedef struct child {
 
 static tw_status start(child *c, tw_error *err)
 {
-    posix_spawn_file_actions_t actions;
-    if (posix_spawn_file_actions_init(&actions) != 0)
-        return tw_out_of_memory(err);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, c->log, O_WRONLY | O_CREAT, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    int cause = posix_spawnp(&c->pid, c->argv[0], &actions, NULL, c->argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (cause == 0)
-        return TW_OK;
-    c->pid = 0;
-    return tw_fail(err, TW_ERROR_TOOLCHAIN, "cannot run %s: %s", c->argv[0], strerror(cause));
+    int log = open(c->log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (log < 0)
+        return tw_fail(err, TW_ERROR_IO, "%s: %s", c->log, strerror(errno));
+    int cause = tw_spawn(c->argv, (tw_streams){.input = -1, .output = log, .errors = log}, &c->pid);
+    close(log);
+    if (cause)
+        return tw_fail(err, TW_ERROR_TOOLCHAIN, "cannot run %s: %s", c->argv[0], strerror(cause));
+    return TW_OK;
 }
 
 /* Polls our own children, because waiting for any child would steal the host program's. */
@@ -148,7 +163,7 @@ tw_status tw_workspace_run(tw_workspace *space, tw_command *commands, int count,
 {
     child *children = TW_NEW(&space->arena, child, count);
     for (int i = 0; i < count; i++) {
-        children[i].argv = TW_NEW(&space->arena, char *, commands[i].word_count + 1);
+        children[i].argv = TW_NEW(&space->arena, const char *, commands[i].word_count + 1);
         memcpy(children[i].argv, commands[i].words, commands[i].word_count * sizeof(char *));
         children[i].log =
             tw_arena_printf(&space->arena, "%s/%d.log", space->folder, space->log_count++);

@@ -1,11 +1,23 @@
-/* A private folder, and the commands that work in it. No shell is involved. */
+/* Child processes, and a private folder for them to work in. No shell is involved. */
 #ifndef TW_BASE_PROCESS_H
 #define TW_BASE_PROCESS_H
 
 #include "base/arena.h"
 #include "base/file.h"
 
-/* Everything here allocates from `arena`, and must be called inside tw_arena_guard. */
+#include <sys/types.h>
+
+/* The open files that a child gets as its standard streams. */
+typedef struct tw_streams {
+    int input; /* -1 for an empty one */
+    int output;
+    int errors; /* -1 to share ours */
+} tw_streams;
+
+/* Starts words[0], found by PATH; `words` ends in NULL. Gives 0, or the errno that stopped it. */
+int tw_spawn(const char *const *words, tw_streams streams, pid_t *pid);
+
+/* Everything below allocates from `arena`, and must be called under TW_GUARD. */
 typedef struct tw_workspace {
     tw_arena arena;
     const char *folder;

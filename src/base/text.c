@@ -88,19 +88,24 @@ tw_status tw_json_format(const json_t *json, char **text, tw_error *err)
     return made ? TW_OK : tw_out_of_memory(err);
 }
 
+tw_status tw_json_parse(const void *data, size_t size, json_t **out, tw_error *err)
+{
+    size_t mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t problem;
+    *out = json_loadb((const char *)data + mark, size - mark, JSON_REJECT_DUPLICATES, &problem);
+    if (!*out)
+        return tw_fail(err, TW_ERROR_INPUT, "line %d is not valid UTF-8 JSON: %s", problem.line,
+                       problem.text);
+    return TW_OK;
+}
+
 tw_status tw_json_read(const char *path, json_t **out, tw_error *err)
 {
     tw_bytes file;
     TW_TRY(tw_read_file(path, JSON_FILE_LIMIT, &file, err));
-    size_t mark = strncmp((const char *)file.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t problem;
-    *out = json_loadb((const char *)file.data + mark, file.size - mark, JSON_REJECT_DUPLICATES,
-                      &problem);
+    tw_status status = tw_json_parse(file.data, file.size, out, err);
     free(file.data);
-    if (!*out)
-        return tw_fail(err, TW_ERROR_INPUT, "%s: line %d is not valid UTF-8 JSON: %s", path,
-                       problem.line, problem.text);
-    return TW_OK;
+    return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);
 }
 
 tw_status tw_json_write(const json_t *json, const char *path, tw_error *err)

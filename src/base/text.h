@@ -21,7 +21,11 @@ json_t *tw_json_name(const char *name);
 /* Indented ASCII that ends in a newline, from malloc. A NULL `json` means that memory ran out. */
 tw_status tw_json_format(const json_t *json, char **text, tw_error *err);
 
-/* Reads a file that a person may have written, so with or without a byte order mark. */
+/*
+ * A person may have written it, so a byte order mark is skipped and a key given twice is an error.
+ * Text that is not JSON leaves `*out` NULL. A file may have up to 64 MB.
+ */
+tw_status tw_json_parse(const void *data, size_t size, json_t **out, tw_error *err);
 tw_status tw_json_read(const char *path, json_t **out, tw_error *err);
 
 tw_status tw_json_write(const json_t *json, const char *path, tw_error *err);

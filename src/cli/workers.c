@@ -4,13 +4,13 @@
  */
 #include "cli/workers.h"
 
+#include "base/process.h"
 #include "cli/cli.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,14 +42,8 @@ static tw_status start(pool *p, const char *const *words, int input, tw_error *e
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return tw_fail(err, TW_ERROR_IO, "cannot make a pipe: %s", strerror(errno));
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    if (input >= 0)
-        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     pid_t pid;
-    int problem = posix_spawnp(&pid, words[0], &actions, NULL, (char *const *)words, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    int problem = tw_spawn(words, (tw_streams){input, ends[1], .errors = -1}, &pid);
     close(ends[1]);
     if (problem) {
         close(ends[0]);

@@ -1,12 +1,12 @@
 /* The table of energies, its JSON form, and the estimate. */
 #include "machine/power.h"
 
-#include "base/file.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1, FILE_LIMIT = 1 << 20 };
+enum { FORMAT_VERSION = 1 };
 
 const char *tw_event_name(tw_event event)
 {
@@ -63,15 +63,8 @@ tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_err
 
 tw_status tw_energy_read(const char *path, tw_energy_table *table, tw_error *err)
 {
-    tw_bytes file;
-    TW_TRY(tw_read_file(path, FILE_LIMIT, &file, err));
-    const char *text = (const char *)file.data;
-    size_t mark = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t problem;
-    json_t *json = json_loadb(text + mark, file.size - mark, JSON_REJECT_DUPLICATES, &problem);
-    free(file.data);
-    if (!json)
-        return tw_fail(err, TW_ERROR_INPUT, "%s: line %d: %s", path, problem.line, problem.text);
+    json_t *json;
+    TW_TRY(tw_json_read(path, &json, err));
     tw_status status = tw_energy_from_json(json, table, err);
     json_decref(json);
     return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);

@@ -1,6 +1,8 @@
 /* Ranges are held as the JSON object that their file has: a tensor's name to [min, max]. */
 #include "quant/ranges.h"
 
+#include "base/text.h"
+
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
@@ -93,13 +95,8 @@ static tw_status import_document(json_t *document, tw_ranges *ranges, tw_error *
 
 static tw_status parse(const tw_bytes *file, tw_ranges *ranges, tw_error *err)
 {
-    const char *text = (const char *)file->data;
-    size_t byte_order_mark = file->size >= 3 && strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t syntax;
-    json_t *document = json_loadb(text + byte_order_mark, file->size - byte_order_mark,
-                                  JSON_REJECT_DUPLICATES, &syntax);
-    if (!document)
-        return tw_fail(err, TW_ERROR_INPUT, "line %d: %s", syntax.line, syntax.text);
+    json_t *document;
+    TW_TRY(tw_json_parse(file->data, file->size, &document, err));
     tw_status status = import_document(document, ranges, err);
     json_decref(document);
     return status;

@@ -11,7 +11,8 @@
 static tw_status prepare(tw_job *job, const char *model, const char *hardware, tw_error *err)
 {
     tw_hardware hw = tw_hardware_default();
-    json_t *json = json_loads(hardware, 0, NULL);
+    json_t *json;
+    TW_TRY(tw_json_parse(hardware, strlen(hardware), &json, err));
     tw_status status = tw_hardware_from_json(json, &hw, err);
     json_decref(json);
     TW_TRY(status);
