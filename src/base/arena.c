@@ -94,17 +94,14 @@ void tw_arena_free(tw_arena *arena)
     }
 }
 
-tw_status tw_arena_guard(tw_arena *arena, tw_status (*body)(void *context, tw_error *err),
-                         void *context, tw_error *err)
+void tw_guard_enter(tw_guard *guard, tw_arena *arena)
 {
-    jmp_buf escape;
-    jmp_buf *outer = arena->escape;
-    if (setjmp(escape)) {
-        arena->escape = outer;
-        return tw_out_of_memory(err);
-    }
-    arena->escape = &escape;
-    tw_status status = body(context, err);
-    arena->escape = outer;
-    return status;
+    guard->arena = arena;
+    guard->outer = arena->escape;
+    arena->escape = &guard->escape;
+}
+
+void tw_guard_leave(tw_guard *guard)
+{
+    guard->arena->escape = guard->outer;
 }

@@ -1,4 +1,13 @@
-/* Memory that is freed all at once, with the object that owns it. */
+/*
+ * Memory that is freed all at once, with the object that owns it.
+ *
+ * The library has one rule for running out of memory:
+ * - Small things come from an arena, under one TW_GUARD at the module's entry point, and are never
+ *   checked.
+ * - Only large arrays that are freed early, the work of threads and what is handed to the caller
+ *   come from malloc, and are checked on the spot.
+ * - JSON is built by chains of json_pack, which pass a NULL on, and is checked once at the end.
+ */
 #ifndef TW_BASE_ARENA_H
 #define TW_BASE_ARENA_H
 
@@ -13,7 +22,7 @@ typedef struct tw_arena {
     jmp_buf *escape;
 } tw_arena;
 
-/* Zeroed and 16-byte aligned. NULL when memory runs out, except inside tw_arena_guard. */
+/* Zeroed and 16-byte aligned. NULL when memory runs out, except under TW_GUARD. */
 void *tw_arena_alloc(tw_arena *arena, size_t count, size_t size);
 void *tw_arena_copy(tw_arena *arena, const void *data, size_t size);
 char *tw_arena_printf(tw_arena *arena, const char *format, ...) TW_PRINTF(2);
@@ -24,15 +33,39 @@ void tw_arena_free(tw_arena *arena);
 /* Room for one more item in an array of `count` that has only ever grown through this call. */
 void *tw_arena_grow(tw_arena *arena, void *items, size_t count, size_t size);
 
-/* Appends a zeroed item and gives its address. Only inside tw_arena_guard. */
+/* Appends a zeroed item and gives its address. Only under TW_GUARD. */
 #define TW_PUSH(arena, items, count) \
     ((items) = tw_arena_grow(arena, items, count, sizeof *(items)), &(items)[(count)++])
 
 /*
- * Calls `body`, and returns TW_ERROR_MEMORY from here as soon as the arena cannot allocate. Code
- * that holds nothing but arena memory then needs no NULL checks.
+ * Until the enclosing function returns, it returns TW_ERROR_MEMORY as soon as `arena` cannot
+ * allocate, however deep the call that asked. Nothing is cleaned up on the way, so its caller holds
+ * whatever must be released, the arena included:
+ *
+ *     static tw_status work(tw_arena *scratch, tw_error *err)
+ *     {
+ *         TW_GUARD(scratch, err);
+ *         ...
+ *
+ * After the jump only `err` and the guard are read, and neither changes after setjmp, so no
+ * variable has to be volatile.
  */
-tw_status tw_arena_guard(tw_arena *arena, tw_status (*body)(void *context, tw_error *err),
-                         void *context, tw_error *err);
+#define TW_GUARD(arena, err) TW_GUARD_NAMED(TW_GUARD_NAME(__LINE__), arena, err)
+
+typedef struct tw_guard {
+    tw_arena *arena;
+    jmp_buf escape, *outer;
+} tw_guard;
+
+void tw_guard_enter(tw_guard *guard, tw_arena *arena);
+void tw_guard_leave(tw_guard *guard);
+
+#define TW_GUARD_NAME(line) TW_GUARD_JOIN(guard_on_line_, line)
+#define TW_GUARD_JOIN(a, b) a##b
+#define TW_GUARD_NAMED(guard, arena, err)                    \
+    tw_guard guard __attribute__((cleanup(tw_guard_leave))); \
+    tw_guard_enter(&(guard), arena);                         \
+    if (setjmp((guard).escape))                              \
+    return tw_out_of_memory(err)
 
 #endif

@@ -13,7 +13,7 @@ typedef struct tw_call {
 
 /*
  * Sets the function and constants from text such as "attention<8, 32>". C++ namespaces are dropped.
- * Only inside tw_arena_guard.
+ * Only under TW_GUARD.
  */
 tw_status tw_call_parse(tw_arena *arena, const char *text, tw_call *call, tw_error *err);
 

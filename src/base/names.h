@@ -1,4 +1,4 @@
-/* A hash table from names to pointers, in an arena. Add to it only inside tw_arena_guard. */
+/* A hash table from names to pointers, in an arena. Add to it only under TW_GUARD. */
 #ifndef TW_BASE_NAMES_H
 #define TW_BASE_NAMES_H
 

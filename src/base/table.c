@@ -94,30 +94,25 @@ const char *tw_markup(tw_arena *arena, const char *text)
     return escaped;
 }
 
-typedef struct printing {
-    tw_printer print;
-    const void *subject;
-    tw_arena arena;
-    FILE *out;
-} printing;
-
-static tw_status print_guarded(void *context, tw_error *err)
+static tw_status print_guarded(tw_printer print, const void *subject, tw_arena *arena, FILE *out,
+                               tw_error *err)
 {
-    printing *p = context;
-    p->print(p->subject, &p->arena, p->out);
-    return ferror(p->out) ? tw_out_of_memory(err) : TW_OK;
+    TW_GUARD(arena, err);
+    print(subject, arena, out);
+    return ferror(out) ? tw_out_of_memory(err) : TW_OK;
 }
 
 tw_status tw_print_to_text(tw_printer print, const void *subject, char **text, tw_error *err)
 {
     char *buffer;
     size_t size;
-    printing p = {.print = print, .subject = subject, .out = open_memstream(&buffer, &size)};
-    if (!p.out)
+    FILE *out = open_memstream(&buffer, &size);
+    if (!out)
         return tw_out_of_memory(err);
-    tw_status status = tw_arena_guard(&p.arena, print_guarded, &p, err);
-    tw_arena_free(&p.arena);
-    if (fclose(p.out) != 0 && status == TW_OK)
+    tw_arena arena = {0};
+    tw_status status = print_guarded(print, subject, &arena, out, err);
+    tw_arena_free(&arena);
+    if (fclose(out) != 0 && status == TW_OK)
         status = tw_out_of_memory(err);
     if (status == TW_OK)
         *text = buffer;

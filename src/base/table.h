@@ -8,7 +8,7 @@
 
 enum { TW_TABLE_MAX_COLUMNS = 12 };
 
-/* Fill inside tw_arena_guard(arena). */
+/* Fill under TW_GUARD(arena). */
 typedef struct tw_table {
     tw_arena *arena;
     const char *alignment; /* a letter for each column: 'l' or 'r' */

@@ -57,9 +57,9 @@ static bool same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static tw_status compile(void *context, tw_error *err)
+static tw_status compile(compilation *c, tw_error *err)
 {
-    compilation *c = context;
+    TW_GUARD(&c->arena, err);
     const char *output = cli_value(c->args, "output");
     TW_TRY(tw_hardware_new(&c->hardware, err));
     TW_TRY(cli_configure_hardware(c->args, c->hardware, err));
@@ -79,7 +79,7 @@ static tw_status compile(void *context, tw_error *err)
 static tw_status run(const cli_args *args, tw_error *err)
 {
     compilation c = {.args = args};
-    tw_status status = tw_arena_guard(&c.arena, compile, &c, err);
+    tw_status status = compile(&c, err);
     tw_kernel_free(c.kernel);
     tw_hardware_free(c.hardware);
     tw_arena_free(&c.arena);

@@ -97,9 +97,9 @@ static tw_status build(const compiler *c, const tw_source *source, tw_layers *la
     return status;
 }
 
-static tw_status run_passes(void *context, tw_error *err)
+static tw_status run_passes(compiler *c, tw_error *err)
 {
-    compiler *c = context;
+    TW_GUARD(c->plan.arena, err);
     tw_plan *plan = &c->plan;
     TW_TRY(check_byte_ports(plan, err));
     tw_plan_kernels(plan);
@@ -136,7 +136,7 @@ tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,
                    .steady_state = options->steady_state},
                   options,
                   out};
-    tw_status status = tw_arena_guard(&legal->arena, run_passes, &c, err);
+    tw_status status = run_passes(&c, err);
     tw_fx_graph_free(legal);
     if (status != TW_OK)
         tw_compiled_free(out);

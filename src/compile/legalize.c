@@ -161,9 +161,9 @@ static tw_status rewrite_graph(legalizer *l, const tw_fx_graph *source, const tw
     return tw_fx_finish(b, err);
 }
 
-static tw_status legalize(void *context, tw_error *err)
+static tw_status legalize(legalizer *l, tw_error *err)
 {
-    legalizer *l = context;
+    TW_GUARD(&l->builder.graph->arena, err);
     tw_fx_graph *graph = l->builder.graph;
     for (int i = 0; i < l->source->origin_count; i++)
         tw_fx_begin_origin(&l->builder, &l->source->origins[i]);
@@ -190,7 +190,7 @@ tw_status tw_legalize(const tw_fx_graph *graph, const tw_hardware *hw, bool stre
     if (!result)
         return tw_out_of_memory(err);
     legalizer l = {graph, {.graph = result, .origin = -1}, hw, streams_inputs, NULL};
-    tw_status status = tw_arena_guard(&result->arena, legalize, &l, err);
+    tw_status status = legalize(&l, err);
     if (status == TW_OK)
         *out = result;
     else

@@ -266,9 +266,9 @@ static tw_status assign_files(source_request *r, column *columns, tw_error *err)
     return TW_OK;
 }
 
-static tw_status build_source(void *context, tw_error *err)
+static tw_status build_source(source_request *r, tw_error *err)
 {
-    source_request *r = context;
+    TW_GUARD(&r->samples->arena, err);
     tw_samples *samples = r->samples;
     file_source *source = TW_NEW(&samples->arena, file_source, 1);
     column *columns = TW_NEW(&samples->arena, column, samples->format.input_count + 1);
@@ -285,7 +285,7 @@ static tw_status open_source(const tw_sample_format *format, source_request r, t
                              tw_error *err)
 {
     TW_TRY(tw_samples_new(format, &r.samples, err));
-    tw_status status = tw_arena_guard(&r.samples->arena, build_source, &r, err);
+    tw_status status = build_source(&r, err);
     if (r.open_folder)
         closedir(r.open_folder);
     if (status == TW_OK)

@@ -3,7 +3,7 @@
  * tracks bounds, folds constants, and drops what does nothing (adding 0, a clamp that cannot bind).
  *
  * Failure is sticky: a call that fails fills `error` and returns NULL, and so does any call that is
- * given NULL, so a lowering checks once, at its end. Build inside tw_arena_guard(&graph->arena).
+ * given NULL, so a lowering checks once, at its end. Build under TW_GUARD(&graph->arena).
  */
 #ifndef TW_FIXED_BUILDER_H
 #define TW_FIXED_BUILDER_H

@@ -41,9 +41,10 @@ static void add_output(tw_fx_builder *b, tw_fx_port port, tw_fx *value)
     tw_fx_output(b, &port);
 }
 
-static tw_status narrow(void *context, tw_error *err)
+tw_status tw_fx_narrow_ports(tw_fx_graph *graph, tw_error *err)
 {
-    tw_fx_graph *graph = context, old = tw_fx_restart(graph);
+    TW_GUARD(&graph->arena, err);
+    tw_fx_graph old = tw_fx_restart(graph);
     tw_fx_builder *b = &(tw_fx_builder){.graph = graph, .origin = old.origin_count ? 0 : -1};
     tw_fx **rebuilt = TW_NEW(&graph->arena, tw_fx *, old.value_count);
     for (int i = 0; i < old.input_count; i++)
@@ -60,11 +61,6 @@ static tw_status narrow(void *context, tw_error *err)
         add_output(b, old.outputs[i], rebuilt[value->id]);
     }
     return tw_fx_finish(b, err);
-}
-
-tw_status tw_fx_narrow_ports(tw_fx_graph *graph, tw_error *err)
-{
-    return tw_arena_guard(&graph->arena, narrow, graph, err);
 }
 
 tw_fx_type tw_fx_port_type(const tw_fx_graph *graph, const tw_fx_port *port)

@@ -32,7 +32,7 @@ int tw_fx_fields(tw_fx *value, tw_fx_field fields[TW_FX_MAX_FIELDS]);
 
 tw_dtype tw_fx_dtype(tw_fx_type type);
 
-/* The rest allocate, so call them inside tw_arena_guard. They copy nothing but lists of numbers. */
+/* The rest allocate, so call them under TW_GUARD. They copy nothing but lists of numbers. */
 
 void *tw_fx_new_message(tw_arena *arena, const ProtobufCMessageDescriptor *type);
 #define TW_FX_MESSAGE(arena, type) tw_fx_new_message(arena, &onnx__##type##__descriptor)

@@ -1,4 +1,5 @@
 /* Reads fixed.onnx. Every node goes through the builder, which checks it and proves its bounds. */
+#include "base/text.h"
 #include "fixed/custom.h"
 #include "fixed/onnx_format.h"
 #include "fixed/onnx_io.h"
@@ -307,9 +308,9 @@ static tw_status read_origins(fx_reader *r, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_graph(void *context, tw_error *err)
+static tw_status read_graph(fx_reader *r, tw_error *err)
 {
-    fx_reader *r = context;
+    TW_GUARD(&r->b.graph->arena, err);
     TW_TRY(read_origins(r, err));
     size_t id = 0;
     for (; id < r->proto->n_node; id++) {
@@ -350,10 +351,13 @@ static tw_status read_model(const Onnx__ModelProto *model, tw_fx_graph *graph, t
 {
     TW_TRY(check_version(metadata(model, TW_FX_VERSION_KEY), err));
     fx_reader r = {model, model->graph, model->graph->node, .b.graph = graph};
-    json_t *json = json_loads(tw_proto_text(metadata(model, TW_FX_METADATA_KEY)), 0, NULL);
-    tw_status status = json_unpack(json, "{so so so}", "inputs", &r.inputs, "outputs", &r.outputs,
-                                   "origins", &r.origins) == 0
-                           ? tw_arena_guard(&graph->arena, read_graph, &r, err)
+    const char *text = tw_proto_text(metadata(model, TW_FX_METADATA_KEY));
+    json_t *json;
+    bool is_described = tw_json_parse(text, strlen(text), &json, err) == TW_OK &&
+                        json_unpack(json, "{so so so}", "inputs", &r.inputs, "outputs", &r.outputs,
+                                    "origins", &r.origins) == 0;
+    tw_status status = is_described
+                           ? read_graph(&r, err)
                            : tw_fail(err, TW_ERROR_INPUT, "its metadata is missing or wrong");
     json_decref(json);
     return status == TW_ERROR_INPUT ? tw_error_wrap(err, "corrupt fixed-point model") : status;

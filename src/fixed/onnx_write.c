@@ -275,9 +275,9 @@ static tw_status add_port(fx_writer *w, int index, tw_error *err)
     return TW_OK;
 }
 
-static tw_status write_model(void *context, tw_error *err)
+static tw_status write_model(fx_writer *w, tw_error *err)
 {
-    fx_writer *w = context;
+    TW_GUARD(&w->arena, err);
     Onnx__ModelProto *model = w->model = TW_FX_MESSAGE(&w->arena, model_proto);
     model->has_ir_version = true;
     model->ir_version = IR_VERSION;
@@ -305,7 +305,7 @@ tw_status tw_fx_onnx_serialize(const tw_fx_graph *graph, tw_bytes *out, tw_error
     fx_writer w = {.graph = graph, .metadata = describe(graph), .out = out};
     if (!w.metadata)
         return tw_fail(err, TW_ERROR_INPUT, "the range of an input or output is not finite");
-    tw_status status = tw_arena_guard(&w.arena, write_model, &w, err);
+    tw_status status = write_model(&w, err);
     tw_arena_free(&w.arena);
     free(w.metadata);
     return status;

@@ -44,7 +44,7 @@ bool tw_gives_any(const tw_node *node, const bool *tensors);
 tw_status tw_eval_unrounded_body(const tw_graph *graph, const tw_node *call,
                                  const void *const *operands, void *const *results, tw_error *err);
 
-/* The rest allocate, so call them inside tw_arena_guard. Sort the graph after adding markers. */
+/* The rest allocate, so call them under TW_GUARD. Sort the graph after adding markers. */
 
 /* By tensor id: whether it follows from constants alone. */
 bool *tw_find_constants(tw_arena *arena, const tw_graph *graph);

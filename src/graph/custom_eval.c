@@ -4,14 +4,6 @@
 #include "graph/eval.h"
 #include "graph/op.h"
 
-typedef struct body_request {
-    tw_arena arena;
-    const tw_graph *graph;
-    const tw_node *call;
-    const void *const *operands;
-    void *const *results;
-} body_request;
-
 static bool starts_at_zero(const tw_node *quantize)
 {
     const tw_tensor *zero = tw_node_input(quantize, 2);
@@ -32,29 +24,29 @@ static void undo_rounding(tw_node *dequantize)
     dequantize->in_count = 1;
 }
 
-static tw_status evaluate(void *context, tw_error *err)
+static tw_status evaluate(tw_arena *arena, const tw_graph *graph, const tw_node *call,
+                          const void *const *operands, void *const *results, tw_error *err)
 {
-    body_request *r = context;
-    const tw_node *call = r->call;
-    tw_graph body = {.tensors = r->graph->tensors,
-                     .tensor_count = r->graph->tensor_count,
+    TW_GUARD(arena, err);
+    tw_graph body = {.tensors = graph->tensors,
+                     .tensor_count = graph->tensor_count,
                      .outputs = call->in,
                      .output_count = call->out_count};
-    const void **inputs = TW_NEW(&r->arena, const void *, call->in_count);
+    const void **inputs = TW_NEW(arena, const void *, call->in_count);
     for (int k = 0; k < tw_call_operand_count(call); k++) {
         const tw_node *enter = call->in[call->out_count + k]->producer;
         if (tw_is_enter(enter)) {
-            inputs[body.input_count] = r->operands[k];
-            *TW_PUSH(&r->arena, body.inputs, body.input_count) = enter->out[0];
+            inputs[body.input_count] = operands[k];
+            *TW_PUSH(arena, body.inputs, body.input_count) = enter->out[0];
         }
     }
-    bool *needed = TW_NEW(&r->arena, bool, body.tensor_count);
+    bool *needed = TW_NEW(arena, bool, body.tensor_count);
     for (int k = 0; k < call->out_count; k++)
         needed[call->in[k]->id] = true;
     for (const tw_node *node = call->prev; node; node = node->prev) {
         if (tw_is_enter(node) || !tw_gives_any(node, needed))
             continue;
-        tw_node *copy = tw_arena_copy(&r->arena, node, sizeof *node);
+        tw_node *copy = tw_arena_copy(arena, node, sizeof *node);
         if (tw_node_is(node, "DequantizeLinear") &&
             tw_node_is(node->in[0]->producer, "QuantizeLinear") &&
             node->in[0]->producer->in[0]->dtype == node->out[0]->dtype)
@@ -65,14 +57,14 @@ static tw_status evaluate(void *context, tw_error *err)
         copy->next = body.first;
         body.first = copy;
     }
-    return tw_graph_eval(&body, inputs, r->results, NULL, err);
+    return tw_graph_eval(&body, inputs, results, NULL, err);
 }
 
 tw_status tw_eval_unrounded_body(const tw_graph *graph, const tw_node *call,
                                  const void *const *operands, void *const *results, tw_error *err)
 {
-    body_request r = {.graph = graph, .call = call, .operands = operands, .results = results};
-    tw_status status = tw_arena_guard(&r.arena, evaluate, &r, err);
-    tw_arena_free(&r.arena);
+    tw_arena arena = {0};
+    tw_status status = evaluate(&arena, graph, call, operands, results, err);
+    tw_arena_free(&arena);
     return status;
 }

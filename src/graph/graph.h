@@ -170,7 +170,7 @@ tw_graph *tw_graph_new(int opset);
 void tw_graph_free(tw_graph *graph);
 tw_tensor *tw_graph_find(const tw_graph *graph, const char *name);
 
-/* Editing. These allocate, so call them inside tw_arena_guard(&graph->arena, ...). */
+/* Editing. These allocate, so call them under TW_GUARD(&graph->arena). */
 
 /* A name that is taken gets a suffix. `shape` may be NULL. */
 tw_tensor *tw_graph_add_tensor(tw_graph *graph, const char *name, tw_dtype dtype,

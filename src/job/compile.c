@@ -66,9 +66,9 @@ typedef struct toolchain_query {
     tw_hasher *hasher;
 } toolchain_query;
 
-static tw_status hash_toolchain(void *context, tw_error *err)
+static tw_status hash_toolchain(toolchain_query *query, tw_error *err)
 {
-    toolchain_query *query = context;
+    TW_GUARD(&query->space.arena, err);
     tw_tools tools = {0};
     TW_TRY(tw_workspace_open(&query->space, err));
     TW_TRY(tw_tools_find(&query->space, &tools, err));
@@ -88,7 +88,7 @@ static bool program_key(const tw_job *job, tw_digest *key)
         return false;
     tw_error err;
     toolchain_query query = {.hasher = &hasher};
-    tw_status status = tw_arena_guard(&query.space.arena, hash_toolchain, &query, &err);
+    tw_status status = hash_toolchain(&query, &err);
     tw_workspace_close(&query.space);
     char *hardware;
     if (status != TW_OK || tw_hardware_describe(&job->hardware, &hardware, &err) != TW_OK)

@@ -1,5 +1,6 @@
 #include "job/custom_ops.h"
 
+#include "base/snr.h"
 #include "base/text.h"
 #include "fixed/custom.h"
 #include "graph/custom.h"
@@ -62,13 +63,10 @@ tw_status tw_custom_ops_capture(tw_run *run, int item, tw_sim *sim, tw_error *er
 static double signal_to_noise(tw_dtype dtype, const void *expected, double scale,
                               const int32_t *actual, int64_t count)
 {
-    double signal = 0, noise = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double wanted = scale * tw_element(dtype, expected, i);
-        signal += wanted * wanted;
-        noise += (actual[i] - wanted) * (actual[i] - wanted);
-    }
-    return noise == 0 ? INFINITY : 10 * log10(signal / noise);
+    tw_snr snr = {0};
+    for (int64_t i = 0; i < count; i++)
+        tw_snr_add(&snr, scale * tw_element(dtype, expected, i), actual[i]);
+    return tw_snr_decibels(snr);
 }
 
 typedef struct measurement {
@@ -102,9 +100,9 @@ static tw_status evaluate_unrounded(measurement *m, const tw_node **out, void **
     return tw_eval_unrounded_body(graph, call, operands, results, err);
 }
 
-static tw_status measure(void *context, tw_error *err)
+static tw_status measure(measurement *m, tw_error *err)
 {
-    measurement *m = context;
+    TW_GUARD(&m->arena, err);
     const tw_fx_custom *custom = m->op->custom;
     const tw_node *call;
     void **unrounded = TW_NEW(&m->arena, void *, custom->result_count);
@@ -131,7 +129,7 @@ static tw_status measure_and_substitute(void *context, const tw_fx *op,
 {
     measurement *m = context;
     *m = (measurement){m->job, m->record, .op = op, operands, body_results};
-    tw_status status = tw_arena_guard(&m->arena, measure, m, err);
+    tw_status status = measure(m, err);
     tw_arena_free(&m->arena);
     memcpy(body_results, m->record++->results, bytes_of(op));
     return status;

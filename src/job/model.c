@@ -7,23 +7,11 @@
 
 #include <stdlib.h>
 
-typedef struct wording {
-    tw_model *model;
-    const char *path, *shape;
-} wording;
-
-static tw_status add_words(void *context, tw_error *err)
+static tw_status set_path(tw_model *model, const char *path, tw_error *err)
 {
-    (void)err;
-    const wording *w = context;
-    tw_arena *arena = &w->model->arena;
-    if (w->path) {
-        w->model->path = tw_arena_printf(arena, "%s", w->path);
-        w->model->words = tw_shell_word(arena, w->path);
-    }
-    if (w->shape)
-        w->model->words = tw_arena_printf(arena, "%s --input-shape %s", w->model->words,
-                                          tw_shell_word(arena, w->shape));
+    TW_GUARD(&model->arena, err);
+    model->path = path ? tw_arena_printf(&model->arena, "%s", path) : NULL;
+    model->words = path ? tw_shell_word(&model->arena, path) : "MODEL";
     return TW_OK;
 }
 
@@ -35,8 +23,7 @@ tw_status tw_model_adopt(tw_graph *graph, const char *path, tw_model **out, tw_e
         return tw_out_of_memory(err);
     }
     model->graph = graph;
-    model->words = "MODEL";
-    tw_status status = tw_arena_guard(&model->arena, add_words, &(wording){model, path, NULL}, err);
+    tw_status status = set_path(model, path, err);
     if (status == TW_OK)
         *out = model;
     else
@@ -79,7 +66,10 @@ tw_status tw_model_pin_shape(tw_model *model, const char *shape, tw_error *err)
         return tw_fail(err, TW_ERROR_INPUT, "--input-shape: the model is simplified already");
     if (tw_pin_shape(&model->pinned, shape, err) != TW_OK)
         return tw_error_wrap(err, "--input-shape");
-    return tw_arena_guard(&model->arena, add_words, &(wording){model, NULL, shape}, err);
+    TW_GUARD(&model->arena, err);
+    model->words = tw_arena_printf(&model->arena, "%s --input-shape %s", model->words,
+                                   tw_shell_word(&model->arena, shape));
+    return TW_OK;
 }
 
 tw_status tw_model_simplify(tw_model *model, tw_error *err)

@@ -40,9 +40,9 @@ static tw_status copy_settings(const tw_settings *from, tw_job *job, tw_error *e
     return from->cache ? tw_job_set(job, "cache", from->cache, err) : TW_OK;
 }
 
-static tw_status simulate(void *context, tw_error *err)
+static tw_status simulate(trial *t, tw_error *err)
 {
-    trial *t = context;
+    TW_GUARD(&t->space.arena, err);
     const tw_job *owner = t->owner;
     TW_TRY(tw_workspace_open(&t->space, err));
     TW_TRY(tw_workspace_write(&t->space, "model.onnx", t->model->data, t->model->size, err));
@@ -64,7 +64,7 @@ static tw_status simulate(void *context, tw_error *err)
 static tw_status count_cycles(tw_job *job, const tw_bytes *model, const char *key, tw_error *err)
 {
     trial t = {job, .model = model};
-    tw_status status = tw_arena_guard(&t.space.arena, simulate, &t, err);
+    tw_status status = simulate(&t, err);
     if (status == TW_OK &&
         json_object_set_new(job->repair, key, json_integer((json_int_t)tw_run_cycles(t.run))) != 0)
         status = tw_out_of_memory(err);

@@ -9,13 +9,6 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct replace_request {
-    tw_model *model;
-    tw_cut cut;
-    const char *function, *scratch;
-    char **declaration;
-} replace_request;
-
 /* The quotes keep a name that ends in a backslash from stretching its comment. */
 static char *declare_tensor(tw_arena *arena, const char *text, const char *role, int index,
                             const tw_tensor *tensor)
@@ -52,23 +45,23 @@ static tw_status parse_scratch(const char *text, int64_t *bytes, tw_error *err)
     return TW_OK;
 }
 
-static tw_status replace(void *context, tw_error *err)
+static tw_status replace(tw_model *model, tw_cut cut, const char *function, const char *scratch,
+                         char **declaration, tw_error *err)
 {
-    replace_request *r = context;
-    tw_model *model = r->model;
+    TW_GUARD(&model->arena, err);
     tw_call call = {0};
-    if (tw_call_parse(&model->arena, r->function, &call, err) != TW_OK)
+    if (tw_call_parse(&model->arena, function, &call, err) != TW_OK)
         return tw_error_wrap(err, "--function");
-    if (r->scratch && parse_scratch(r->scratch, &call.scratch_bytes, err) != TW_OK)
+    if (scratch && parse_scratch(scratch, &call.scratch_bytes, err) != TW_OK)
         return tw_error_wrap(err, "--scratch");
-    r->cut.shapes = model->pinned.shapes;
-    r->cut.shape_count = model->pinned.count;
+    cut.shapes = model->pinned.shapes;
+    cut.shape_count = model->pinned.count;
     const tw_node *node;
-    if (tw_graph_replace(model->graph, &r->cut, &call, &node, err) != TW_OK)
+    if (tw_graph_replace(model->graph, &cut, &call, &node, err) != TW_OK)
         return model->path ? tw_error_wrap(err, "%s", model->path) : err->status;
     model->is_simplified = true;
-    *r->declaration = strdup(declare(&model->arena, node));
-    return *r->declaration ? TW_OK : tw_out_of_memory(err);
+    *declaration = strdup(declare(&model->arena, node));
+    return *declaration ? TW_OK : tw_out_of_memory(err);
 }
 
 tw_status tw_model_replace_matching(tw_model *model, const char *const *patterns, int count,
@@ -76,8 +69,7 @@ tw_status tw_model_replace_matching(tw_model *model, const char *const *patterns
                                     tw_error *err)
 {
     tw_cut cut = {.patterns = patterns, .pattern_count = count};
-    return tw_arena_guard(&model->arena, replace,
-                          &(replace_request){model, cut, function, scratch, declaration}, err);
+    return replace(model, cut, function, scratch, declaration, err);
 }
 
 tw_status tw_model_replace_between(tw_model *model, const char *const *from, int from_count,
@@ -85,6 +77,5 @@ tw_status tw_model_replace_between(tw_model *model, const char *const *from, int
                                    const char *scratch, char **declaration, tw_error *err)
 {
     tw_cut cut = {.from = from, .from_count = from_count, .to = to, .to_count = to_count};
-    return tw_arena_guard(&model->arena, replace,
-                          &(replace_request){model, cut, function, scratch, declaration}, err);
+    return replace(model, cut, function, scratch, declaration, err);
 }

@@ -44,9 +44,9 @@ static void add_outputs(contents *c, bool is_batch)
     }
 }
 
-static tw_status list_files(void *context, tw_error *err)
+static tw_status list_files(contents *c, tw_error *err)
 {
-    contents *c = context;
+    TW_GUARD(&c->arena, err);
     const tw_job *job = c->job;
     if (job->loaded == TW_STAGE_FLOAT) {
         add(c, "quantized.onnx", (run_file){ARTIFACT, .index = TW_ARTIFACT_QUANTIZED});
@@ -156,7 +156,7 @@ static tw_status save(const tw_job *job, const tw_run *run, const char *folder, 
 {
     contents c = {.job = job, .run = run, .names = json_array()};
     const tw_folder_plan plan = {folder, c.names, job->path};
-    tw_status status = tw_arena_guard(&c.arena, list_files, &c, err);
+    tw_status status = list_files(&c, err);
     if (status == TW_OK)
         status = run ? tw_folder_write(&plan, write_file, &c, err) : tw_folder_check(&plan, err);
     json_decref(c.names);

@@ -253,16 +253,11 @@ static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
     return builder_status(l, err);
 }
 
-typedef struct lowering_request {
-    tw_lowering *l;
-    tw_status (*inspect)(tw_lowering *, void *, tw_error *);
-    void *context;
-} lowering_request;
-
-static tw_status lower_all(void *context, tw_error *err)
+static tw_status lower_all(tw_lowering *l, tw_status (*inspect)(tw_lowering *, void *, tw_error *),
+                           void *context, tw_error *err)
 {
-    const lowering_request *r = context;
-    tw_lowering *l = r->l;
+    TW_GUARD(&l->scratch, err);
+    TW_GUARD(&l->builder.graph->arena, err);
     const tw_graph *graph = l->graph;
     l->slots = tw_lower_alloc(l, graph->tensor_count + TW_SPARE_SLOTS, sizeof *l->slots);
     l->stand_in = tw_fx_scalar(&l->builder, 1);
@@ -281,15 +276,9 @@ static tw_status lower_all(void *context, tw_error *err)
         if (builder_status(l, err) != TW_OK)
             return tw_error_wrap(err, "output '%s'", graph->outputs[i]->name);
     }
-    if (r->inspect)
-        TW_TRY(r->inspect(l, r->context, err));
+    if (inspect)
+        TW_TRY(inspect(l, context, err));
     return tw_fx_finish(&l->builder, err);
-}
-
-static tw_status lower_guarded(void *context, tw_error *err)
-{
-    const lowering_request *r = context;
-    return tw_arena_guard(&r->l->builder.graph->arena, lower_all, context, err);
 }
 
 tw_status tw_lower_graph(tw_lowering *l, tw_status (*inspect)(tw_lowering *, void *, tw_error *),
@@ -297,8 +286,7 @@ tw_status tw_lower_graph(tw_lowering *l, tw_status (*inspect)(tw_lowering *, voi
 {
     if (!(l->builder.graph = tw_fx_graph_new()))
         return tw_out_of_memory(err);
-    tw_status status =
-        tw_arena_guard(&l->scratch, lower_guarded, &(lowering_request){l, inspect, context}, err);
+    tw_status status = lower_all(l, inspect, context, err);
     tw_arena_free(&l->scratch);
     if (status != TW_OK) {
         tw_fx_graph_free(l->builder.graph);

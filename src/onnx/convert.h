@@ -1,4 +1,4 @@
-/* Between protobuf-c structs and graphs. Call these inside tw_arena_guard(&graph->arena, ...). */
+/* Between protobuf-c structs and graphs. Call these under TW_GUARD(&graph->arena). */
 #ifndef TW_ONNX_CONVERT_H
 #define TW_ONNX_CONVERT_H
 

@@ -7,7 +7,7 @@
 
 #define TW_CUSTOM_DOMAIN "tilewright.custom"
 
-/* Both allocate, so call them inside tw_arena_guard. */
+/* Both allocate, so call them under TW_GUARD. */
 
 /* Puts markers and a body in place of each call, and of each com.quadric QuadricCustomOp. */
 tw_status tw_open_custom_ops(tw_graph *graph, tw_error *err);

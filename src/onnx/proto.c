@@ -100,24 +100,6 @@ static void arena_keep(void *arena, void *pointer)
     (void)pointer;
 }
 
-typedef struct unpacking {
-    ProtobufCAllocator allocator;
-    const void *data;
-    size_t size;
-    Onnx__ModelProto **out;
-} unpacking;
-
-static tw_status unpack(void *context, tw_error *err)
-{
-    unpacking *u = context;
-    *u->out = onnx__model_proto__unpack(&u->allocator, u->size, u->data);
-    if (!*u->out)
-        return malformed(err);
-    if (!(*u->out)->graph)
-        return tw_fail(err, TW_ERROR_INPUT, "not an ONNX model, or truncated: it has no graph");
-    return TW_OK;
-}
-
 tw_status tw_onnx_unpack(tw_arena *arena, const void *data, size_t size, Onnx__ModelProto **out,
                          tw_error *err)
 {
@@ -132,8 +114,14 @@ tw_status tw_onnx_unpack(tw_arena *arena, const void *data, size_t size, Onnx__M
     int message_count = 0;
     wire whole = {data, (const uint8_t *)data + size};
     TW_TRY(check_message(whole, &onnx__model_proto__descriptor, 1, &message_count, err));
-    unpacking u = {{arena_alloc, arena_keep, arena}, data, size, out};
-    return tw_arena_guard(arena, unpack, &u, err);
+    TW_GUARD(arena, err);
+    ProtobufCAllocator allocator = {arena_alloc, arena_keep, arena};
+    *out = onnx__model_proto__unpack(&allocator, size, data);
+    if (!*out)
+        return malformed(err);
+    if (!(*out)->graph)
+        return tw_fail(err, TW_ERROR_INPUT, "not an ONNX model, or truncated: it has no graph");
+    return TW_OK;
 }
 
 tw_status tw_onnx_pack(const Onnx__ModelProto *model, tw_bytes *out, tw_error *err)

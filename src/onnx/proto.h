@@ -21,7 +21,7 @@ tw_status tw_onnx_unpack(tw_arena *arena, const void *data, size_t size, Onnx__M
                          tw_error *err);
 tw_status tw_onnx_pack(const Onnx__ModelProto *model, tw_bytes *out, tw_error *err);
 
-/* The rest allocate, so call them inside tw_arena_guard. */
+/* The rest allocate, so call them under TW_GUARD. */
 
 /* A deep copy of any message. */
 void *tw_proto_copy(tw_arena *arena, const void *message);

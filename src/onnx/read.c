@@ -331,35 +331,29 @@ static tw_status import_opsets(tw_graph *graph, const Onnx__ModelProto *model, t
     return TW_OK;
 }
 
-typedef struct parsing {
-    tw_graph *graph;
-    const void *data;
-    size_t size;
-    const char *folder;
-} parsing;
-
-static tw_status parse(void *context, tw_error *err)
+static tw_status parse(tw_graph *graph, const void *data, size_t size, const char *folder,
+                       tw_error *err)
 {
-    const parsing *p = context;
+    TW_GUARD(&graph->arena, err);
     Onnx__ModelProto *model;
-    TW_TRY(tw_onnx_unpack(&p->graph->arena, p->data, p->size, &model, err));
-    p->graph->source = model;
-    TW_TRY(import_opsets(p->graph, model, err));
-    TW_TRY(tw_onnx_load_external(&p->graph->arena, model, p->folder, err));
-    return tw_import_graph(p->graph, model->graph, false, err);
+    TW_TRY(tw_onnx_unpack(&graph->arena, data, size, &model, err));
+    graph->source = model;
+    TW_TRY(import_opsets(graph, model, err));
+    TW_TRY(tw_onnx_load_external(&graph->arena, model, folder, err));
+    return tw_import_graph(graph, model->graph, false, err);
 }
 
 tw_status tw_onnx_parse(const void *data, size_t size, const char *folder, tw_graph **out,
                         tw_error *err)
 {
     /* The opset stands only for a model that imports no standard operators. */
-    parsing p = {tw_graph_new(13), data, size, folder};
-    if (!p.graph)
+    tw_graph *graph = tw_graph_new(13);
+    if (!graph)
         return tw_out_of_memory(err);
-    tw_status status = tw_arena_guard(&p.graph->arena, parse, &p, err);
+    tw_status status = parse(graph, data, size, folder, err);
     if (status != TW_OK)
-        tw_graph_free(p.graph);
-    *out = status == TW_OK ? p.graph : NULL;
+        tw_graph_free(graph);
+    *out = status == TW_OK ? graph : NULL;
     return status;
 }
 

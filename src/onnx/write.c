@@ -168,44 +168,39 @@ static int ir_version_for(int opset)
     return opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : opset >= 12 ? 7 : 6;
 }
 
-typedef struct serializing {
-    tw_arena arena;
-    const tw_graph *graph;
-    tw_bytes *out;
-    bool keeps_markers; /* of custom ops, for a copy that stays in memory */
-} serializing;
-
-static tw_status serialize(void *context, tw_error *err)
+/* The markers of custom ops are kept only in a copy that stays in memory. */
+static tw_status pack_model(tw_arena *arena, const tw_graph *graph, bool keeps_markers,
+                            tw_bytes *out, tw_error *err)
 {
-    serializing *s = context;
-    const tw_graph *graph = s->graph;
-    Onnx__ModelProto *model = message(&s->arena, &onnx__model_proto__descriptor, graph->source);
+    TW_GUARD(arena, err);
+    Onnx__ModelProto *model = message(arena, &onnx__model_proto__descriptor, graph->source);
     if (!graph->source) {
         model->producer_name = "tilewright";
         model->producer_version = TW_VERSION;
     }
     model->has_ir_version = true;
     model->ir_version = tw_max(model->ir_version, ir_version_for(graph->opset));
-    model->graph = tw_export_graph(&s->arena, graph, model->graph);
+    model->graph = tw_export_graph(arena, graph, model->graph);
     model->n_opset_import = 0;
-    add_opset(&s->arena, model, "", graph->opset);
+    add_opset(arena, model, "", graph->opset);
     for (int i = 0; i < graph->import_count; i++)
-        add_opset(&s->arena, model, graph->imports[i].domain, graph->imports[i].version);
-    if (!s->keeps_markers)
-        TW_TRY(tw_close_custom_ops(&s->arena, graph, model, err));
-    return tw_onnx_pack(model, s->out, err);
+        add_opset(arena, model, graph->imports[i].domain, graph->imports[i].version);
+    if (!keeps_markers)
+        TW_TRY(tw_close_custom_ops(arena, graph, model, err));
+    return tw_onnx_pack(model, out, err);
 }
 
-static tw_status serialize_guarded(serializing s, tw_error *err)
+static tw_status serialize(const tw_graph *graph, bool keeps_markers, tw_bytes *out, tw_error *err)
 {
-    tw_status status = tw_arena_guard(&s.arena, serialize, &s, err);
-    tw_arena_free(&s.arena);
+    tw_arena arena = {0};
+    tw_status status = pack_model(&arena, graph, keeps_markers, out, err);
+    tw_arena_free(&arena);
     return status;
 }
 
 tw_status tw_onnx_serialize(const tw_graph *graph, tw_bytes *out, tw_error *err)
 {
-    return serialize_guarded((serializing){.graph = graph, .out = out}, err);
+    return serialize(graph, false, out, err);
 }
 
 tw_status tw_onnx_write(const tw_graph *graph, const char *path, tw_error *err)
@@ -221,8 +216,7 @@ tw_status tw_onnx_write(const tw_graph *graph, const char *path, tw_error *err)
 tw_status tw_graph_copy(const tw_graph *graph, tw_graph **out, tw_error *err)
 {
     tw_bytes bytes;
-    TW_TRY(serialize_guarded((serializing){.graph = graph, .out = &bytes, .keeps_markers = true},
-                             err));
+    TW_TRY(serialize(graph, true, &bytes, err));
     tw_status status = tw_onnx_parse(bytes.data, bytes.size, NULL, out, err);
     free(bytes.data);
     return status;

@@ -250,9 +250,9 @@ static tw_status copy_piece(const cutter *c, int piece, tw_graph **out, tw_error
     return tw_graph_copy(&view, out, err);
 }
 
-static tw_status select_part(void *context, tw_error *err)
+static tw_status select_part(cutter *c, tw_error *err)
 {
-    cutter *c = context;
+    TW_GUARD(&c->graph->arena, err);
     tw_arena *arena = &c->graph->arena;
     c->facts = TW_NEW(arena, fact, c->graph->tensor_count);
     find_weights(c);
@@ -275,9 +275,9 @@ static tw_status select_part(void *context, tw_error *err)
     return TW_OK;
 }
 
-static tw_status copy_pieces(void *context, tw_error *err)
+static tw_status copy_pieces(const cutter *c, tw_error *err)
 {
-    const cutter *c = context;
+    TW_GUARD(&c->graph->arena, err);
     mark_given(c);
     TW_TRY(copy_piece(c, BEFORE, &c->pieces->before, err));
     TW_TRY(copy_piece(c, PART, &c->pieces->part, err));
@@ -299,7 +299,7 @@ static tw_status simplify_and_select(cutter *c, tw_error *err)
     keep_named(c->graph, cut->from, cut->from_count);
     keep_named(c->graph, cut->to, cut->to_count);
     TW_TRY(tw_graph_simplify(c->graph, cut->shapes, cut->shape_count, err));
-    return tw_arena_guard(&c->graph->arena, select_part, c, err);
+    return select_part(c, err);
 }
 
 tw_status tw_graph_select(tw_graph *graph, const tw_cut *cut, tw_node ***nodes, int *count,
@@ -317,7 +317,7 @@ tw_status tw_graph_extract(tw_graph *graph, const tw_cut *cut, tw_pieces *out, t
     cutter c = {graph, cut, .pieces = out};
     *out = (tw_pieces){0};
     TW_TRY(simplify_and_select(&c, err));
-    tw_status status = tw_arena_guard(&graph->arena, copy_pieces, &c, err);
+    tw_status status = copy_pieces(&c, err);
     if (status != TW_OK)
         tw_pieces_free(out);
     return status;

@@ -225,9 +225,9 @@ static void survey_nodes(inspector *in)
     }
 }
 
-static tw_status inspect(void *context, tw_error *err)
+static tw_status inspect(inspector *in, tw_error *err)
 {
-    inspector *in = context;
+    TW_GUARD(&in->result->arena, err);
     tw_inspection *r = in->result;
     const tw_graph *graph = r->graph;
     for (const tw_node *node = graph->first; node; node = node->next)
@@ -260,7 +260,7 @@ tw_status tw_graph_inspect(const tw_graph *graph, const char *model_words, tw_in
     if (!in.result)
         return tw_out_of_memory(err);
     in.result->graph = graph;
-    tw_status status = tw_arena_guard(&in.result->arena, inspect, &in, err);
+    tw_status status = inspect(&in, err);
     if (status != TW_OK)
         tw_inspection_free(in.result);
     *out = status == TW_OK ? in.result : NULL;

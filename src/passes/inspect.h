@@ -41,7 +41,7 @@ void tw_inspection_free(tw_inspection *inspection);
 tw_status tw_inspection_text(const tw_inspection *inspection, char **out, tw_error *err);
 tw_status tw_inspection_json(const tw_inspection *inspection, char **out, tw_error *err);
 
-/* `text` as one word for a POSIX shell. Only inside tw_arena_guard. */
+/* `text` as one word for a POSIX shell. Only under TW_GUARD. */
 const char *tw_shell_word(tw_arena *arena, const char *text);
 
 /* 0 for a node whose shapes are not known. */

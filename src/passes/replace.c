@@ -194,9 +194,9 @@ static const tw_node *add_markers(const replacing *r, const bool *is_constant)
                        r->result_count);
 }
 
-static tw_status replace(void *context, tw_error *err)
+static tw_status replace(replacing *r, tw_error *err)
 {
-    replacing *r = context;
+    TW_GUARD(&r->graph->arena, err);
     r->inside = TW_NEW(&r->graph->arena, bool, r->graph->tensor_count);
     for (int n = 0; n < r->selected_count; n++)
         for (int i = 0; i < r->selected[n]->out_count; i++)
@@ -221,5 +221,5 @@ tw_status tw_graph_replace(tw_graph *graph, const tw_cut *cut, const tw_call *ca
     TW_TRY(tw_call_check(call, err));
     replacing r = {.graph = graph, .cut = cut, .call = call, .out = out};
     TW_TRY(tw_graph_select(graph, cut, &r.selected, &r.selected_count, err));
-    return tw_arena_guard(&graph->arena, replace, &r, err);
+    return replace(&r, err);
 }

@@ -5,7 +5,7 @@
 #include "graph/custom.h"
 #include "passes/extract.h"
 
-/* Inside tw_arena_guard. Simplifies the graph, and makes the nodes that `cut` selects a custom op. */
+/* Under TW_GUARD. Simplifies the graph, and makes the nodes that `cut` selects a custom op. */
 tw_status tw_graph_replace(tw_graph *graph, const tw_cut *cut, const tw_call *call,
                            const tw_node **out, tw_error *err);
 

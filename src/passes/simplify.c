@@ -33,27 +33,15 @@ static tw_status (*const passes[])(tw_graph *, tw_error *) = {
     tw_drop_unused_functions,
 };
 
-typedef struct simplify_request {
-    tw_graph *graph;
-    const tw_input_shape *shapes;
-    int shape_count;
-} simplify_request;
-
-static tw_status simplify(void *context, tw_error *err)
-{
-    const simplify_request *r = context;
-    tw_graph_prune(r->graph);
-    TW_TRY(tw_pin_inputs(r->graph, r->shapes, r->shape_count, err));
-    for (size_t i = 0; i < sizeof passes / sizeof *passes; i++) {
-        TW_TRY(passes[i](r->graph, err));
-        tw_graph_prune(r->graph);
-    }
-    return TW_OK;
-}
-
 tw_status tw_graph_simplify(tw_graph *graph, const tw_input_shape *shapes, int shape_count,
                             tw_error *err)
 {
-    return tw_arena_guard(&graph->arena, simplify, &(simplify_request){graph, shapes, shape_count},
-                          err);
+    TW_GUARD(&graph->arena, err);
+    tw_graph_prune(graph);
+    TW_TRY(tw_pin_inputs(graph, shapes, shape_count, err));
+    for (size_t i = 0; i < sizeof passes / sizeof *passes; i++) {
+        TW_TRY(passes[i](graph, err));
+        tw_graph_prune(graph);
+    }
+    return TW_OK;
 }

@@ -1,6 +1,8 @@
 /* Reads a program with libelf, trusting nothing in the file. */
 #include "program/program.h"
 
+#include "base/text.h"
+
 #include <gelf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,9 +119,8 @@ static tw_status read_metadata(elf_reader *r, const GElf_Shdr *header, tw_error 
     if (r->program->metadata || !in_file(r, header->sh_offset, header->sh_size))
         return damaged(err, "section .tilewright");
     const char *text = (const char *)r->file + header->sh_offset;
-    json_error_t problem;
-    r->program->metadata = json_loadb(text, strnlen(text, header->sh_size), 0, &problem);
-    if (!json_is_object(r->program->metadata))
+    if (tw_json_parse(text, strnlen(text, header->sh_size), &r->program->metadata, err) != TW_OK ||
+        !json_is_object(r->program->metadata))
         return damaged(err, "JSON in section .tilewright");
     return TW_OK;
 }
@@ -166,11 +167,12 @@ static tw_status read_sections(elf_reader *r, tw_error *err)
     return find_code(r->program, start, end, err);
 }
 
-static tw_status read_program(void *context, tw_error *err)
+static tw_status read_program(elf_reader *r, tw_error *err)
 {
-    TW_TRY(read_header(context, err));
-    TW_TRY(read_segments(context, err));
-    return read_sections(context, err);
+    TW_GUARD(&r->program->arena, err);
+    TW_TRY(read_header(r, err));
+    TW_TRY(read_segments(r, err));
+    return read_sections(r, err);
 }
 
 tw_status tw_program_load(const void *elf, size_t size, tw_program **out, tw_error *err)
@@ -180,7 +182,7 @@ tw_status tw_program_load(const void *elf, size_t size, tw_program **out, tw_err
         return tw_out_of_memory(err);
     elf_version(EV_CURRENT);
     elf_reader r = {elf_memory((char *)elf, size), elf, size, program};
-    tw_status status = tw_arena_guard(&program->arena, read_program, &r, err);
+    tw_status status = read_program(&r, err);
     elf_end(r.elf);
     if (status != TW_OK) {
         tw_program_free(program);

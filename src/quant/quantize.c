@@ -69,9 +69,10 @@ static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
     return survey;
 }
 
-static tw_status rewrite(void *context, tw_error *err)
+static tw_status rewrite(quantization *r, tw_error *err)
 {
-    quantization *r = context;
+    TW_GUARD(&r->scratch, err);
+    TW_GUARD(&r->graph->arena, err);
     tw_graph *graph = r->graph;
     tw_arena *scratch = &r->scratch;
     tw_graph_link(graph);
@@ -105,15 +106,9 @@ static tw_status rewrite(void *context, tw_error *err)
     return TW_OK;
 }
 
-static tw_status rewrite_guarded(void *context, tw_error *err)
+static tw_status measure(quantization *r, tw_error *err)
 {
-    quantization *r = context;
-    return tw_arena_guard(&r->graph->arena, rewrite, r, err);
-}
-
-static tw_status measure(void *context, tw_error *err)
-{
-    quantization *r = context;
+    TW_GUARD(&r->scratch, err);
     tw_statistics *survey = tw_survey_new(r->graph, &r->scratch);
     TW_TRY(tw_calibration_run(&r->calibration, r->graph, false, survey, &r->scratch, err));
     return record_ranges(r, survey, err);
@@ -135,13 +130,13 @@ static tw_status require_evaluable(const tw_graph *graph, tw_error *err)
     return TW_OK;
 }
 
-static tw_status perform(quantization *r, tw_status (*body)(void *, tw_error *), tw_ranges **ranges,
-                         tw_error *err)
+static tw_status perform(quantization *r, tw_status (*body)(quantization *, tw_error *),
+                         tw_ranges **ranges, tw_error *err)
 {
     TW_TRY(require_evaluable(r->graph, err));
     if (!(r->ranges = tw_ranges_new()))
         return tw_out_of_memory(err);
-    tw_status status = tw_arena_guard(&r->scratch, body, r, err);
+    tw_status status = body(r, err);
     tw_arena_free(&r->scratch);
     if (status == TW_OK)
         *ranges = r->ranges;
@@ -161,7 +156,7 @@ tw_status tw_quantize(tw_graph *graph, tw_samples *samples, const tw_quant_optio
                        "the percentile must be above 50 and at most 100, not %g",
                        options->percentile);
     quantization r = {graph, options, .calibration = {samples, options->threads, observer}};
-    return perform(&r, rewrite_guarded, ranges, err);
+    return perform(&r, rewrite, ranges, err);
 }
 
 tw_status tw_calibrate_ranges(const tw_graph *graph, tw_samples *samples, int threads,

@@ -14,7 +14,7 @@ typedef struct tw_html_run {
     char *source; /* program.c, or NULL */
 } tw_html_run;
 
-/* Each writes one inline SVG, inside tw_arena_guard(arena). */
+/* Each writes one inline SVG, under TW_GUARD(arena). */
 void tw_html_roofline(const tw_html_run *run, tw_arena *arena, FILE *out);
 void tw_html_occupancy(const tw_html_run *run, tw_arena *arena, FILE *out);
 

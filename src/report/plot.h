@@ -20,7 +20,7 @@ typedef struct tw_plot_axis {
     double low, high;
 } tw_plot_axis;
 
-/* Use inside tw_arena_guard(arena). */
+/* Use under TW_GUARD(arena). */
 typedef struct tw_plot {
     FILE *out;
     tw_arena *arena;

@@ -170,10 +170,9 @@ static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *pare
     }
 }
 
-static tw_status read_units(void *context, tw_error *err)
+static tw_status read_units(tw_debug_info *info, tw_error *err)
 {
-    (void)err;
-    tw_debug_info *info = context;
+    TW_GUARD(&info->arena, err);
     const tw_program *program = info->program;
     info->sources =
         TW_NEW(&info->arena, tw_source_line, (program->code_end - program->code_start) / 4);
@@ -198,7 +197,7 @@ static tw_status read_dwarf(tw_debug_info *info, const tw_image *image, tw_error
         return tw_out_of_memory(err);
     info->elf = elf_memory(memcpy(info->copy, image->elf, image->size), image->size);
     info->dwarf = info->elf ? dwarf_begin_elf(info->elf, DWARF_C_READ, NULL) : NULL;
-    return info->dwarf ? tw_arena_guard(&info->arena, read_units, info, err) : TW_OK;
+    return info->dwarf ? read_units(info, err) : TW_OK;
 }
 
 tw_status tw_debug_info_read(const tw_image *image, tw_debug_info **out, tw_error *err)

@@ -86,9 +86,9 @@ static tw_status build_smaller_products(kernel_build *k, tw_error *err)
     return TW_OK;
 }
 
-static tw_status build_all(void *context, tw_error *err)
+static tw_status build_all(kernel_build *k, tw_error *err)
 {
-    kernel_build *k = context;
+    TW_GUARD(&k->arena, err);
     TW_TRY(tw_hardware_validate(k->build.hardware, err));
     TW_TRY(gather_flags(k, err));
     if (k->every_product)
@@ -107,7 +107,7 @@ tw_status tw_kernel_build(const char *const *arguments, int count, const tw_hard
                       .argument_count = count,
                       .every_product = every_product,
                       .build = {.hardware = hw, .observer = observer}};
-    tw_status status = tw_arena_guard(&k.arena, build_all, &k, err);
+    tw_status status = build_all(&k, err);
     for (int i = 0; i < TW_MAX_IMAGES - 1; i++)
         free(k.smaller[i].data);
     tw_arena_free(&k.arena);

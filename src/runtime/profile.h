@@ -29,7 +29,7 @@ typedef struct tw_profile {
     tw_profile_rows functions, lines; /* empty without the option "profile" */
 } tw_profile;
 
-/* Of a core that has run. Only inside tw_arena_guard(arena). */
+/* Of a core that has run. Only under TW_GUARD(arena). */
 tw_profile tw_profile_gather(const tw_device *device, int core, tw_arena *arena);
 
 #endif

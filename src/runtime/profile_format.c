@@ -158,9 +158,9 @@ static json_t *core_to_json(const tw_profile *p)
                      rows_to_json(p->lines), "instructions", instructions);
 }
 
-static tw_status add_cores(void *context, tw_error *err)
+static tw_status add_cores(profile_request *r, tw_error *err)
 {
-    profile_request *r = context;
+    TW_GUARD(&r->arena, err);
     for (int core = r->cores.first; core < r->cores.end; core++) {
         if (!r->device->cores[core].entry)
             continue;
@@ -179,7 +179,7 @@ tw_status tw_device_profile(const tw_device *device, int core, tw_format format,
     if (format == TW_FORMAT_TEXT)
         return tw_print_to_text(print_cores, &r, text, err);
     r.json = json_pack("{si s[]}", "version", FORMAT_VERSION, "cores");
-    tw_status status = tw_arena_guard(&r.arena, add_cores, &r, err);
+    tw_status status = add_cores(&r, err);
     if (status == TW_OK)
         status = tw_json_format(r.json, text, err);
     json_decref(r.json);

@@ -127,12 +127,7 @@ static tw_status set_min_map(tw_eval *eval, char *text, tw_error *err)
     return parse_percent(text, &eval->min_map, err);
 }
 
-typedef struct assignment {
-    tw_eval *eval;
-    const char *key, *value;
-} assignment;
-
-static tw_status assign(void *context, tw_error *err)
+static tw_status assign(tw_eval *eval, const char *key, const char *value, tw_error *err)
 {
     static const struct {
         const char *key;
@@ -140,18 +135,18 @@ static tw_status assign(void *context, tw_error *err)
     } settings[] = {{"stages", set_stages},     {"limit", set_limit},     {"head", set_head},
                     {"labels", set_labels},     {"classes", set_classes}, {"boxes", set_boxes},
                     {"min-top1", set_min_top1}, {"min-map", set_min_map}};
-    const assignment *a = context;
-    if (a->eval->started)
+    TW_GUARD(&eval->arena, err);
+    if (eval->started)
         return tw_fail(err, TW_ERROR_INPUT, "the evaluation has run already");
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (strcmp(settings[i].key, a->key) == 0)
-            return settings[i].set(a->eval, tw_arena_printf(&a->eval->arena, "%s", a->value), err);
+        if (strcmp(settings[i].key, key) == 0)
+            return settings[i].set(eval, tw_arena_printf(&eval->arena, "%s", value), err);
     return tw_fail(err, TW_ERROR_INPUT, "an evaluation has no such setting");
 }
 
 tw_status tw_eval_set(tw_eval *eval, const char *key, const char *value, tw_error *err)
 {
-    if (tw_arena_guard(&eval->arena, assign, &(assignment){eval, key, value}, err) != TW_OK)
+    if (assign(eval, key, value, err) != TW_OK)
         return tw_error_wrap(err, "--%s", key);
     return TW_OK;
 }

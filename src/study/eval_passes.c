@@ -110,9 +110,9 @@ static tw_status score_wave(pass *p, int count, const int64_t *labels, tw_error 
     return TW_OK;
 }
 
-static tw_status score_all(void *context, tw_error *err)
+static tw_status score_all(pass *p, tw_error *err)
 {
-    pass *p = context;
+    TW_GUARD(&p->eval->arena, err);
     tw_eval *eval = p->eval;
     if (eval->folder) {
         eval->folder = tw_arena_printf(&eval->arena, "%s", eval->folder);
@@ -150,7 +150,7 @@ static tw_status perform(pass *p, const char *folder, tw_error *err)
     eval->started = true;
     eval->folder = folder;
     int threads = tw_threads_limit(eval->job);
-    tw_status status = tw_arena_guard(&eval->arena, score_all, p, err);
+    tw_status status = score_all(p, err);
     tw_threads_restore(threads);
     tw_run_free(p->run);
     for (int i = 0; i < MOST_WAVE; i++)

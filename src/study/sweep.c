@@ -109,27 +109,20 @@ void tw_sweep_free(tw_sweep *sweep)
     free(sweep);
 }
 
-typedef struct sweep_request {
-    tw_sweep *sweep;
-    const char *key, *values;
-    const tw_job *job;
-} sweep_request;
-
-static tw_status add_axis(void *context, tw_error *err)
+static tw_status add_axis(tw_sweep *sweep, const char *key, const char *values, tw_error *err)
 {
-    const sweep_request *r = context;
-    tw_sweep *sweep = r->sweep;
-    axis added = {.key = tw_arena_printf(&sweep->arena, "%s", r->key)};
+    TW_GUARD(&sweep->arena, err);
+    axis added = {.key = tw_arena_printf(&sweep->arena, "%s", key)};
     for (int i = 0; i < sweep->axis_count; i++)
-        if (!strcmp(sweep->axes[i].key, r->key))
+        if (!strcmp(sweep->axes[i].key, key))
             return tw_fail(err, TW_ERROR_INPUT, "it is given twice: give one list, with commas");
-    char *rest = tw_arena_printf(&sweep->arena, "%s", r->values);
+    char *rest = tw_arena_printf(&sweep->arena, "%s", values);
     for (char *value; (value = strsep(&rest, ","));) {
         value += strspn(value, " ");
         for (size_t end = strlen(value); end && value[end - 1] == ' ';)
             value[--end] = 0;
         if (!*value)
-            return tw_fail(err, TW_ERROR_INPUT, "'%s' has an empty value", r->values);
+            return tw_fail(err, TW_ERROR_INPUT, "'%s' has an empty value", values);
         *TW_PUSH(&sweep->arena, added.values, added.count) = value;
     }
     if ((int64_t)sweep->combination_count * added.count > MOST_POINTS)
@@ -144,10 +137,7 @@ tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw
 {
     if (sweep->model_count)
         return tw_fail(err, TW_ERROR_INPUT, "--%s must come before the sweep's models", key);
-    sweep_request r = {sweep, key, values, NULL};
-    return tw_arena_guard(&sweep->arena, add_axis, &r, err) == TW_OK
-               ? TW_OK
-               : tw_error_wrap(err, "--%s", key);
+    return add_axis(sweep, key, values, err) == TW_OK ? TW_OK : tw_error_wrap(err, "--%s", key);
 }
 
 /* The last axis varies fastest. */
@@ -222,10 +212,10 @@ static tw_status require_a_processor(const tw_sweep *sweep, tw_error *err)
     return err->status;
 }
 
-static tw_status add_model(void *context, tw_error *err)
+tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
 {
-    tw_sweep *sweep = ((const sweep_request *)context)->sweep;
-    const tw_job *job = ((const sweep_request *)context)->job;
+    TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
+    TW_GUARD(&sweep->arena, err);
     for (int i = 0; i < sweep->model_count; i++)
         if (!strcmp(tw_json_string(sweep->models[i].facts, "model"), job->path))
             return tw_fail(err, TW_ERROR_INPUT, "%s is given twice", job->path);
@@ -251,12 +241,6 @@ static tw_status add_model(void *context, tw_error *err)
     return TW_OK;
 }
 
-tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
-{
-    TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
-    return tw_arena_guard(&sweep->arena, add_model, &(sweep_request){sweep, .job = job}, err);
-}
-
 int tw_sweep_point_count(const tw_sweep *sweep)
 {
     return sweep->point_count;
@@ -277,10 +261,10 @@ tw_status tw_sweep_record(tw_sweep *sweep, int index, const char *text, tw_error
     const char *model_path, *hardware;
     if (!tw_sweep_pending(sweep, index, &model_path, &hardware))
         return tw_fail(err, TW_ERROR_INPUT, "point %d is not pending", index);
-    json_t *record = json_loads(text, 0, NULL);
+    json_t *record;
+    tw_status status = tw_json_parse(text, strlen(text), &record, err);
     const char *version = tw_json_string(record, "tilewright");
-    tw_status status;
-    if (!is_record(record))
+    if (status != TW_OK || !is_record(record))
         status = tw_fail(err, TW_ERROR_INPUT, "the record of point %d is damaged", index);
     else if (strcmp(version, TW_VERSION) != 0)
         status = tw_fail(err, TW_ERROR_INPUT,

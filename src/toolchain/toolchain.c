@@ -259,9 +259,9 @@ static tw_status collect(builder *b, tw_error *err)
     return tw_out_of_memory(err);
 }
 
-static tw_status build_program(void *context, tw_error *err)
+static tw_status build_program(builder *b, tw_error *err)
 {
-    builder *b = context;
+    TW_GUARD(&b->space.arena, err);
     TW_TRY(tw_workspace_open(&b->space, err));
     TW_TRY(tw_tools_find(&b->space, &b->tools, err));
     TW_TRY(write_files(b, tw_device_files, tw_device_file_count, err));
@@ -282,7 +282,7 @@ tw_status tw_toolchain_build(const tw_build *build, tw_bytes *elf, tw_bytes *ass
 {
     builder b = {
         .build = build, .elf = elf, .assembly = assembly, .space.observer = build->observer};
-    tw_status status = tw_arena_guard(&b.space.arena, build_program, &b, err);
+    tw_status status = build_program(&b, err);
     tw_workspace_close(&b.space);
     return status;
 }

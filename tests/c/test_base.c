@@ -16,9 +16,9 @@ static void errors_gather_context(void **state)
     assert_string_equal(err.message, "node 'conv3': expected 864 bytes");
 }
 
-static tw_status push_then_exhaust(void *arena, tw_error *err)
+static tw_status push_then_exhaust(tw_arena *arena, tw_error *err)
 {
-    (void)err;
+    TW_GUARD(arena, err);
     int *items = NULL, count = 0;
     for (int i = 0; i < 1000; i++)
         *TW_PUSH(arena, items, count) = i;
@@ -33,7 +33,7 @@ static void a_guard_turns_exhaustion_into_a_status(void **state)
     (void)state;
     tw_arena arena = {0};
     tw_error err;
-    assert_int_equal(tw_arena_guard(&arena, push_then_exhaust, &arena, &err), TW_ERROR_MEMORY);
+    assert_int_equal(push_then_exhaust(&arena, &err), TW_ERROR_MEMORY);
     assert_null(tw_arena_alloc(&arena, SIZE_MAX, 2));
     tw_arena_free(&arena);
 }
