@@ -131,7 +131,8 @@ tw_status tw_check_size(const tw_shape *shape, tw_error *err);
 
 /* Whether `node`, which may be NULL, is that standard operator. */
 bool tw_node_is(const tw_node *node, const char *op_type);
-/* The same for any of several, as in "Conv Gemm". */
+/* The same for any of several, as in "Mul Div", to match a pattern. Properties are in graph/op.h.
+ */
 bool tw_is_op(const tw_node *node, const char *op_types);
 
 /* `tensor` may be NULL. */

@@ -19,6 +19,35 @@ typedef enum tw_op_role {
     TW_ROLE_QUANTIZATION   /* QuantizeLinear, DequantizeLinear */
 } tw_op_role;
 
+/* What else passes, the quantizer and lowering ask of an operator. Its row has any number. */
+typedef enum tw_op_trait {
+    /* What it does to shapes and axes. */
+    TW_OP_RESHAPES = 1 << 0,   /* gives its first input's elements in the same order */
+    TW_OP_MAY_COPY = 1 << 1,   /* a result of its first input's type and shape is that input */
+    TW_OP_ALONG_AXIS = 1 << 2, /* only the axis in its attribute `axis` is special to it */
+    TW_OP_REDUCES = 1 << 3,    /* over `axes`, in a way that may be done in any layout */
+    TW_OP_CONVOLVES = 1 << 4,  /* a contraction over a window, with channels on axis 1 */
+    TW_OP_RESAMPLES = 1 << 5,  /* mixes or picks the pixels of each channel on its own */
+    /* Its algebra. */
+    TW_OP_SUMS = 1 << 6,            /* adds or subtracts its two inputs */
+    TW_OP_COMMUTES = 1 << 7,        /* its two inputs may change places */
+    TW_OP_ZERO_IS_NEUTRAL = 1 << 8, /* as its second input */
+    TW_OP_ONE_IS_NEUTRAL = 1 << 9,  /* as its second input */
+    TW_OP_PASSES_FACTORS = 1 << 10, /* f(c x) = c f(x) for each element and any c > 0 */
+    TW_OP_NEVER_AFFINE = 1 << 11, /* arithmetic that no constant operand makes a scale and offset */
+    /* What exporters do with it. */
+    TW_OP_READS_NO_VALUES = 1 << 12,  /* its result follows from its input's shape */
+    TW_OP_TRAINING_OUTPUTS = 1 << 13, /* outputs past the first are often named and never read */
+    TW_OP_OFTEN_REPEATED = 1 << 14, /* worth a search for a twin; has no attribute or third input */
+    /* Its result's type, where that is not its first input's. */
+    TW_OP_GIVES_INT64 = 1 << 15,
+    TW_OP_GIVES_BOOL = 1 << 16,
+    TW_OP_GIVES_SECOND_TYPE = 1 << 17, /* that of its second input */
+    /* What quantization does to it. */
+    TW_OP_BEARS_NOISE = 1 << 18,   /* 8-bit inputs do it no harm, though its role does not say so */
+    TW_OP_WORTH_A_TABLE = 1 << 19, /* computing it costs more than looking it up */
+} tw_op_trait;
+
 struct tw_op {
     const char *name;
     const char *domain; /* NULL for standard operators */
@@ -43,8 +72,24 @@ struct tw_op {
     /* Optional: multiply-accumulates. */
     int64_t (*macs)(const tw_node *node);
 
+    /* Of a contraction: the axis of input 1 that runs over the result's channels. */
+    int (*weight_axis)(const tw_node *node);
+
+    unsigned traits;    /* of tw_op_trait */
     const void *detail; /* for functions that a family of operators shares */
 };
+
+/* `node` may be NULL, or of an unknown operator. */
+static inline bool tw_has_role(const tw_node *node, tw_op_role role)
+{
+    return node && node->op && node->op->role == role;
+}
+
+/* Whether it has any of `traits`. */
+static inline bool tw_has_trait(const tw_node *node, unsigned traits)
+{
+    return node && node->op && (node->op->traits & traits);
+}
 
 /* A file of ops/ exports one array of tw_op, ended by a row with no name. */
 const tw_op *tw_op_find(const char *domain, const char *name);

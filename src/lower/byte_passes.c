@@ -83,8 +83,8 @@ static parts split_weights(tw_lowering *l, tw_tensor *weights, int axis, int spa
 /* The axis along which a constant operand has a scale for each index, or -1. */
 static int scale_axis(const tw_node *node, int index)
 {
-    if (tw_is_op(node, "Conv ConvTranspose"))
-        return index == 1 ? tw_node_is(node, "ConvTranspose") : -1;
+    if (tw_has_trait(node, TW_OP_CONVOLVES))
+        return index == 1 ? node->op->weight_axis(node) : -1;
     if (node->in[index]->shape.rank != 2)
         return -1;
     return index ^ (tw_attr_int(node, index ? "transB" : "transA", 0) != 0);
@@ -102,7 +102,7 @@ static parts split(tw_lowering *l, const tw_node *node, int index)
 
 bool tw_needs_passes(const tw_node *node)
 {
-    return tw_is_op(node, "Conv ConvTranspose Gemm MatMul") &&
+    return tw_has_role(node, TW_ROLE_CONTRACTION) &&
            (has_16_bits(node->in[0]) || has_16_bits(node->in[1]));
 }
 

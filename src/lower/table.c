@@ -86,8 +86,8 @@ static bool wants_table(const tw_lowering *l, const tw_node *node, const void *c
     }
     if (node->op->role != TW_ROLE_ARITHMETIC)
         return node->op->role == TW_ROLE_ACTIVATION;
-    return variables > 1 || tw_node_is(node, "Pow") || tw_node_is(node, "Mod") ||
-           tw_node_is(node, "PRelu") || (tw_node_is(node, "Div") && tables[1]);
+    return variables > 1 || tw_has_trait(node, TW_OP_NEVER_AFFINE) ||
+           (tw_node_is(node, "Div") && tables[1]);
 }
 
 static tw_fx *look_up(tw_lowering *l, tw_fx *source, const double *entries)

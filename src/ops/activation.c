@@ -261,43 +261,49 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
         l, node, f->lower(l, node, x, parameter_of(node, f->a), parameter_of(node, f->b)));
 }
 
-#define ROW(name, role, formula, lowering, ...)                                           \
-    {                                                                                     \
-        name, NULL, TW_ROLE_##role, 1, 1, infer, eval, lower, .detail = &(const function) \
-        {                                                                                 \
-            .apply = apply_##formula, .lower = lower_##lowering, __VA_ARGS__              \
-        }                                                                                 \
+#define ROW(name, role, flags, formula, lowering, ...)                           \
+    {                                                                            \
+        name, NULL, TW_ROLE_##role, 1, 1, infer, eval, lower, .traits = (flags), \
+            .detail = &(const function)                                          \
+        {                                                                        \
+            .apply = apply_##formula, .lower = lower_##lowering, __VA_ARGS__     \
+        }                                                                        \
     }
 
 const tw_op tw_ops_activation[] = {
-    ROW("Abs", ACTIVATION, abs, abs, ),
-    ROW("Neg", ARITHMETIC, neg, neg, ),
-    ROW("Sign", ACTIVATION, sign, sign, ),
-    ROW("Floor", ACTIVATION, floor, whole, ),
-    ROW("Ceil", ACTIVATION, ceil, whole, ),
-    ROW("Round", ACTIVATION, round, whole, ),
-    ROW("Reciprocal", ACTIVATION, reciprocal, reciprocal, ),
-    ROW("Sqrt", ACTIVATION, sqrt, sqrt, ),
-    ROW("Exp", ACTIVATION, exp, exp, ),
-    ROW("Log", ACTIVATION, log, log, ),
-    ROW("Sin", ACTIVATION, sin, periodic, ),
-    ROW("Cos", ACTIVATION, cos, periodic, ),
-    ROW("Erf", ACTIVATION, erf, curve, .curved = {-3.5, 3.5}),
-    ROW("Tanh", ACTIVATION, tanh, curve, .curved = {-6, 6}),
-    ROW("Sigmoid", ACTIVATION, sigmoid, curve, .curved = {-12, 12}),
-    ROW("Swish", ACTIVATION, swish, curve, .a = {"alpha", 1}, .curved = {-13, 13}),
-    ROW("HardSigmoid", ACTIVATION, hard_sigmoid, hard_sigmoid, .a = {"alpha", 0.2f},
-        .b = {"beta", 0.5f}),
-    ROW("HardSwish", ACTIVATION, hard_swish, hard_swish, ),
-    ROW("LeakyRelu", ACTIVATION, leaky_relu, leaky_relu, .a = {"alpha", 0.01f}),
-    ROW("ThresholdedRelu", ACTIVATION, threshold, threshold, .a = {"alpha", 1}),
-    ROW("Elu", ACTIVATION, elu, curve, .a = {"alpha", 1}, .curved = {-10, 1}),
-    ROW("Selu", ACTIVATION, selu, curve, .a = {"alpha", 1.67326324f}, .b = {"gamma", 1.05070099f},
+    ROW("Abs", ACTIVATION, TW_OP_BEARS_NOISE, abs, abs, ),
+    ROW("Neg", ARITHMETIC, TW_OP_BEARS_NOISE, neg, neg, ),
+    ROW("Sign", ACTIVATION, 0, sign, sign, ),
+    ROW("Floor", ACTIVATION, 0, floor, whole, ),
+    ROW("Ceil", ACTIVATION, 0, ceil, whole, ),
+    ROW("Round", ACTIVATION, 0, round, whole, ),
+    ROW("Reciprocal", ACTIVATION, 0, reciprocal, reciprocal, ),
+    ROW("Sqrt", ACTIVATION, 0, sqrt, sqrt, ),
+    ROW("Exp", ACTIVATION, 0, exp, exp, ),
+    ROW("Log", ACTIVATION, 0, log, log, ),
+    ROW("Sin", ACTIVATION, 0, sin, periodic, ),
+    ROW("Cos", ACTIVATION, 0, cos, periodic, ),
+    ROW("Erf", ACTIVATION, TW_OP_WORTH_A_TABLE, erf, curve, .curved = {-3.5, 3.5}),
+    ROW("Tanh", ACTIVATION, TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE, tanh, curve,
+        .curved = {-6, 6}),
+    ROW("Sigmoid", ACTIVATION, TW_OP_OFTEN_REPEATED | TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE,
+        sigmoid, curve, .curved = {-12, 12}),
+    ROW("Swish", ACTIVATION, TW_OP_WORTH_A_TABLE, swish, curve, .a = {"alpha", 1},
+        .curved = {-13, 13}),
+    ROW("HardSigmoid", ACTIVATION, TW_OP_BEARS_NOISE, hard_sigmoid, hard_sigmoid,
+        .a = {"alpha", 0.2f}, .b = {"beta", 0.5f}),
+    ROW("HardSwish", ACTIVATION, TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE, hard_swish, hard_swish, ),
+    ROW("LeakyRelu", ACTIVATION, TW_OP_PASSES_FACTORS | TW_OP_BEARS_NOISE, leaky_relu, leaky_relu,
+        .a = {"alpha", 0.01f}),
+    ROW("ThresholdedRelu", ACTIVATION, 0, threshold, threshold, .a = {"alpha", 1}),
+    ROW("Elu", ACTIVATION, TW_OP_WORTH_A_TABLE, elu, curve, .a = {"alpha", 1}, .curved = {-10, 1}),
+    ROW("Selu", ACTIVATION, TW_OP_WORTH_A_TABLE, selu, curve, .a = {"alpha", 1.67326324f},
+        .b = {"gamma", 1.05070099f}, .curved = {-10, 1}),
+    ROW("Celu", ACTIVATION, TW_OP_WORTH_A_TABLE, celu, curve, .a = {"alpha", 1},
         .curved = {-10, 1}),
-    ROW("Celu", ACTIVATION, celu, curve, .a = {"alpha", 1}, .curved = {-10, 1}),
-    ROW("Softplus", ACTIVATION, softplus, curve, .curved = {-12, 12}),
-    ROW("Softsign", ACTIVATION, softsign, softsign, ),
-    ROW("Mish", ACTIVATION, mish, curve, .curved = {-13, 7}),
-    ROW("Gelu", ACTIVATION, gelu, curve, .curved = {-5, 5}),
+    ROW("Softplus", ACTIVATION, TW_OP_WORTH_A_TABLE, softplus, curve, .curved = {-12, 12}),
+    ROW("Softsign", ACTIVATION, TW_OP_WORTH_A_TABLE, softsign, softsign, ),
+    ROW("Mish", ACTIVATION, TW_OP_WORTH_A_TABLE, mish, curve, .curved = {-13, 7}),
+    ROW("Gelu", ACTIVATION, TW_OP_WORTH_A_TABLE, gelu, curve, .curved = {-5, 5}),
     {0},
 };

@@ -283,18 +283,30 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_finish(l, node, y);
 }
 
-#define ROW(name, how, least, most)                                               \
+#define ROW(name, how, least, most, flags)                                        \
     {                                                                             \
         name, NULL, TW_ROLE_ARITHMETIC, least, most, infer, eval, lower, refusal, \
-            .detail = &(const arithmetic_kind)                                    \
+            .traits = (flags), .detail = &(const arithmetic_kind)                 \
         {                                                                         \
             how                                                                   \
         }                                                                         \
     }
 
 const tw_op tw_ops_arithmetic[] = {
-    ROW("Add", ADD, 2, 2),       ROW("Sub", SUB, 2, 2),        ROW("Mul", MUL, 2, 2),
-    ROW("Div", DIV, 2, 2),       ROW("Pow", POW, 2, 2),        ROW("Mod", MOD, 2, 2),
-    ROW("PRelu", PRELU, 2, 2),   ROW("Min", MIN, 1, INT_MAX),  ROW("Max", MAX, 1, INT_MAX),
-    ROW("Sum", ADD, 1, INT_MAX), ROW("Mean", ADD, 1, INT_MAX), {0},
+    ROW("Add", ADD, 2, 2,
+        TW_OP_SUMS | TW_OP_COMMUTES | TW_OP_ZERO_IS_NEUTRAL | TW_OP_OFTEN_REPEATED |
+            TW_OP_BEARS_NOISE),
+    ROW("Sub", SUB, 2, 2,
+        TW_OP_SUMS | TW_OP_ZERO_IS_NEUTRAL | TW_OP_OFTEN_REPEATED | TW_OP_BEARS_NOISE),
+    ROW("Mul", MUL, 2, 2,
+        TW_OP_COMMUTES | TW_OP_ONE_IS_NEUTRAL | TW_OP_OFTEN_REPEATED | TW_OP_BEARS_NOISE),
+    ROW("Div", DIV, 2, 2, TW_OP_ONE_IS_NEUTRAL | TW_OP_OFTEN_REPEATED),
+    ROW("Pow", POW, 2, 2, TW_OP_ONE_IS_NEUTRAL | TW_OP_NEVER_AFFINE),
+    ROW("Mod", MOD, 2, 2, TW_OP_NEVER_AFFINE),
+    ROW("PRelu", PRELU, 2, 2, TW_OP_NEVER_AFFINE | TW_OP_BEARS_NOISE),
+    ROW("Min", MIN, 1, INT_MAX, TW_OP_BEARS_NOISE),
+    ROW("Max", MAX, 1, INT_MAX, TW_OP_BEARS_NOISE),
+    ROW("Sum", ADD, 1, INT_MAX, TW_OP_BEARS_NOISE),
+    ROW("Mean", ADD, 1, INT_MAX, TW_OP_BEARS_NOISE),
+    {0},
 };

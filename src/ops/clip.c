@@ -76,7 +76,8 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 }
 
 const tw_op tw_ops_clip[] = {
-    {"Relu", NULL, TW_ROLE_CLAMP, 1, 1, infer, eval, .lower = lower},
+    {"Relu", NULL, TW_ROLE_CLAMP, 1, 1, infer, eval, .lower = lower,
+     .traits = TW_OP_PASSES_FACTORS | TW_OP_OFTEN_REPEATED},
     {"Clip", NULL, TW_ROLE_CLAMP, 1, 3, infer, eval, .lower = lower},
     {0},
 };

@@ -183,9 +183,12 @@ static tw_status eval_nonzero(const tw_node *node, const void *const *in, void *
 const tw_op tw_ops_constant[] = {
     {"Constant", .role = TW_ROLE_SHAPE, 0, 0, infer_constant, eval_constant},
     {"ConstantOfShape", .role = TW_ROLE_SHAPE, 1, 1, infer_of_shape, eval_of_shape},
-    {"Shape", .role = TW_ROLE_SHAPE, 1, 1, infer_shape, eval_shape},
-    {"Size", .role = TW_ROLE_SHAPE, 1, 1, infer_size, eval_size},
+    {"Shape", .role = TW_ROLE_SHAPE, 1, 1, infer_shape, eval_shape,
+     .traits = TW_OP_READS_NO_VALUES | TW_OP_GIVES_INT64},
+    {"Size", .role = TW_ROLE_SHAPE, 1, 1, infer_size, eval_size,
+     .traits = TW_OP_READS_NO_VALUES | TW_OP_GIVES_INT64},
     {"Range", .role = TW_ROLE_SHAPE, 3, 3, infer_range, eval_range},
-    {"EyeLike", .role = TW_ROLE_SHAPE, 1, 1, infer_eye, eval_eye},
-    {"NonZero", .role = TW_ROLE_SHAPE, 1, 1, infer_nonzero, eval_nonzero},
+    {"EyeLike", .role = TW_ROLE_SHAPE, 1, 1, infer_eye, eval_eye, .traits = TW_OP_READS_NO_VALUES},
+    {"NonZero", .role = TW_ROLE_SHAPE, 1, 1, infer_nonzero, eval_nonzero,
+     .traits = TW_OP_GIVES_INT64},
     {0}};

@@ -315,9 +315,15 @@ static tw_status lower_transposed(tw_lowering *l, const tw_node *node, tw_error 
     return TW_OK;
 }
 
+static int weight_axis(const tw_node *node)
+{
+    return tw_node_is(node, "ConvTranspose") ? 1 : 0;
+}
+
 const tw_op tw_ops_conv[] = {
-    {"Conv", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_conv, lower_conv, refusal, .macs = macs},
+    {"Conv", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_conv, lower_conv, refusal, .macs = macs,
+     .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
     {"ConvTranspose", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_transposed, lower_transposed,
-     refusal, .macs = macs},
+     refusal, .macs = macs, .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
     {0},
 };

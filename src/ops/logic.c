@@ -173,7 +173,7 @@ static tw_status lower_where(tw_lowering *l, const tw_node *node, tw_error *err)
 #define COMPARISON(name, infer, outcomes)                                         \
     {                                                                             \
         name, NULL, TW_ROLE_ARITHMETIC, 2, 2, infer, eval_pair, lower_comparison, \
-            .detail = &(const unsigned)                                           \
+            .traits = TW_OP_GIVES_BOOL, .detail = &(const unsigned)               \
         {                                                                         \
             outcomes                                                              \
         }                                                                         \
@@ -186,11 +186,17 @@ const tw_op tw_ops_logic[] = {
     COMPARISON("Greater", infer_test, ABOVE),
     COMPARISON("GreaterOrEqual", infer_test, ABOVE | SAME),
     COMPARISON("Xor", infer_logic, BELOW | ABOVE),
-    {"And", NULL, TW_ROLE_ARITHMETIC, 2, 2, infer_logic, eval_pair, .lower = lower_connective},
-    {"Or", NULL, TW_ROLE_ARITHMETIC, 2, 2, infer_logic, eval_pair, .lower = lower_connective},
-    {"Not", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_logic, eval_single, .lower = lower_connective},
-    {"IsNaN", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never},
-    {"IsInf", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never},
-    {"Where", NULL, TW_ROLE_ARITHMETIC, 3, 3, infer_where, eval_where, .lower = lower_where},
+    {"And", NULL, TW_ROLE_ARITHMETIC, 2, 2, infer_logic, eval_pair, .lower = lower_connective,
+     .traits = TW_OP_COMMUTES | TW_OP_ONE_IS_NEUTRAL | TW_OP_GIVES_BOOL},
+    {"Or", NULL, TW_ROLE_ARITHMETIC, 2, 2, infer_logic, eval_pair, .lower = lower_connective,
+     .traits = TW_OP_COMMUTES | TW_OP_ZERO_IS_NEUTRAL | TW_OP_GIVES_BOOL},
+    {"Not", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_logic, eval_single, .lower = lower_connective,
+     .traits = TW_OP_GIVES_BOOL},
+    {"IsNaN", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never,
+     .traits = TW_OP_GIVES_BOOL},
+    {"IsInf", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never,
+     .traits = TW_OP_GIVES_BOOL},
+    {"Where", NULL, TW_ROLE_ARITHMETIC, 3, 3, infer_where, eval_where, .lower = lower_where,
+     .traits = TW_OP_GIVES_SECOND_TYPE},
     {0},
 };

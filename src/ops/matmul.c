@@ -185,8 +185,15 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_finish_reshaped(l, node, y);
 }
 
+static int weight_axis(const tw_node *node)
+{
+    return tw_attr_int(node, "transB", 0) ? 0 : node->in[1]->shape.rank - 1;
+}
+
 const tw_op tw_ops_matmul[] = {
-    {"Gemm", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval, lower, .macs = macs},
-    {"MatMul", NULL, TW_ROLE_CONTRACTION, 2, 2, infer, eval, lower, .macs = macs},
+    {"Gemm", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval, lower, .macs = macs,
+     .weight_axis = weight_axis},
+    {"MatMul", NULL, TW_ROLE_CONTRACTION, 2, 2, infer, eval, lower, .macs = macs,
+     .weight_axis = weight_axis},
     {0},
 };

@@ -291,7 +291,7 @@ static tw_status lower_response(tw_lowering *l, const tw_node *node, tw_error *e
 const tw_op tw_ops_normalize[] = {
     {"BatchNormalization", NULL, TW_ROLE_ARITHMETIC, 5, 5, infer, eval_batch, .lower = lower_batch},
     {"LayerNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 3, infer, eval, lower,
-     .refusal = refusal},
+     .refusal = refusal, .traits = TW_OP_TRAINING_OUTPUTS},
     {"RMSNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 2, infer, eval, .lower = lower},
     {"InstanceNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, .lower = lower},
     {"GroupNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, .lower = lower},

@@ -135,9 +135,9 @@ static tw_status lower_average(tw_lowering *l, const tw_node *node, tw_error *er
 }
 
 const tw_op tw_ops_pool[] = {
-    {"MaxPool", NULL, TW_ROLE_SELECTION, 1, 1, infer, eval, lower_max,
-     .refusal = tw_window_refusal},
+    {"MaxPool", NULL, TW_ROLE_SELECTION, 1, 1, infer, eval, lower_max, .refusal = tw_window_refusal,
+     .traits = TW_OP_RESAMPLES | TW_OP_TRAINING_OUTPUTS},
     {"AveragePool", NULL, TW_ROLE_AVERAGE, 1, 1, infer, eval, lower_average,
-     .refusal = tw_window_refusal},
+     .refusal = tw_window_refusal, .traits = TW_OP_RESAMPLES},
     {0},
 };

@@ -194,6 +194,6 @@ const tw_op tw_ops_quantize[] = {
     {"QuantizeLinear", NULL, TW_ROLE_QUANTIZATION, 2, 3, infer_quantize, eval, lower_quantize,
      .refusal = refusal},
     {"DequantizeLinear", NULL, TW_ROLE_QUANTIZATION, 2, 3, infer_dequantize, eval, lower_dequantize,
-     .refusal = refusal},
+     .refusal = refusal, .traits = TW_OP_GIVES_SECOND_TYPE},
     {0},
 };

@@ -252,29 +252,29 @@ static tw_status lower_index(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_finish_reshaped(l, node, tw_real_integers(l, index));
 }
 
-#define ROW(name, role, inputs, how, evaluation, lowering)                           \
+#define ROW(name, role, inputs, how, evaluation, lowering, flags)                    \
     {                                                                                \
         name, NULL, TW_ROLE_##role, 1, inputs, infer, evaluation, lowering, refusal, \
-            .detail = &(const reduction_kind)                                        \
+            .traits = (flags), .detail = &(const reduction_kind)                     \
         {                                                                            \
             how                                                                      \
         }                                                                            \
     }
 
 const tw_op tw_ops_reduce[] = {
-    ROW("GlobalAveragePool", AVERAGE, 1, MEAN, eval, lower),
-    ROW("GlobalMaxPool", SELECTION, 1, MAX, eval, lower),
-    ROW("ReduceSum", AVERAGE, 2, SUM, eval, lower),
-    ROW("ReduceMean", AVERAGE, 2, MEAN, eval, lower),
-    ROW("ReduceMax", SELECTION, 2, MAX, eval, lower),
-    ROW("ReduceMin", SELECTION, 2, MIN, eval, lower),
-    ROW("ReduceProd", NORMALIZATION, 2, PROD, eval, NULL),
-    ROW("ReduceL1", NORMALIZATION, 2, L1, eval, lower),
-    ROW("ReduceL2", NORMALIZATION, 2, L2, eval, lower),
-    ROW("ReduceSumSquare", NORMALIZATION, 2, SUM_SQUARE, eval, lower),
-    ROW("ReduceLogSum", NORMALIZATION, 2, LOG_SUM, eval, lower),
-    ROW("ReduceLogSumExp", NORMALIZATION, 2, LOG_SUM_EXP, eval, lower),
-    ROW("ArgMax", NORMALIZATION, 1, MAX, eval_index, lower_index),
-    ROW("ArgMin", NORMALIZATION, 1, MIN, eval_index, lower_index),
+    ROW("GlobalAveragePool", AVERAGE, 1, MEAN, eval, lower, TW_OP_RESAMPLES),
+    ROW("GlobalMaxPool", SELECTION, 1, MAX, eval, lower, TW_OP_RESAMPLES),
+    ROW("ReduceSum", AVERAGE, 2, SUM, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceMean", AVERAGE, 2, MEAN, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceMax", SELECTION, 2, MAX, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceMin", SELECTION, 2, MIN, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceProd", NORMALIZATION, 2, PROD, eval, NULL, 0),
+    ROW("ReduceL1", NORMALIZATION, 2, L1, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceL2", NORMALIZATION, 2, L2, eval, lower, TW_OP_REDUCES),
+    ROW("ReduceSumSquare", NORMALIZATION, 2, SUM_SQUARE, eval, lower, 0),
+    ROW("ReduceLogSum", NORMALIZATION, 2, LOG_SUM, eval, lower, 0),
+    ROW("ReduceLogSumExp", NORMALIZATION, 2, LOG_SUM_EXP, eval, lower, 0),
+    ROW("ArgMax", NORMALIZATION, 1, MAX, eval_index, lower_index, TW_OP_GIVES_INT64),
+    ROW("ArgMin", NORMALIZATION, 1, MIN, eval_index, lower_index, TW_OP_GIVES_INT64),
     {0},
 };

@@ -187,6 +187,7 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 }
 
 const tw_op tw_ops_resize[] = {
-    {"Resize", NULL, TW_ROLE_AVERAGE, 1, 4, infer, eval, lower, .refusal = refusal},
+    {"Resize", NULL, TW_ROLE_AVERAGE, 1, 4, infer, eval, lower, .refusal = refusal,
+     .traits = TW_OP_RESAMPLES},
     {0},
 };

@@ -151,5 +151,6 @@ static tw_status lower_split(tw_lowering *l, const tw_node *node, tw_error *err)
 
 const tw_op tw_ops_slice[] = {
     {"Slice", .role = TW_ROLE_SELECTION, 3, 5, infer_slice, eval_slice, lower_slice},
-    {"Split", .role = TW_ROLE_SELECTION, 1, 2, infer_split, eval_split, lower_split},
+    {"Split", .role = TW_ROLE_SELECTION, 1, 2, infer_split, eval_split, lower_split,
+     .traits = TW_OP_MAY_COPY | TW_OP_ALONG_AXIS},
     {0}};

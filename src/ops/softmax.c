@@ -84,7 +84,9 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 }
 
 const tw_op tw_ops_softmax[] = {
-    {"Softmax", NULL, TW_ROLE_NORMALIZATION, 1, 1, infer, eval, .lower = lower},
-    {"LogSoftmax", NULL, TW_ROLE_NORMALIZATION, 1, 1, infer, eval, .lower = lower},
+    {"Softmax", NULL, TW_ROLE_NORMALIZATION, 1, 1, infer, eval, .lower = lower,
+     .traits = TW_OP_ALONG_AXIS},
+    {"LogSoftmax", NULL, TW_ROLE_NORMALIZATION, 1, 1, infer, eval, .lower = lower,
+     .traits = TW_OP_ALONG_AXIS},
     {0},
 };

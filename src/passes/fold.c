@@ -20,7 +20,7 @@ typedef struct folder {
 /* Exporters name outputs that only training reads. */
 static void drop_unread_extras(tw_node *node)
 {
-    if (!tw_is_op(node, "Dropout MaxPool LayerNormalization"))
+    if (!tw_has_trait(node, TW_OP_TRAINING_OUTPUTS))
         return;
     for (; node->out_count > 1; node->out_count--) {
         tw_tensor *extra = node->out[node->out_count - 1];
@@ -51,7 +51,7 @@ static bool is_foldable(const tw_node *node)
 {
     if (!node->op->eval)
         return false;
-    if (tw_is_op(node, "Shape Size EyeLike") || result_bytes(node) == 0)
+    if (tw_has_trait(node, TW_OP_READS_NO_VALUES) || result_bytes(node) == 0)
         return true;
     for (int i = 0; i < node->in_count; i++)
         if (node->in[i] && !node->in[i]->data)

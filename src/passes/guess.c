@@ -6,6 +6,10 @@
 
 #include <limits.h>
 
+/* These have no row in the op table to say so. */
+static const char unsupported_that_keep_type[] =
+    "TopK RoiAlign GridSample Einsum Compress LSTM GRU RNN";
+
 static tw_dtype input_dtype(const tw_node *node, int index)
 {
     return tw_node_input(node, index) ? node->in[index]->dtype : TW_DTYPE_UNKNOWN;
@@ -13,10 +17,10 @@ static tw_dtype input_dtype(const tw_node *node, int index)
 
 static tw_dtype dtype_of_output(const tw_node *node, int index)
 {
-    if (tw_is_op(node, "Shape Size NonZero ArgMax ArgMin NonMaxSuppression") ||
+    if (tw_has_trait(node, TW_OP_GIVES_INT64) || tw_node_is(node, "NonMaxSuppression") ||
         (index == 1 && tw_is_op(node, "TopK MaxPool")))
         return TW_INT64;
-    if (tw_is_op(node, "Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor Not IsNaN IsInf"))
+    if (tw_has_trait(node, TW_OP_GIVES_BOOL))
         return TW_BOOL;
     if (tw_node_is(node, "Cast"))
         return (tw_dtype)tw_max(0, tw_min(tw_attr_int(node, "to", 0), INT_MAX));
@@ -24,12 +28,12 @@ static tw_dtype dtype_of_output(const tw_node *node, int index)
         const tw_attr *value = tw_attr_find(node, "value", TW_ATTR_TENSOR);
         return value ? value->tensor->dtype : node->attr_count ? TW_DTYPE_UNKNOWN : TW_FLOAT;
     }
-    if (tw_is_op(node, "Where CastLike DequantizeLinear"))
+    if (tw_has_trait(node, TW_OP_GIVES_SECOND_TYPE))
         return input_dtype(node, 1);
     if (tw_node_is(node, "QuantizeLinear"))
         return input_dtype(node, 2);
     bool keeps_type = (node->op && !node->domain[0] && !tw_node_is(node, "EyeLike")) ||
-                      tw_is_op(node, "TopK RoiAlign GridSample Einsum Compress LSTM GRU RNN");
+                      tw_is_op(node, unsupported_that_keep_type);
     return keeps_type && (index == 0 || tw_node_is(node, "Split")) ? input_dtype(node, 0)
                                                                    : TW_DTYPE_UNKNOWN;
 }

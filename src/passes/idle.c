@@ -2,7 +2,7 @@
  */
 #include "passes/rewrite.h"
 
-static const char reshapes[] = "Reshape Flatten Squeeze Unsqueeze";
+#include <limits.h>
 
 static bool is_like_result(const tw_node *node, const tw_tensor *tensor)
 {
@@ -15,18 +15,18 @@ static tw_tensor *passed_input(const tw_node *node)
 {
     tw_tensor *x = tw_node_input(node, 0), *y = tw_node_input(node, 1);
     double value;
-    if (tw_is_op(node, reshapes) || tw_is_op(node, "Identity Dropout Cast Expand Tile Split"))
+    if (tw_has_trait(node, TW_OP_MAY_COPY))
         return x;
-    if (tw_is_op(node, "Concat Sum Mean Max Min"))
+    if (node->op && node->op->max_inputs == INT_MAX) /* joins any number of tensors */
         return node->in_count == 1 ? x : NULL;
     if (tw_node_is(node, "Slice"))
         return !tw_node_input(node, 4) || tw_is_all(node->in[4], 1) ? x : NULL;
-    if (tw_is_op(node, "Add Or Mul And")) {
-        double neutral = tw_is_op(node, "Mul And");
-        return tw_is_all(y, neutral) ? x : tw_is_all(x, neutral) ? y : NULL;
+    if (tw_has_trait(node, TW_OP_ZERO_IS_NEUTRAL | TW_OP_ONE_IS_NEUTRAL)) {
+        double neutral = tw_has_trait(node, TW_OP_ONE_IS_NEUTRAL) ? 1 : 0;
+        if (tw_is_all(y, neutral))
+            return x;
+        return tw_has_trait(node, TW_OP_COMMUTES) && tw_is_all(x, neutral) ? y : NULL;
     }
-    if (tw_is_op(node, "Sub Pad Div Pow"))
-        return tw_is_all(y, tw_is_op(node, "Div Pow")) ? x : NULL;
     if (tw_node_is(node, "Where") && tw_uniform_value(x, &value))
         return value != 0 ? y : node->in[2];
     return NULL;
@@ -66,15 +66,15 @@ static void unflatten_softmax(tw_graph *graph, tw_node *node)
 
 static void join_reshapes(tw_graph *graph, tw_node *node)
 {
-    const tw_node *earlier = tw_made_by(node->in[0], reshapes);
-    if (earlier && !node->in[0]->is_kept)
+    const tw_node *earlier = node->in[0]->producer;
+    if (tw_has_trait(earlier, TW_OP_RESHAPES) && !earlier->unresolved && !node->in[0]->is_kept)
         tw_become_reshape(graph, node, earlier->in[0]);
 }
 
 /* The result of an earlier element-wise node that computes the same, or NULL. */
 static tw_tensor *earlier_twin(tw_graph *graph, tw_names *seen, const tw_node *node)
 {
-    if (!tw_is_op(node, "Add Sub Mul Div Sigmoid Relu") || node->out[0]->is_kept)
+    if (!tw_has_trait(node, TW_OP_OFTEN_REPEATED) || node->out[0]->is_kept)
         return NULL;
     const char *key = tw_arena_printf(&graph->arena, "%s %d %d", node->op_type, node->in[0]->id,
                                       node->in[node->in_count - 1]->id);
@@ -93,7 +93,7 @@ tw_status tw_drop_idle_nodes(tw_graph *graph, tw_error *err)
             continue;
         if (tw_node_is(node, "Transpose"))
             join_transposes(graph, node);
-        if (tw_is_op(node, reshapes)) {
+        if (tw_has_trait(node, TW_OP_RESHAPES)) {
             unflatten_softmax(graph, node);
             join_reshapes(graph, node);
         }

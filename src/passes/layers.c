@@ -35,6 +35,9 @@ static double channel_value(const tw_tensor *constant, int64_t channel)
 
 static bool can_absorb(const tw_node *layer)
 {
+    bool takes_bias = tw_has_role(layer, TW_ROLE_CONTRACTION) && layer->op->max_inputs > 2;
+    if (!takes_bias || layer->unresolved)
+        return false;
     const tw_tensor *bias = tw_node_input(layer, 2);
     if (!tw_is_float_constant(layer->in[1]) || !tw_shape_count(&layer->in[1]->shape))
         return false;
@@ -82,8 +85,7 @@ static void scale_weights(tw_graph *graph, tw_node *layer, const affine *maps)
         weights = tw_use_constant(graph, layer, 1, TW_FLOAT, &weights->shape, weights->data);
     int64_t rows = weights->shape.dims[0], columns = weights->shape.dims[1];
     int64_t taps = tw_shape_count(&weights->shape) / (rows * columns);
-    bool by_row =
-        tw_node_is(layer, "Conv") || (tw_node_is(layer, "Gemm") && tw_attr_int(layer, "transB", 0));
+    bool by_row = layer->op->weight_axis(layer) == 0;
     int64_t rows_in_group = by_row ? rows : rows / (channel_count(layer) / columns);
     float *w = weights->data;
     for (int64_t row = 0; row < rows; row++) {
@@ -155,8 +157,8 @@ tw_status tw_fold_into_layers(tw_graph *graph, tw_error *err)
         if (tw_node_is(node, "Conv") && !node->unresolved)
             absorb_padding(graph, node);
         for (int i = 0; i < tw_min(node->in_count, 2); i++) {
-            tw_node *layer = tw_made_by(node->in[i], "Conv ConvTranspose Gemm");
-            if (layer && tw_only_user(node->in[i]) == node && can_absorb(layer) &&
+            tw_node *layer = node->in[i] ? node->in[i]->producer : NULL;
+            if (can_absorb(layer) && tw_only_user(node->in[i]) == node &&
                 is_affine_of(node, node->in[i]))
                 absorb(graph, layer, node);
         }

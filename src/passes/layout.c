@@ -17,13 +17,10 @@ typedef struct region {
     int64_t saving;            /* in elements */
 } region;
 
-static const char reductions[] = "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL1 ReduceL2";
-
 static bool is_elementwise(const tw_node *node)
 {
     tw_op_role role = node->op->role;
-    return (role == TW_ROLE_CLAMP || role == TW_ROLE_ACTIVATION || role == TW_ROLE_ARITHMETIC ||
-            tw_node_is(node, "Where")) &&
+    return (role == TW_ROLE_CLAMP || role == TW_ROLE_ACTIVATION || role == TW_ROLE_ARITHMETIC) &&
            !tw_node_is(node, "BatchNormalization");
 }
 
@@ -33,9 +30,10 @@ static bool can_turn(const tw_node *node)
         return false;
     if (node->op->role == TW_ROLE_QUANTIZATION)
         return tw_shape_count(&node->in[1]->shape) == 1 && !node->in[0]->data;
-    if (tw_is_op(node, reductions))
+    if (tw_has_trait(node, TW_OP_REDUCES))
         return tw_attr_int(node, "keepdims", 1);
-    return is_elementwise(node) || tw_is_op(node, "Concat Split Slice Pad Softmax LogSoftmax");
+    return is_elementwise(node) || tw_has_trait(node, TW_OP_ALONG_AXIS) ||
+           tw_is_op(node, "Slice Pad");
 }
 
 /* Whether input `index` has a layout, as opposed to being a parameter or a single number. */
@@ -162,16 +160,16 @@ static void turn_parameters(tw_graph *graph, tw_node *node, const int64_t *perm)
 {
     int rank = node->out[0]->shape.rank;
     const tw_attr *axes = tw_attr_find(node, "axes", TW_ATTR_INTS);
-    if (tw_is_op(node, "Concat Split Softmax LogSoftmax")) {
+    if (tw_has_trait(node, TW_OP_ALONG_AXIS)) {
         int64_t axis = tw_attr_int(node, "axis", tw_node_is(node, "Split") ? 0 : -1);
         tw_node_set_int(graph, node, "axis", perm[(axis + rank) % rank]);
     } else if (tw_node_is(node, "Pad") && !tw_node_input(node, 3)) {
         turn_pads(graph, node, perm);
     } else if (tw_is_op(node, "Slice Pad")) {
         turn_axes_input(graph, node, 3, tw_shape_count(&node->in[1]->shape), perm);
-    } else if (tw_is_op(node, reductions) && tw_node_input(node, 1)) {
+    } else if (tw_has_trait(node, TW_OP_REDUCES) && tw_node_input(node, 1)) {
         turn_axes_input(graph, node, 1, 0, perm);
-    } else if (tw_is_op(node, reductions) && axes) {
+    } else if (tw_has_trait(node, TW_OP_REDUCES) && axes) {
         int64_t *turned = TW_NEW(&graph->arena, int64_t, axes->count);
         for (int i = 0; i < axes->count; i++)
             turned[i] = perm[(axes->ints[i] % rank + rank) % rank];

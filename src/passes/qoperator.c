@@ -211,7 +211,8 @@ tw_status tw_move_quantized_weights(tw_graph *graph, tw_error *err)
 {
     (void)err;
     for (tw_node *node = graph->first; node; node = node->next) {
-        if (node->unresolved || !tw_is_op(node, "Transpose Reshape Flatten Squeeze Unsqueeze"))
+        if (node->unresolved ||
+            !(tw_has_trait(node, TW_OP_RESHAPES) || tw_node_is(node, "Transpose")))
             continue;
         const tw_node *dequantizer = tw_made_by(node->in[0], "DequantizeLinear");
         if (dequantizer && dequantizer->in[0]->data && !node->in[0]->is_kept)

@@ -24,7 +24,7 @@ static bool is_inside(const replacing *r, const tw_node *node)
 
 static bool is_quantization(const tw_node *node)
 {
-    return node && node->op && node->op->role == TW_ROLE_QUANTIZATION;
+    return tw_has_role(node, TW_ROLE_QUANTIZATION);
 }
 
 static bool has_user(const replacing *r, const tw_tensor *tensor, bool inside)

@@ -32,8 +32,7 @@ static bool is_dear(const tw_node *node)
 {
     if (tw_node_is(node, "Mul"))
         return !node->in[0]->data && !node->in[1]->data && node->in[0] != node->in[1];
-    return tw_is_op(node, "Celu Elu Erf Gelu HardSwish Mish Selu Sigmoid Softplus Softsign Swish "
-                          "Tanh");
+    return tw_has_trait(node, TW_OP_WORTH_A_TABLE);
 }
 
 static bool is_read_outside(const tw_tensor *tensor, const tw_tensor *root, const tw_tensor **roots)

@@ -22,8 +22,7 @@ static bool is_tolerant(const tw_site *sites, const tw_node *node, const tw_tens
     return tw_moves_data(node) || tw_has_role(node, TW_ROLE_CLAMP) ||
            tw_has_role(node, TW_ROLE_AVERAGE) ||
            (node->out[0] && sites[node->out[0]->id].function) ||
-           tw_is_op(node, "Abs Add Cast HardSigmoid HardSwish LeakyRelu Max Mean Min Mul Neg PRelu "
-                          "Sigmoid Sub Sum Tanh");
+           tw_has_trait(node, TW_OP_BEARS_NOISE);
 }
 
 /*

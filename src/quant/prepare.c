@@ -20,11 +20,8 @@ static bool is_usable_as_it_is(const tw_node *dequantize)
     axis += axis < 0 ? weights->shape.rank : 0;
     for (int i = 0; i < weights->user_count; i++) {
         const tw_node *user = weights->users[i];
-        int output_axis = tw_node_is(user, "Conv") || tw_attr_int(user, "transB", 0) ? 0
-                          : tw_node_is(user, "MatMul") ? weights->shape.rank - 1
-                                                       : 1;
         if (!tw_has_role(user, TW_ROLE_CONTRACTION) || user->in[1] != weights ||
-            (tw_shape_count(&dequantize->in[1]->shape) > 1 && axis != output_axis))
+            (tw_shape_count(&dequantize->in[1]->shape) > 1 && axis != user->op->weight_axis(user)))
             return false;
     }
     return true;

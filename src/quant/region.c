@@ -83,16 +83,16 @@ static bool join_concat(flood *f, const tw_node *node, const tw_member *m)
 /* Joins the tensors on the other sides of a node that passes a factor on. */
 static bool cross(flood *f, const tw_node *node, const tw_member *m)
 {
-    if (tw_is_op(node, "Add Sub"))
+    if (tw_has_trait(node, TW_OP_SUMS))
         return join_sum(f, node, m);
     if (tw_node_is(node, "Concat"))
         return join_concat(f, node, m);
     if (node->in_count == 0 || (m->tensor != node->in[0] && m->tensor != node->out[0]))
         return false;
     tw_tensor *other = m->tensor == node->out[0] ? node->in[0] : node->out[0];
-    if (tw_is_op(node, "Relu LeakyRelu Reshape Flatten Squeeze Unsqueeze"))
+    if (tw_has_trait(node, TW_OP_PASSES_FACTORS))
         return join(f, other, m->channels, m->first);
-    if (tw_is_op(node, "MaxPool AveragePool GlobalMaxPool GlobalAveragePool Resize"))
+    if (tw_has_trait(node, TW_OP_RESAMPLES))
         return channel_axis(m) == 1 && other->shape.dims[1] == m->channels.count &&
                (!tw_node_is(node, "Resize") || node->in_count < 2 || !node->in[1] ||
                 tw_shape_count(&node->in[1]->shape) == 0) &&
@@ -204,7 +204,9 @@ void tw_scale_member(tw_graph *graph, const tw_member *member, const float *fact
     tw_weights weights;
     if (tw_find_weights(node, &weights))
         scale_outputs(graph, node, &weights, factors);
-    for (int i = 0; tw_is_op(node, "Add Sub Mul LayerNormalization") && i < node->in_count; i++)
+    bool has_constants_to_scale = tw_has_trait(node, TW_OP_SUMS) || tw_node_is(node, "Mul") ||
+                                  tw_node_is(node, "LayerNormalization");
+    for (int i = 0; has_constants_to_scale && i < node->in_count; i++)
         if (tw_is_float_constant(node->in[i]))
             scale_operand(graph, node, i, member, factors);
 }

@@ -8,14 +8,9 @@ bool tw_is_activation(const tw_tensor *tensor)
     return tensor && tensor->dtype == TW_FLOAT && !tensor->data;
 }
 
-bool tw_has_role(const tw_node *node, tw_op_role role)
-{
-    return node && node->op && node->op->role == role;
-}
-
 bool tw_moves_data(const tw_node *node)
 {
-    if (tw_is_op(node, "Resize Upsample"))
+    if (tw_node_is(node, "Resize"))
         return strcmp(tw_attr_string(node, "mode", "nearest"), "nearest") == 0;
     return tw_has_role(node, TW_ROLE_SELECTION);
 }
@@ -41,11 +36,11 @@ static int64_t count_from(const tw_shape *shape, int first_axis)
 
 bool tw_find_weights(const tw_node *node, tw_weights *out)
 {
-    if (!tw_is_op(node, "Conv ConvTranspose Gemm MatMul") || !tw_is_activation(node->in[0]) ||
+    if (!tw_has_role(node, TW_ROLE_CONTRACTION) || !tw_is_activation(node->in[0]) ||
         !tw_is_float_constant(node->in[1]))
         return false;
     const tw_shape *shape = &node->in[1]->shape;
-    bool windowed = tw_is_op(node, "Conv ConvTranspose");
+    bool windowed = tw_has_trait(node, TW_OP_CONVOLVES);
     if ((!windowed && shape->rank != 2) || tw_shape_count(shape) == 0 ||
         tw_shape_count(&node->out[0]->shape) == 0 || tw_shape_count(&node->in[0]->shape) == 0)
         return false;
@@ -56,7 +51,7 @@ bool tw_find_weights(const tw_node *node, tw_weights *out)
         .rows = shape->dims[0],
         .cells = shape->dims[1],
         .taps = count_from(shape, 2),
-        .output_axis = tw_node_is(node, "Conv") || tw_attr_int(node, "transB", 0) ? 0 : 1,
+        .output_axis = node->op->weight_axis(node),
     };
     w.in = (tw_channels){w.output_axis ? w.rows : w.groups * w.cells, 1};
     w.out = (tw_channels){w.output_axis ? w.groups * w.cells : w.rows, 1};

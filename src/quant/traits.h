@@ -7,11 +7,6 @@
 /* A float tensor that is computed at run time. `tensor` may be NULL. */
 bool tw_is_activation(const tw_tensor *tensor);
 
-bool tw_has_role(const tw_node *node, tw_op_role role);
-
-/* Whether `node`, which may be NULL, is one of the standard operators in a list such as "Add Sub".
- */
-
 /* Its outputs are elements of its inputs, so that it can work on their bytes. */
 bool tw_moves_data(const tw_node *node);
 
