@@ -137,6 +137,22 @@ double tw_json_number(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
+json_t *tw_json_appended(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+json_t *tw_json_merged(json_t *object, json_t *more)
+{
+    if (json_object_update_new(object, more) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *tw_json_real(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();

@@ -36,6 +36,10 @@ const char *tw_json_string(const json_t *object, const char *key);
 int64_t tw_json_integer(const json_t *object, const char *key);
 double tw_json_number(const json_t *object, const char *key);
 
+/* Each takes over both arguments and gives the first, or NULL if either is NULL. */
+json_t *tw_json_appended(json_t *array, json_t *item);
+json_t *tw_json_merged(json_t *object, json_t *more);
+
 /* JSON has no infinity or NaN, so they become null. */
 json_t *tw_json_real(double value);
 

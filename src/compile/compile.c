@@ -84,17 +84,13 @@ static tw_status build(const compiler *c, const tw_source *source, tw_layers *la
         files[count++] = (tw_build_file){"custom_ops.c", custom.text, custom.size};
         tw_code_append(&whole, custom.text, custom.size);
     }
-    json_t *metadata = tw_describe_network(plan, layers);
     c->out->source = (tw_bytes){(uint8_t *)strdup(whole.text), whole.size};
-    tw_build build = {plan->hw, files, count, .metadata = metadata,
+    if (!c->out->source.data)
+        return tw_out_of_memory(err);
+    tw_build build = {plan->hw, files, count, .manifest = tw_describe_network(plan, layers),
                       .observer = c->options->observer};
-    tw_status status =
-        metadata && c->out->source.data
-            ? tw_toolchain_build(&build, &c->out->elf,
-                                 c->options->keep_assembly ? &c->out->assembly : NULL, err)
-            : tw_out_of_memory(err);
-    json_decref(metadata);
-    return status;
+    return tw_toolchain_build(&build, &c->out->elf,
+                              c->options->keep_assembly ? &c->out->assembly : NULL, err);
 }
 
 static tw_status run_passes(compiler *c, tw_error *err)

@@ -1,23 +1,11 @@
-/*
- * From a fixed-point graph to a device program.
- *
- * Its entry point is `network`, which takes a pointer into external memory for each input and then
- * each output. Its metadata has the member "network":
- *   {"inputs": [{"name", "shape", "stored_as", "frac_bits", "is_integer", "min", "max"}],
- *    "outputs": [the same], "modes": ["steady-state", "8-bit-io"],
- *    "layers": [{"name", "nodes": [names], "macs", "function", "l2_bytes", "weight_bytes",
- *                "kept_weight_bytes", "input_bytes", "output_bytes", "ext_input_bytes",
- *                "ext_output_bytes"}],
- *    "macs", "max_l2_bytes", "max_lrm_bytes", "ext_scratch_bytes"}
- * The cycles of layer i are those of profile region i + 1.
- */
+/* From a fixed-point graph to a device program, whose entry point is `network`. */
 #ifndef TW_COMPILE_COMPILE_H
 #define TW_COMPILE_COMPILE_H
 
 #include "base/file.h"
 #include "fixed/fixed.h"
 #include "machine/hardware.h"
-#include "program/program.h"
+#include "program/manifest.h"
 
 typedef struct tw_compile_options {
     bool keep_assembly;

@@ -244,7 +244,7 @@ tw_source tw_emit_program(const tw_plan *plan, const tw_schedule *schedule, tw_l
 {
     tw_functions functions = tw_emit_functions(plan, layers);
     for (int i = 0; i < layers->count; i++)
-        layers->items[i].function = functions.sites[layers->items[i].main_kernel].function;
+        layers->items[i].function = functions.sites[layers->main_kernels[i]].function;
     for (int i = 0; i < plan->kernel_count; i++)
         if (plan->kernels[i]->call)
             layers->items[plan->kernels[i]->layer].function = plan->kernels[i]->call->name;

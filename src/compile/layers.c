@@ -25,12 +25,14 @@ static void count_bytes(tw_layer *layer, const tw_planned_kernel *kernel, const 
     }
 }
 
-static void add_kernel(const tw_plan *plan, tw_layer *layer, int index)
+static void add_kernel(const tw_plan *plan, const tw_layers *layers, int index)
 {
     const tw_planned_kernel *kernel = plan->kernels[index];
-    if (kernel->estimated_cycles > plan->kernels[layer->main_kernel]->estimated_cycles)
-        layer->main_kernel = index;
-    layer->estimated_cycles += kernel->estimated_cycles;
+    tw_layer *layer = &layers->items[kernel->layer];
+    int *main_kernel = &layers->main_kernels[kernel->layer];
+    if (kernel->estimated_cycles > plan->kernels[*main_kernel]->estimated_cycles)
+        *main_kernel = index;
+    layers->estimated_cycles[kernel->layer] += kernel->estimated_cycles;
     layer->l2_bytes = tw_max(layer->l2_bytes, kernel->l2_bytes);
     for (int i = 0; i < kernel->operand_count; i++)
         count_bytes(layer, kernel, &kernel->operands[i]);
@@ -56,7 +58,8 @@ static void add_nodes(const tw_plan *plan, const tw_layers *layers, int *layer_o
 
 tw_layers tw_gather_layers(const tw_plan *plan)
 {
-    tw_layers layers = {0};
+    tw_layers layers = {.main_kernels = TW_NEW(plan->arena, int, plan->kernel_count),
+                        .estimated_cycles = TW_NEW(plan->arena, double, plan->kernel_count)};
     int *layer_of = TW_NEW(plan->arena, int, plan->graph->origin_count + 1) + 1;
     for (int origin = -1; origin < plan->graph->origin_count; origin++)
         layer_of[origin] = -1;
@@ -64,11 +67,12 @@ tw_layers tw_gather_layers(const tw_plan *plan)
         tw_planned_kernel *kernel = plan->kernels[i];
         if (layer_of[kernel->origin] < 0) {
             layer_of[kernel->origin] = layers.count;
+            layers.main_kernels[layers.count] = i;
             *TW_PUSH(plan->arena, layers.items, layers.count) =
-                (tw_layer){tw_plan_origin_name(plan, kernel->origin), .main_kernel = i};
+                (tw_layer){.name = tw_plan_origin_name(plan, kernel->origin)};
         }
         kernel->layer = layer_of[kernel->origin];
-        add_kernel(plan, &layers.items[kernel->layer], i);
+        add_kernel(plan, &layers, i);
     }
     add_nodes(plan, &layers, layer_of);
     return layers;
@@ -77,81 +81,59 @@ tw_layers tw_gather_layers(const tw_plan *plan)
 void tw_warn_of_slow_layers(const tw_layers *layers, const tw_hardware *hw,
                             const tw_observer *observer)
 {
-    for (const tw_layer *layer = layers->items; layer < layers->items + layers->count; layer++) {
+    for (int i = 0; i < layers->count; i++) {
+        const tw_layer *layer = &layers->items[i];
+        double cycles = layers->estimated_cycles[i];
         double pes = (double)tw_hardware_pes(hw) * hw->cores;
         double bytes = (double)(layer->weight_bytes + layer->input_bytes + layer->output_bytes);
         double least = fmax((double)layer->macs / (pes * hw->macs_per_pe),
                             bytes / fmin(pes, tw_port_rate(hw, &hw->ocm_read)));
-        if (layer->estimated_cycles > fmax(SLOW_FACTOR * least, FEWEST_CYCLES_WORTH_A_WARNING))
+        if (cycles > fmax(SLOW_FACTOR * least, FEWEST_CYCLES_WORTH_A_WARNING))
             tw_warn(observer,
                     "layer '%s' is on a slow path: about %.0f cycles, %.0f times what its MACs and "
                     "bytes need. Its shapes or strides fit the array badly",
-                    layer->name, layer->estimated_cycles, layer->estimated_cycles / least);
+                    layer->name, cycles, cycles / least);
     }
 }
 
-/* Appending to NULL fails, and frees the item, so one failure makes the whole array NULL. */
-static json_t *append(json_t *array, json_t *item)
+static void add_ports(const tw_plan *plan, tw_entry *entry, const tw_fx_port *ports, int count)
 {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
+    static const tw_port_storage storages[] = {
+        [TW_FX_I32] = TW_STORED_INT32, [TW_FX_I8] = TW_STORED_INT8, [TW_FX_U8] = TW_STORED_UINT8};
+    for (const tw_fx_port *port = ports; port < ports + count; port++)
+        *TW_PUSH(plan->arena, entry->ports, entry->port_count) = (tw_entry_port){
+            port->name,      port->value->shape, storages[tw_plan_port_type(plan, port)],
+            port->frac_bits, port->is_integer,   port->min,
+            port->max};
 }
 
-static json_t *describe_ports(const tw_plan *plan, const tw_fx_port *ports, int count)
+static int64_t lrm_bytes_used(const tw_plan *plan)
 {
-    json_t *array = json_array();
-    for (const tw_fx_port *port = ports; port < ports + count; port++) {
-        json_t *shape = json_array();
-        for (int axis = 0; axis < port->value->shape.rank; axis++)
-            shape = append(shape, json_integer(port->value->shape.dims[axis]));
-        array =
-            append(array, json_pack("{ss so ss si sb sf sf}", "name", port->name, "shape", shape,
-                                    "stored_as", tw_fx_type_name(tw_plan_port_type(plan, port)),
-                                    "frac_bits", port->frac_bits, "is_integer", port->is_integer,
-                                    "min", port->min, "max", port->max));
-    }
-    return array;
-}
-
-static json_t *describe_layer(const tw_layer *layer)
-{
-    json_t *nodes = json_array();
-    for (int i = 0; i < layer->node_count; i++)
-        nodes = append(nodes, json_string(layer->nodes[i]));
-    return json_pack("{ss so sI ss sI sI sI sI sI sI sI}", "name", layer->name, "nodes", nodes,
-                     "macs", (json_int_t)layer->macs, "function", layer->function, "l2_bytes",
-                     (json_int_t)layer->l2_bytes, "weight_bytes", (json_int_t)layer->weight_bytes,
-                     "kept_weight_bytes", (json_int_t)layer->kept_weight_bytes, "input_bytes",
-                     (json_int_t)layer->input_bytes, "output_bytes",
-                     (json_int_t)layer->output_bytes, "ext_input_bytes",
-                     (json_int_t)layer->ext_input_bytes, "ext_output_bytes",
-                     (json_int_t)layer->ext_output_bytes);
-}
-
-json_t *tw_describe_network(const tw_plan *plan, const tw_layers *layers)
-{
-    const tw_fx_graph *graph = plan->graph;
-    json_t *described = json_array();
-    json_int_t macs = 0, l2_bytes = 0, planes = 0;
-    for (const tw_layer *layer = layers->items; layer < layers->items + layers->count; layer++) {
-        described = append(described, describe_layer(layer));
-        macs += layer->macs;
-        l2_bytes = tw_max(l2_bytes, layer->l2_bytes);
-    }
+    if (plan->call_count) /* a custom op may use it all */
+        return plan->hw->lrm_bytes;
+    int64_t planes = 0;
     for (int i = 0; i < plan->kernel_count; i++)
         planes = tw_max(planes, tw_planes_used(plan->kernels[i]));
-    if (plan->call_count) /* a custom op may use it all */
-        planes = plan->hw->lrm_bytes / 4;
-    json_t *modes = json_array();
-    if (plan->steady_state)
-        modes = append(modes, json_string("steady-state"));
-    if (plan->byte_ports)
-        modes = append(modes, json_string("8-bit-io"));
-    return json_pack("{s{so so so so sI sI sI sI}}", "network", "modes", modes, "inputs",
-                     describe_ports(plan, graph->inputs, graph->input_count), "outputs",
-                     describe_ports(plan, graph->outputs, graph->output_count), "layers", described,
-                     "macs", macs, "max_l2_bytes", l2_bytes, "max_lrm_bytes", 4 * planes,
-                     "ext_scratch_bytes", (json_int_t)plan->scratch_bytes);
+    return 4 * planes;
+}
+
+tw_manifest tw_describe_network(const tw_plan *plan, const tw_layers *layers)
+{
+    const tw_fx_graph *graph = plan->graph;
+    tw_entry *entry = TW_NEW(plan->arena, tw_entry, 1);
+    *entry = (tw_entry){TW_NETWORK_ENTRY, .input_count = graph->input_count,
+                        .layers = layers->items, .layer_count = layers->count};
+    add_ports(plan, entry, graph->inputs, graph->input_count);
+    add_ports(plan, entry, graph->outputs, graph->output_count);
+    tw_manifest manifest = {.entries = entry,
+                            .entry_count = 1,
+                            .steady_state = plan->steady_state,
+                            .byte_ports = plan->byte_ports,
+                            .max_lrm_bytes = lrm_bytes_used(plan),
+                            .ext_scratch_bytes = plan->scratch_bytes};
+    for (int i = 0; i < layers->count; i++) {
+        entry->macs += layers->items[i].macs;
+        manifest.max_l2_bytes = tw_max(manifest.max_l2_bytes, layers->items[i].l2_bytes);
+    }
+    return manifest;
 }

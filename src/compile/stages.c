@@ -66,7 +66,7 @@ static void call_stage(const tw_plan *plan, tw_layers *layers, tw_code *code, co
                        const char *arguments)
 {
     *TW_PUSH(plan->arena, layers->items, layers->count) =
-        (tw_layer){function, function, .main_kernel = 0};
+        (tw_layer){.name = function, .function = function};
     LINE("TW_WRITE_CSR(TW_CSR_REGION, %d);", layers->count);
     LINE("tw_barrier();");
     LINE("if (tw_core() == 0) {");

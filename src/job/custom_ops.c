@@ -36,7 +36,7 @@ static size_t bytes_of(const tw_fx *op)
     return (size_t)tw_shape_count(&op->shape) * sizeof(int32_t);
 }
 
-tw_status tw_custom_ops_capture(tw_run *run, int item, tw_sim *sim, tw_error *err)
+tw_status tw_custom_ops_capture(tw_run *run, int item, tw_runner *runner, tw_error *err)
 {
     tw_arena *arena = &run->items[item].arena;
     int count = tw_custom_op_count(run->job);
@@ -46,13 +46,10 @@ tw_status tw_custom_ops_capture(tw_run *run, int item, tw_sim *sim, tw_error *er
     for (int i = 0; i < count; i++) {
         char name[sizeof TW_CUSTOM_RESULT_SYMBOL + 16];
         snprintf(name, sizeof name, TW_CUSTOM_RESULT_SYMBOL, i);
-        const tw_symbol *symbol = tw_program_symbol(run->job->program, name);
         size_t size = bytes_of(custom_op(run->job, i));
-        if (!symbol)
-            return tw_fail(err, TW_ERROR_INTERNAL, "the program has no symbol %s", name);
         if (!(records[i].results = tw_arena_alloc(arena, 1, size)))
             return tw_out_of_memory(err);
-        TW_TRY(tw_sim_read(sim, symbol->address, records[i].results, size, err));
+        TW_TRY(tw_runner_read_symbol(runner, name, records[i].results, size, err));
         records[i].snr_db = NAN;
     }
     run->items[item].custom_ops = records;

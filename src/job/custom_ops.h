@@ -15,7 +15,7 @@
 int tw_custom_op_count(const tw_job *job);
 
 /* Keeps each op's results, which the program leaves in external memory. */
-tw_status tw_custom_ops_capture(tw_run *run, int item, tw_sim *sim, tw_error *err);
+tw_status tw_custom_ops_capture(tw_run *run, int item, tw_runner *runner, tw_error *err);
 
 /* The reference evaluation of an item whose results were captured. */
 tw_status tw_custom_ops_evaluate(tw_run *run, int item, const int32_t *const *inputs,

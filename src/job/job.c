@@ -27,7 +27,7 @@ void tw_job_free(tw_job *job)
 {
     if (!job)
         return;
-    tw_program_free(job->program);
+    tw_kernel_free(job->kernel);
     tw_compiled_free(&job->compiled);
     tw_fx_graph_free(job->fixed);
     free(job->fixed_file.data);
@@ -111,8 +111,8 @@ tw_status tw_job_set_hardware(tw_job *job, const tw_hardware *hw, tw_error *err)
     if (job->program && tw_program_fits(job->program, hw, err) != TW_OK)
         return tw_error_wrap(err, "%s", job->path);
     /* The host API may leave cores idle, but a report would count them as if they had helped. */
-    const tw_hardware *built = &job->compiled_for;
-    if (job->program && (hw->cores != built->cores || hw->clusters != built->clusters))
+    const tw_hardware *built = job->program ? &job->program->manifest->hardware : NULL;
+    if (built && (hw->cores != built->cores || hw->clusters != built->clusters))
         return tw_fail(err, TW_ERROR_INPUT, "%s was compiled for --cores %d --clusters %d",
                        job->path, built->cores, built->clusters);
     job->hardware = *hw;
@@ -186,7 +186,7 @@ tw_status tw_job_write(const tw_job *job, tw_artifact artifact, const char *path
         return write_bytes(&job->compiled.assembly, path, err);
     case TW_ARTIFACT_PROGRAM:
         TW_TRY(tw_job_require(job, TW_STAGE_COMPILED, err));
-        return write_bytes(&job->compiled.elf, path, err);
+        return tw_kernel_write(job->kernel, path, err);
     }
     return tw_fail(err, TW_ERROR_INPUT, "there is no artifact %d", (int)artifact);
 }

@@ -7,7 +7,7 @@
 #include "base/digest.h"
 #include "compile/compile.h"
 #include "job/settings.h"
-#include "program/program.h"
+#include "runtime/kernel.h"
 
 #define TW_RANGES_SUFFIX ".tranges"
 
@@ -44,10 +44,10 @@ struct tw_job {
     tw_fx_graph *fixed;
     tw_bytes fixed_file;
 
-    tw_compiled compiled;
-    tw_program *program;
-    const json_t *network; /* in the program's metadata */
-    tw_hardware compiled_for;
+    tw_compiled compiled; /* but for the ELF file, which `kernel` has */
+    tw_kernel *kernel;
+    const tw_program *program; /* in the kernel */
+    const tw_entry *network;   /* in its manifest */
 
     double quantize_seconds, compile_seconds;
     bool cached_quantization, cached_program;
@@ -78,9 +78,9 @@ tw_status tw_job_write(const tw_job *job, tw_artifact artifact, const char *path
 
 /* Parses and simplifies a model that the job has serialized. */
 tw_status tw_job_parse_graph(const tw_bytes *file, tw_graph **out, tw_error *err);
-/* Each takes over its argument on success. */
+/* Each takes over its argument on success, and the second its ELF file in any case. */
 tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err);
-tw_status tw_job_adopt_program(tw_job *job, const tw_compiled *compiled, tw_error *err);
+tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err);
 
 /* sample.c */
 

@@ -3,7 +3,6 @@
 
 #include "fixed/onnx_io.h"
 #include "onnx/onnx.h"
-#include "program/fit.h"
 
 #include <elf.h>
 #include <limits.h>
@@ -12,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MODEL_FILE_LIMIT = INT32_MAX, MOST_FRAC_BITS = 1000 };
+enum { MODEL_FILE_LIMIT = INT32_MAX };
 
 static bool is_elf(const tw_bytes *file)
 {
@@ -113,74 +112,47 @@ tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err)
     return TW_OK;
 }
 
-static bool unpack_shape(const json_t *dims, tw_shape *shape)
+static tw_status describe_network(tw_job *job, const tw_entry *network, tw_error *err)
 {
-    if (!json_is_array(dims) || json_array_size(dims) > TW_MAX_RANK)
-        return false;
-    shape->rank = (int)json_array_size(dims);
-    for (int i = 0; i < shape->rank; i++)
-        if ((shape->dims[i] = json_integer_value(json_array_get(dims, i))) < 1)
-            return false;
-    tw_error too_large;
-    return tw_check_size(shape, &too_large) == TW_OK;
-}
-
-static tw_status describe_program_port(tw_job *job, int index, json_t *port, tw_error *err)
-{
-    tw_io *io = &job->inputs[index];
-    const char *name;
-    json_t *dims;
-    tw_shape shape;
-    if (json_unpack(port, "{ss so si sF sF}", "name", &name, "shape", &dims, "frac_bits",
-                    &io->frac_bits, "min", &io->min, "max", &io->max) != 0 ||
-        !unpack_shape(dims, &shape) || io->frac_bits < -MOST_FRAC_BITS ||
-        io->frac_bits > MOST_FRAC_BITS)
-        return tw_fail(err, TW_ERROR_INPUT, "its metadata for port %d is damaged", index);
-    io->is_integer = json_is_true(json_object_get(port, "is_integer"));
-    return name_port(job, index, name, sample_dtype(io->is_integer), &shape, err);
-}
-
-static tw_status describe_program(tw_job *job, const json_t *network, tw_error *err)
-{
-    const json_t *inputs = json_object_get(network, "inputs");
-    const json_t *outputs = json_object_get(network, "outputs");
-    TW_TRY(make_ports(job, (int)json_array_size(inputs), (int)json_array_size(outputs), err));
-    for (int i = 0; i < job->input_count; i++)
-        TW_TRY(describe_program_port(job, i, json_array_get(inputs, i), err));
-    for (int i = 0; i < job->output_count; i++)
-        TW_TRY(describe_program_port(job, job->input_count + i, json_array_get(outputs, i), err));
+    TW_TRY(make_ports(job, network->input_count, network->port_count - network->input_count, err));
+    for (int i = 0; i < network->port_count; i++) {
+        const tw_entry_port *port = &network->ports[i];
+        tw_io *io = &job->inputs[i];
+        TW_TRY(name_port(job, i, port->name, sample_dtype(port->is_integer), &port->shape, err));
+        *io = (tw_io){io->spec, port->frac_bits, port->is_integer, port->min, port->max};
+    }
     return TW_OK;
 }
 
-static tw_status read_metadata(tw_job *job, const tw_program *program, tw_error *err)
+static tw_status adopt_network(tw_job *job, const tw_program *program, tw_error *err)
 {
-    const json_t *network = tw_program_network(program);
-    if (!json_is_object(network) || !tw_program_symbol(program, TW_NETWORK_ENTRY))
+    const tw_entry *network = tw_program_network(program);
+    if (!network || !tw_program_symbol(program, network->function))
         return tw_fail(err, TW_ERROR_INPUT,
                        "it is an ELF file, but no compiled network: kernels are launched through "
                        "the host API");
-    job->compiled_for = tw_hardware_default();
-    TW_TRY(tw_program_hardware(program, &job->compiled_for, err));
-    TW_TRY(tw_hardware_validate(&job->compiled_for, err));
     if (job->loaded == TW_STAGE_COMPILED) {
-        TW_TRY(describe_program(job, network, err));
-        job->hardware = job->compiled_for;
+        TW_TRY(describe_network(job, network, err));
+        job->hardware = program->manifest->hardware;
     }
+    job->program = program;
     job->network = network;
     return TW_OK;
 }
 
-tw_status tw_job_adopt_program(tw_job *job, const tw_compiled *compiled, tw_error *err)
+tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err)
 {
-    tw_program *program;
-    TW_TRY(tw_program_load(compiled->elf.data, compiled->elf.size, &program, err));
-    tw_status status = read_metadata(job, program, err);
+    tw_bytes elf = compiled->elf;
+    compiled->elf = (tw_bytes){0};
+    tw_kernel *kernel;
+    TW_TRY(tw_kernel_from_bytes(elf, &kernel, err));
+    tw_status status = adopt_network(job, kernel->images[0].program, err);
     if (status != TW_OK) {
-        tw_program_free(program);
+        tw_kernel_free(kernel);
         return status;
     }
     job->compiled = *compiled;
-    job->program = program;
+    job->kernel = kernel;
     return TW_OK;
 }
 
@@ -189,9 +161,9 @@ tw_status tw_job_adopt_program(tw_job *job, const tw_compiled *compiled, tw_erro
 static tw_status load_program(tw_job *job, tw_bytes *file, tw_error *err)
 {
     job->loaded = TW_STAGE_COMPILED;
-    TW_TRY(tw_job_adopt_program(job, &(tw_compiled){.elf = *file}, err));
+    tw_compiled compiled = {.elf = *file};
     *file = (tw_bytes){0};
-    return TW_OK;
+    return tw_job_adopt_program(job, &compiled, err);
 }
 
 static tw_status load_fixed(tw_job *job, tw_bytes *file, tw_error *err)

@@ -12,48 +12,31 @@
 
 enum { LARGEST_COUNT = 5 };
 
-/* Each takes over both arguments, and gives NULL if either is. */
-static json_t *merged(json_t *object, json_t *more)
-{
-    if (json_object_update_new(object, more) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *appended(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *describe_port(const tw_job *job, const tw_io *io)
 {
     json_t *shape = json_array();
     for (int i = 0; i < io->spec.shape.rank; i++)
-        shape = appended(shape, json_integer(io->spec.shape.dims[i]));
+        shape = tw_json_appended(shape, json_integer(io->spec.shape.dims[i]));
     json_t *port = json_pack("{so so}", "name", tw_json_name(io->spec.name), "shape", shape);
     if (!job->fixed && !job->program)
         return port;
-    return merged(port, json_pack("{si sb so so}", "frac_bits", io->frac_bits, "is_integer",
-                                  io->is_integer, "min", tw_json_real(io->min), "max",
-                                  tw_json_real(io->max)));
+    return tw_json_merged(port, json_pack("{si sb so so}", "frac_bits", io->frac_bits, "is_integer",
+                                          io->is_integer, "min", tw_json_real(io->min), "max",
+                                          tw_json_real(io->max)));
 }
 
 static json_t *describe_ports(const tw_job *job, const tw_io *ports, int count)
 {
     json_t *list = json_array();
     for (int i = 0; i < count; i++)
-        list = appended(list, describe_port(job, &ports[i]));
+        list = tw_json_appended(list, describe_port(job, &ports[i]));
     return list;
 }
 
 static int64_t count_macs(const tw_job *job)
 {
     if (job->program)
-        return tw_json_integer(job->network, "macs");
+        return job->network->macs;
     if (!job->fixed)
         return tw_graph_macs(job->real ? job->real : job->quantized);
     int64_t macs = 0;
@@ -73,28 +56,24 @@ static json_t *describe_bound(tw_bound bound)
 
 static json_t *describe_layers(const tw_job *job, const tw_hardware *hw)
 {
-    const json_t *layers = json_object_get(job->network, "layers");
     json_t *list = json_array();
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        const json_t *layer = json_array_get(layers, i);
+    for (int i = 0; i < job->network->layer_count; i++) {
+        const tw_layer *layer = &job->network->layers[i];
         json_t *bound = json_pack("{so}", "bound", describe_bound(tw_layer_bound(layer, hw)));
-        list = appended(
-            list, merged(json_is_object(layer) ? json_deep_copy(layer) : json_object(), bound));
+        list = tw_json_appended(list, tw_json_merged(tw_layer_to_json(layer), bound));
     }
     return list;
 }
 
 static json_t *describe_program(const tw_job *job, const tw_hardware *hw)
 {
-    const json_t *network = job->network;
-    return json_pack("{ss sO* sI sI sI sI so so}", "toolchain",
-                     tw_json_string(job->program->metadata, "toolchain"), "modes",
-                     json_object_get(network, "modes"), "max_l2_bytes",
-                     (json_int_t)tw_json_integer(network, "max_l2_bytes"), "max_lrm_bytes",
-                     (json_int_t)tw_json_integer(network, "max_lrm_bytes"), "ext_scratch_bytes",
-                     (json_int_t)tw_json_integer(network, "ext_scratch_bytes"), "code_bytes",
+    const tw_manifest *manifest = job->program->manifest;
+    return json_pack("{ss so sI sI sI sI so so}", "toolchain", manifest->toolchain, "modes",
+                     tw_modes_to_json(manifest), "max_l2_bytes", (json_int_t)manifest->max_l2_bytes,
+                     "max_lrm_bytes", (json_int_t)manifest->max_lrm_bytes, "ext_scratch_bytes",
+                     (json_int_t)manifest->ext_scratch_bytes, "code_bytes",
                      (json_int_t)(job->program->code_end - job->program->code_start), "bound",
-                     describe_bound(tw_network_bound(network, hw)), "layers",
+                     describe_bound(tw_network_bound(job->network, hw)), "layers",
                      describe_layers(job, hw));
 }
 
@@ -102,9 +81,9 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
 {
     json_t *cached = json_array();
     if (job->cached_quantization)
-        cached = appended(cached, json_string("quantize"));
+        cached = tw_json_appended(cached, json_string("quantize"));
     if (job->cached_program)
-        cached = appended(cached, json_string("compile"));
+        cached = tw_json_appended(cached, json_string("compile"));
     json_t *report =
         json_pack("{si ss so ss ss ss? sI so sI so so s{sf sf} so}", "version", TW_REPORT_VERSION,
                   "tilewright", TW_VERSION, "model", tw_json_name(job->path), "model_sha256",
@@ -115,10 +94,11 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
                   describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
                   job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
     if (job->repair)
-        report = merged(report, json_pack("{so}", "repair", json_deep_copy(job->repair)));
+        report = tw_json_merged(report, json_pack("{so}", "repair", json_deep_copy(job->repair)));
     if (tw_custom_op_count(job) > 0)
-        report = merged(report, json_pack("{so}", "custom_ops", tw_custom_ops_describe(job, NULL)));
-    return job->program ? merged(report, describe_program(job, hw)) : report;
+        report = tw_json_merged(report,
+                                json_pack("{so}", "custom_ops", tw_custom_ops_describe(job, NULL)));
+    return job->program ? tw_json_merged(report, describe_program(job, hw)) : report;
 }
 
 json_t *tw_job_describe(const tw_job *job)
@@ -130,7 +110,7 @@ static json_t *describe_cycles(const tw_counters *counters)
 {
     json_t *cycles = json_pack("{sI}", "total", (json_int_t)counters->total);
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
-        cycles = merged(
+        cycles = tw_json_merged(
             cycles, json_pack("{sI}", tw_cause_name(cause), (json_int_t)counters->cycles[cause]));
     return cycles;
 }
@@ -155,7 +135,7 @@ static json_t *describe_rates(const tw_run *run)
     double seconds = (double)counters->total / (run->hardware.clock_ghz * 1e9);
     json_t *events = json_object();
     for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
-        events = merged(
+        events = tw_json_merged(
             events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
     return json_pack("{so so so so ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
                      tw_json_real(run->hardware.clusters / seconds), "events", events,
@@ -191,8 +171,8 @@ static json_t *add_simulation(json_t *report, const tw_run *run)
         made = json_object_update_new(
                    layer, describe_cost(&run->regions[i + 1], layer, &run->hardware)) == 0;
     }
-    report = merged(report, describe_cost(&run->items[0].counters, report, &run->hardware));
-    report = merged(report, made ? describe_rates(run) : NULL);
+    report = tw_json_merged(report, describe_cost(&run->items[0].counters, report, &run->hardware));
+    report = tw_json_merged(report, made ? describe_rates(run) : NULL);
     if (tw_report_power(report, &run->job->settings.energy))
         return report;
     json_decref(report);
@@ -240,8 +220,8 @@ static json_t *describe_largest(const tw_run *run, int item, int output, tw_stag
     }
     json_t *list = json_array();
     for (size_t i = 0; i < kept; i++)
-        list = appended(list, json_pack("{sI so}", "index", (json_int_t)best[i].index, "value",
-                                        tw_json_real(best[i].value)));
+        list = tw_json_appended(list, json_pack("{sI so}", "index", (json_int_t)best[i].index,
+                                                "value", tw_json_real(best[i].value)));
     return list;
 }
 
@@ -250,12 +230,13 @@ static json_t *describe_output(const tw_run *run, int output, tw_stage stage)
     json_t *errors = json_object();
     for (tw_stage other = TW_STAGE_FLOAT; other < stage && other < TW_STAGE_FIXED; other++)
         if (run->evaluated[other])
-            errors = merged(errors, json_pack("{so}", tw_stage_name(other),
-                                              describe_error(run, output, stage, other)));
+            errors = tw_json_merged(errors, json_pack("{so}", tw_stage_name(other),
+                                                      describe_error(run, output, stage, other)));
     json_t *facts = json_pack("{so}", "error", errors);
     if (!is_vector(&run->job->outputs[output]))
         return facts;
-    return merged(facts, json_pack("{so}", "largest", describe_largest(run, 0, output, stage)));
+    return tw_json_merged(facts,
+                          json_pack("{so}", "largest", describe_largest(run, 0, output, stage)));
 }
 
 static json_t *describe_samples(const tw_run *run, tw_stage stage)
@@ -267,11 +248,12 @@ static json_t *describe_samples(const tw_run *run, tw_stage stage)
         json_t *sample = json_pack("{so sb}", "file", file ? tw_json_name(file) : json_null(),
                                    "is_noise", item->sample->is_noise);
         if (stage == TW_STAGE_COMPILED)
-            sample = merged(sample, json_pack("{sI}", "cycles", (json_int_t)item->counters.total));
+            sample = tw_json_merged(sample,
+                                    json_pack("{sI}", "cycles", (json_int_t)item->counters.total));
         if (run->job->output_count && is_vector(&run->job->outputs[0]))
-            sample =
-                merged(sample, json_pack("{so}", "largest", describe_largest(run, i, 0, stage)));
-        list = appended(list, sample);
+            sample = tw_json_merged(
+                sample, json_pack("{so}", "largest", describe_largest(run, i, 0, stage)));
+        list = tw_json_appended(list, sample);
     }
     return list;
 }
@@ -292,9 +274,9 @@ json_t *tw_run_describe(const tw_run *run)
     for (int i = 0; made && i < run->job->output_count; i++)
         made = json_object_update_new(json_array_get(json_object_get(report, "outputs"), i),
                                       describe_output(run, i, stage)) == 0;
-    return merged(report, made ? json_pack("{ss? so}", "check", run->check, "samples",
-                                           describe_samples(run, stage))
-                               : NULL);
+    return tw_json_merged(report, made ? json_pack("{ss? so}", "check", run->check, "samples",
+                                                   describe_samples(run, stage))
+                                       : NULL);
 }
 
 tw_status tw_job_report(const tw_job *job, tw_format format, char **report, tw_error *err)

@@ -4,7 +4,7 @@
 
 #include "job/job.h"
 #include "report/trace.h"
-#include "sim/sim.h"
+#include "runtime/runner.h"
 
 enum { TW_STAGE_COUNT = TW_STAGE_COMPILED + 1 };
 
@@ -51,6 +51,7 @@ void tw_fix_input(const tw_sample *sample, int input, int32_t *values);
 
 /* simulate.c */
 
+tw_device_options tw_job_device_options(const tw_job *job, const tw_entry *network);
 /* The samples from `first` on, one on each cluster. Their outputs have been allocated. */
 tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err);
 

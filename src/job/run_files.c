@@ -144,8 +144,8 @@ static tw_status write_file(const void *context, size_t index, const char *path,
     case OUTPUT:
         return write_output(c->run, file, path, err);
     case TRACE:
-        return tw_trace_write(c->run->trace, json_object_get(c->job->network, "layers"),
-                              c->run->hardware.clock_ghz, path, err);
+        return tw_trace_write(c->run->trace, c->job->network, c->run->hardware.clock_ghz, path,
+                              err);
     default:
         return write_report(c, path, err);
     }

@@ -2,24 +2,6 @@
 
 #include <tilewright/isa.h>
 
-tw_status tw_program_hardware(const tw_program *program, tw_hardware *hw, tw_error *err)
-{
-    if (!program->metadata)
-        return TW_OK;
-    if (json_integer_value(json_object_get(program->metadata, "version")) != TW_METADATA_VERSION)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED,
-                       "the program is not of format %d: a newer tilewright may read it",
-                       TW_METADATA_VERSION);
-    if (tw_hardware_from_json(json_object_get(program->metadata, "hardware"), hw, err) != TW_OK)
-        return tw_error_wrap(err, "the program's hardware");
-    return TW_OK;
-}
-
-const json_t *tw_program_network(const tw_program *program)
-{
-    return json_object_get(program->metadata, "network");
-}
-
 static tw_status need_bytes(const char *memory, int64_t needed, int64_t present, tw_error *err)
 {
     if (needed <= present)
@@ -41,9 +23,16 @@ static int64_t l2_variable_bytes(const tw_program *program)
     return end - TW_L2_BASE;
 }
 
-static tw_status network_fits(const json_t *network, const tw_hardware *built,
-                              const tw_hardware *hw, tw_error *err)
+static tw_status manifest_fits(const tw_manifest *manifest, const tw_hardware *hw, tw_error *err)
 {
+    const tw_hardware *built = &manifest->hardware;
+    if (built->mesh_side != hw->mesh_side)
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "the program was built for %s (%dx%d), and the device is %s (%dx%d)",
+                       tw_hardware_product(built), built->mesh_side, built->mesh_side,
+                       tw_hardware_product(hw), hw->mesh_side, hw->mesh_side);
+    if (manifest->entry_count == 0)
+        return TW_OK;
     if (built->cores > 1 && built->cores != hw->cores)
         return tw_fail(err, TW_ERROR_INPUT,
                        "the network was compiled for %d cores a cluster, and the device has %d",
@@ -54,22 +43,13 @@ static tw_status network_fits(const json_t *network, const tw_hardware *built,
                        built->clusters, hw->clusters);
     /* Buffers lie at both ends of the L2 that it was compiled for, however little they fill. */
     TW_TRY(need_bytes("L2", built->ocm_bytes, hw->ocm_bytes, err));
-    return need_bytes("LRM", json_integer_value(json_object_get(network, "max_lrm_bytes")),
-                      hw->lrm_bytes, err);
+    return need_bytes("LRM", manifest->max_lrm_bytes, hw->lrm_bytes, err);
 }
 
 tw_status tw_program_fits(const tw_program *program, const tw_hardware *hw, tw_error *err)
 {
-    tw_hardware built = *hw;
-    TW_TRY(tw_program_hardware(program, &built, err));
-    if (built.mesh_side != hw->mesh_side)
-        return tw_fail(err, TW_ERROR_INPUT,
-                       "the program was built for %s (%dx%d), and the device is %s (%dx%d)",
-                       tw_hardware_product(&built), built.mesh_side, built.mesh_side,
-                       tw_hardware_product(hw), hw->mesh_side, hw->mesh_side);
-    const json_t *network = tw_program_network(program);
-    if (network)
-        TW_TRY(network_fits(network, &built, hw, err));
+    if (program->manifest)
+        TW_TRY(manifest_fits(program->manifest, hw, err));
     int64_t stacks = hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw));
     TW_TRY(
         need_bytes("L2, stacks included", l2_variable_bytes(program) + stacks, hw->ocm_bytes, err));

@@ -114,15 +114,14 @@ static tw_status read_symbols(elf_reader *r, Elf_Scn *section, const GElf_Shdr *
     return TW_OK;
 }
 
-static tw_status read_metadata(elf_reader *r, const GElf_Shdr *header, tw_error *err)
+static tw_status read_manifest(elf_reader *r, const GElf_Shdr *header, tw_error *err)
 {
-    if (r->program->metadata || !in_file(r, header->sh_offset, header->sh_size))
-        return damaged(err, "section .tilewright");
+    tw_program *p = r->program;
+    if (p->manifest || !in_file(r, header->sh_offset, header->sh_size))
+        return damaged(err, "section " TW_MANIFEST_SECTION);
     const char *text = (const char *)r->file + header->sh_offset;
-    if (tw_json_parse(text, strnlen(text, header->sh_size), &r->program->metadata, err) != TW_OK ||
-        !json_is_object(r->program->metadata))
-        return damaged(err, "JSON in section .tilewright");
-    return TW_OK;
+    p->manifest = TW_NEW(&p->arena, tw_manifest, 1);
+    return tw_manifest_parse(&p->arena, text, strnlen(text, header->sh_size), p->manifest, err);
 }
 
 static tw_status find_code(tw_program *p, uint64_t start, uint64_t end, tw_error *err)
@@ -157,8 +156,8 @@ static tw_status read_sections(elf_reader *r, tw_error *err)
         const char *name = elf_strptr(r->elf, names, header.sh_name);
         if (header.sh_type == SHT_SYMTAB) {
             TW_TRY(read_symbols(r, section, &header, err));
-        } else if (name && strcmp(name, ".tilewright") == 0) {
-            TW_TRY(read_metadata(r, &header, err));
+        } else if (name && strcmp(name, TW_MANIFEST_SECTION) == 0) {
+            TW_TRY(read_manifest(r, &header, err));
         } else if (header.sh_flags & SHF_EXECINSTR && header.sh_size > 0) {
             start = header.sh_addr < start ? header.sh_addr : start;
             end = header.sh_addr + header.sh_size > end ? header.sh_addr + header.sh_size : end;
@@ -196,9 +195,13 @@ void tw_program_free(tw_program *program)
 {
     if (!program)
         return;
-    json_decref(program->metadata);
     tw_arena_free(&program->arena);
     free(program);
+}
+
+const tw_entry *tw_program_network(const tw_program *program)
+{
+    return tw_manifest_entry(program->manifest, TW_NETWORK_ENTRY);
 }
 
 const tw_symbol *tw_program_symbol(const tw_program *program, const char *name)

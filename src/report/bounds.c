@@ -5,8 +5,6 @@
  */
 #include "report/bounds.h"
 
-#include "base/text.h"
-
 #include <math.h>
 
 typedef struct work {
@@ -18,15 +16,14 @@ double tw_peak_macs_per_cycle(const tw_hardware *hw)
     return (double)tw_hardware_pes(hw) * hw->macs_per_pe * hw->cores;
 }
 
-static void add_layer(work *sum, const json_t *layer)
+static void add_layer(work *sum, const tw_layer *layer)
 {
-    double weights = tw_json_number(layer, "weight_bytes");
-    sum->macs += tw_json_number(layer, "macs");
-    sum->l2_read += weights + tw_json_number(layer, "input_bytes");
-    sum->l2_write += tw_json_number(layer, "output_bytes");
-    sum->ext_read += weights - tw_json_number(layer, "kept_weight_bytes") +
-                     tw_json_number(layer, "ext_input_bytes");
-    sum->ext_write += tw_json_number(layer, "ext_output_bytes");
+    double weights = (double)layer->weight_bytes;
+    sum->macs += (double)layer->macs;
+    sum->l2_read += weights + (double)layer->input_bytes;
+    sum->l2_write += (double)layer->output_bytes;
+    sum->ext_read += weights - (double)layer->kept_weight_bytes + (double)layer->ext_input_bytes;
+    sum->ext_write += (double)layer->ext_output_bytes;
 }
 
 static tw_bound bound_of(const work *w, const tw_hardware *hw)
@@ -47,19 +44,18 @@ static tw_bound bound_of(const work *w, const tw_hardware *hw)
     return bound;
 }
 
-tw_bound tw_layer_bound(const json_t *layer, const tw_hardware *hw)
+tw_bound tw_layer_bound(const tw_layer *layer, const tw_hardware *hw)
 {
     work w = {0};
     add_layer(&w, layer);
     return bound_of(&w, hw);
 }
 
-tw_bound tw_network_bound(const json_t *network, const tw_hardware *hw)
+tw_bound tw_network_bound(const tw_entry *network, const tw_hardware *hw)
 {
     work w = {0};
-    const json_t *layers = json_object_get(network, "layers");
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        add_layer(&w, json_array_get(layers, i));
+    for (int i = 0; i < network->layer_count; i++)
+        add_layer(&w, &network->layers[i]);
     /* Fusing layers could keep any activation out of L2, so that traffic binds no whole network. */
     w.l2_read = w.ext_read;
     w.l2_write = w.ext_write;

@@ -2,7 +2,7 @@
 #ifndef TW_REPORT_BOUNDS_H
 #define TW_REPORT_BOUNDS_H
 
-#include "machine/hardware.h"
+#include "program/manifest.h"
 
 typedef struct tw_bound {
     double mac, l2, external; /* the cycles that each resource needs by itself */
@@ -11,9 +11,8 @@ typedef struct tw_bound {
     double l2_bytes, external_bytes;
 } tw_bound;
 
-/* `layer` and `network` are from a program's metadata. */
-tw_bound tw_layer_bound(const json_t *layer, const tw_hardware *hw);
-tw_bound tw_network_bound(const json_t *network, const tw_hardware *hw);
+tw_bound tw_layer_bound(const tw_layer *layer, const tw_hardware *hw);
+tw_bound tw_network_bound(const tw_entry *network, const tw_hardware *hw);
 
 double tw_peak_macs_per_cycle(const tw_hardware *hw);
 

@@ -94,14 +94,22 @@ void tw_trace_record(void *context, const tw_sim_event *event)
 
 typedef struct timeline {
     const tw_trace *trace;
-    const json_t *layers;
+    const tw_entry *network;
     double cycles_per_microsecond;
 } timeline;
 
+static void print_string(const char *text, FILE *out)
+{
+    json_t *string = json_string(text);
+    if (json_dumpf(string, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII) != 0)
+        fputs("\"\"", out);
+    json_decref(string);
+}
+
 static void print_slice(const timeline *line, int core, int index, const slice *s, FILE *out)
 {
-    const json_t *layer = json_array_get(line->layers, (size_t)s->value - 1);
-    if (s->end <= s->start || (index == LAYERS && !layer))
+    bool is_layer = s->value >= 1 && s->value <= (uint32_t)line->network->layer_count;
+    if (s->end <= s->start || (index == LAYERS && !is_layer))
         return;
     /* Viewers count whole nanoseconds. Rounding both ends alike keeps neighbours from overlapping.
      */
@@ -110,12 +118,12 @@ static void print_slice(const timeline *line, int core, int index, const slice *
     fprintf(out,
             ",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":%.3f,\"dur\":%.3f,\"name\":", core + 1,
             core * TRACK_COUNT + index + 1, (double)start / 1000, (double)(end - start) / 1000);
-    if (index == LAYERS && json_is_string(json_object_get(layer, "name")))
-        json_dumpf(json_object_get(layer, "name"), out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    if (index == LAYERS)
+        print_string(line->network->layers[s->value - 1].name, out);
     else if (index == STALLS)
-        fputs(s->value == STALL_OCM ? "\"data_ocm\"" : "\"data_external\"", out);
+        print_string(s->value == STALL_OCM ? "data_ocm" : "data_external", out);
     else
-        fputs("\"busy\"", out);
+        print_string("busy", out);
     fprintf(out, ",\"args\":{\"start_cycle\":%llu,\"cycles\":%llu", (unsigned long long)s->start,
             (unsigned long long)(s->end - s->start));
     if (index >= FIRST_QUEUE)
@@ -158,14 +166,14 @@ static void print_timeline(const void *subject, tw_arena *arena, FILE *out)
     fputs("\n]}\n", out);
 }
 
-tw_status tw_trace_write(const tw_trace *trace, const json_t *layers, double clock_ghz,
+tw_status tw_trace_write(const tw_trace *trace, const tw_entry *network, double clock_ghz,
                          const char *path, tw_error *err)
 {
     if (trace->out_of_memory)
         return tw_out_of_memory(err);
     char *text;
-    TW_TRY(
-        tw_print_to_text(print_timeline, &(timeline){trace, layers, 1000 * clock_ghz}, &text, err));
+    TW_TRY(tw_print_to_text(print_timeline, &(timeline){trace, network, 1000 * clock_ghz}, &text,
+                            err));
     tw_status status = tw_write_file(path, text, strlen(text), err);
     free(text);
     return status;

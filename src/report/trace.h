@@ -10,11 +10,10 @@ typedef struct tw_trace tw_trace;
 tw_trace *tw_trace_new(void);
 void tw_trace_free(tw_trace *trace);
 
-/* For tw_sim_options.on_event, with the trace as its context. */
+/* For tw_device_options.on_event, with the trace as its context. */
 void tw_trace_record(void *trace, const tw_sim_event *event);
 
-/* `layers` is the list in the program's metadata. */
-tw_status tw_trace_write(const tw_trace *trace, const json_t *layers, double clock_ghz,
+tw_status tw_trace_write(const tw_trace *trace, const tw_entry *network, double clock_ghz,
                          const char *path, tw_error *err);
 
 #endif

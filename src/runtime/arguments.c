@@ -1,9 +1,5 @@
 #include "runtime/arguments.h"
 
-#include "program/fit.h"
-
-#include <string.h>
-
 static tw_status encode(const tw_device *device, tw_argument argument, size_t least_size,
                         uint32_t *word, tw_error *err)
 {
@@ -60,34 +56,17 @@ static tw_status encode_for_function(const tw_device *device, const tw_symbol *e
     return TW_OK;
 }
 
-static size_t port_bytes(const json_t *port)
+static tw_status encode_for_network(const tw_device *device, const tw_entry *network,
+                                    const tw_argument *arguments, uint32_t *words, tw_error *err)
 {
-    const json_t *shape = json_object_get(port, "shape");
-    const char *type = json_string_value(json_object_get(port, "stored_as"));
-    size_t bytes = type && strstr(type, "int8") ? 1 : sizeof(int32_t);
-    for (size_t i = 0; i < json_array_size(shape); i++)
-        bytes *= (size_t)json_integer_value(json_array_get(shape, i));
-    return bytes;
-}
-
-static tw_status encode_for_network(const tw_device *device, const tw_symbol *entry,
-                                    const json_t *network, const tw_argument *arguments, int count,
-                                    uint32_t *words, tw_error *err)
-{
-    const json_t *inputs = json_object_get(network, "inputs");
-    const json_t *outputs = json_object_get(network, "outputs");
-    int input_count = (int)json_array_size(inputs);
-    TW_TRY(check_count(entry, input_count + (int)json_array_size(outputs), count, err));
-    for (int i = 0; i < count; i++) {
-        const json_t *port =
-            i < input_count ? json_array_get(inputs, i) : json_array_get(outputs, i - input_count);
-        const char *name = json_string_value(json_object_get(port, "name"));
+    for (int i = 0; i < network->port_count; i++) {
+        const tw_entry_port *port = &network->ports[i];
         tw_status status = arguments[i].is_buffer
-                               ? encode(device, arguments[i], port_bytes(port), &words[i], err)
+                               ? encode(device, arguments[i], tw_port_bytes(port), &words[i], err)
                                : tw_fail(err, TW_ERROR_INPUT, "it takes a buffer");
         if (status != TW_OK)
-            return tw_error_wrap(err, "%s '%s'", i < input_count ? "input" : "output",
-                                 name ? name : "");
+            return tw_error_wrap(err, "%s '%s'", i < network->input_count ? "input" : "output",
+                                 port->name);
     }
     return TW_OK;
 }
@@ -96,8 +75,9 @@ tw_status tw_arguments_encode(const tw_device *device, const tw_symbol *entry,
                               const tw_argument *arguments, int count, uint32_t *words,
                               tw_error *err)
 {
-    const json_t *network = tw_program_network(device->image->program);
-    if (network && strcmp(entry->name, TW_NETWORK_ENTRY) == 0)
-        return encode_for_network(device, entry, network, arguments, count, words, err);
-    return encode_for_function(device, entry, arguments, count, words, err);
+    const tw_entry *network = tw_manifest_entry(device->image->program->manifest, entry->name);
+    if (!network)
+        return encode_for_function(device, entry, arguments, count, words, err);
+    TW_TRY(check_count(entry, network->port_count, count, err));
+    return encode_for_network(device, network, arguments, words, err);
 }

@@ -5,23 +5,23 @@
 
 #include <stdlib.h>
 
-static tw_status start_machine(tw_device *device, tw_error *err)
+static tw_status start_machine(tw_device *device, const tw_observer *observer, tw_error *err)
 {
-    const tw_device_options *options = &device->options;
-    tw_sim_options settings = {.check_races = options->check_races,
-                               .profile_pcs = options->profile,
-                               .random_init = options->random_init,
-                               .seed = options->seed,
-                               .cycle_limit = options->cycle_limit,
-                               .drain_timeout = options->drain_timeout,
-                               .stack_bytes = options->stack_bytes};
+    tw_engine_setup setup = {&device->hardware, &device->options, .observer = observer};
     TW_TRY(tw_hardware_validate(&device->hardware, err));
-    TW_TRY(tw_monitor_open(&device->monitor, options, &device->hardware, &settings, err));
-    return tw_sim_create(&device->hardware, &settings, &device->sim, err);
+    TW_TRY(tw_monitor_open(&device->monitor, &setup, err));
+    device->engine = device->options.engine;
+    return device->engine->open(&setup, &device->machine, err);
 }
 
 tw_status tw_device_new(const tw_hardware *hw, const tw_device_options *options, tw_device **out,
                         tw_error *err)
+{
+    return tw_device_open(hw, options, NULL, out, err);
+}
+
+tw_status tw_device_open(const tw_hardware *hw, const tw_device_options *options,
+                         const tw_observer *observer, tw_device **out, tw_error *err)
 {
     tw_device *device = calloc(1, sizeof *device);
     if (!device)
@@ -32,7 +32,7 @@ tw_status tw_device_new(const tw_hardware *hw, const tw_device_options *options,
         device->options = *options;
     else
         tw_device_options_init(&device->options);
-    tw_status status = start_machine(device, err);
+    tw_status status = start_machine(device, observer, err);
     if (status != TW_OK) {
         tw_device_free(device);
         return status;
@@ -55,7 +55,8 @@ void tw_device_free(tw_device *device)
 {
     if (!device)
         return;
-    tw_sim_free(device->sim);
+    if (device->machine)
+        device->engine->close(device->machine);
     forget_kernel(device);
     tw_monitor_close(&device->monitor);
     tw_buffers_free(&device->buffers);
@@ -89,7 +90,8 @@ tw_status tw_device_allocate(tw_device *device, size_t size, tw_buffer *out, tw_
     uint32_t floor = device->image ? device->image->program->ext_end : TW_EXT_BASE;
     TW_TRY(tw_buffers_add(&device->buffers, size, floor, &block, err));
     tw_buffer buffer = {block.id, 0};
-    tw_status status = size ? tw_sim_map(device->sim, block.address, size, err) : TW_OK;
+    tw_status status =
+        size ? device->engine->map(device->machine, block.address, size, err) : TW_OK;
     if (status == TW_OK)
         *out = buffer;
     else
@@ -102,7 +104,7 @@ tw_status tw_device_release(tw_device *device, tw_buffer buffer, tw_error *err)
     tw_block block;
     TW_TRY(tw_buffers_remove(&device->buffers, buffer, &block, err));
     if (block.size)
-        tw_sim_unmap(device->sim, block.address, block.size);
+        device->engine->unmap(device->machine, block.address, block.size);
     return TW_OK;
 }
 
@@ -111,14 +113,14 @@ tw_status tw_device_write(tw_device *device, tw_buffer to, const void *data, siz
 {
     uint32_t address;
     TW_TRY(tw_buffers_locate(&device->buffers, to, size, &address, err));
-    return size ? tw_sim_write(device->sim, address, data, size, err) : TW_OK;
+    return size ? device->engine->write(device->machine, address, data, size, err) : TW_OK;
 }
 
 tw_status tw_device_read(tw_device *device, tw_buffer from, void *data, size_t size, tw_error *err)
 {
     uint32_t address;
     TW_TRY(tw_buffers_locate(&device->buffers, from, size, &address, err));
-    return size ? tw_sim_read(device->sim, address, data, size, err) : TW_OK;
+    return size ? device->engine->read(device->machine, address, data, size, err) : TW_OK;
 }
 
 /* All that could refuse a kernel, so that the last one stays loaded when this one is refused. */
@@ -148,7 +150,7 @@ tw_status tw_device_load(tw_device *device, const tw_kernel *kernel, uint32_t of
     TW_TRY(check_room(device, image->program, offset, err));
     tw_debug_info *debug;
     TW_TRY(tw_debug_info_read(image, &debug, err));
-    tw_status status = tw_sim_load(device->sim, image->program, offset, err);
+    tw_status status = device->engine->load(device->machine, image->program, offset, err);
     if (status != TW_OK) {
         tw_debug_info_free(debug);
         return status;
@@ -177,7 +179,7 @@ tw_status tw_device_write_parameter(tw_device *device, int core, int index, uint
     tw_core_range cores;
     TW_TRY(find_parameter(device, core, index, &cores, err));
     for (int i = cores.first; i < cores.end; i++)
-        tw_sim_parameters(device->sim, i)[index] = value;
+        tw_device_view(device, i).parameters[index] = value;
     return TW_OK;
 }
 
@@ -188,11 +190,11 @@ tw_status tw_device_read_parameter(tw_device *device, int core, int index, uint3
     TW_TRY(find_parameter(device, core, index, &cores, err));
     *value = 0;
     for (int i = cores.first; i < cores.end; i++)
-        *value |= tw_sim_parameters(device->sim, i)[index];
+        *value |= tw_device_view(device, i).parameters[index];
     return TW_OK;
 }
 
 uint64_t tw_device_cycles(const tw_device *device)
 {
-    return tw_sim_cycles(device->sim);
+    return device->engine->cycles(device->machine);
 }

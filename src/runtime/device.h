@@ -1,4 +1,4 @@
-/* A device is a simulated machine, with the bookkeeping that a driver would do. */
+/* A device is an engine's machine, with the bookkeeping that a driver would do. */
 #ifndef TW_RUNTIME_DEVICE_H
 #define TW_RUNTIME_DEVICE_H
 
@@ -19,7 +19,8 @@ struct tw_device {
     tw_hardware hardware;
     tw_device_options options;
     tw_monitor monitor;
-    tw_sim *sim;
+    const tw_engine *engine;
+    void *machine;
     tw_buffers buffers;
 
     tw_kernel *kernel; /* this and the next two are NULL until a kernel is loaded */
@@ -30,6 +31,21 @@ struct tw_device {
     int core_count;
     bool in_handler, resume_is_asked;
 };
+
+/* tw_device_new, with an observer for an engine that takes long to start. */
+tw_status tw_device_open(const tw_hardware *hw, const tw_device_options *options,
+                         const tw_observer *observer, tw_device **out, tw_error *err);
+
+static inline tw_core_view tw_device_view(const tw_device *device, int core)
+{
+    return device->engine->core(device->machine, core);
+}
+
+/* Of a core or TW_ALL_CORES, in a region or TW_ALL_REGIONS. */
+static inline tw_counters tw_device_counters(const tw_device *device, int core, int region)
+{
+    return device->engine->counters(device->machine, core, region);
+}
 
 /* The cores from `first` up to `end`. */
 typedef struct tw_core_range {

@@ -1,7 +1,6 @@
 #include "runtime/kernel.h"
 
 #include "base/text.h"
-#include "program/fit.h"
 
 #include <gelf.h>
 #include <limits.h>
@@ -40,7 +39,9 @@ static tw_status add_image(tw_kernel *kernel, const uint8_t *elf, size_t size, t
     TW_TRY(tw_program_load(elf, size, &image->program, err));
     image->region_names = (const char *)find_section(image, ".regions", &image->region_names_size);
     image->has_debug_info = find_section(image, ".debug_info", &size) != NULL;
-    return tw_program_hardware(image->program, &image->hardware, err);
+    if (image->program->manifest)
+        image->hardware = image->program->manifest->hardware;
+    return TW_OK;
 }
 
 static tw_status add_images(tw_kernel *kernel, tw_error *err)
@@ -158,9 +159,9 @@ tw_status tw_image_entry(const tw_image *image, const char *name, const tw_symbo
 
 tw_status tw_kernel_describe(const tw_kernel *kernel, char **json, tw_error *err)
 {
-    const json_t *metadata = kernel->images[0].program->metadata;
-    if (metadata)
-        return tw_json_format(metadata, json, err);
-    *json = strdup("{}\n");
-    return *json ? TW_OK : tw_out_of_memory(err);
+    const tw_manifest *manifest = kernel->images[0].program->manifest;
+    json_t *described = manifest ? tw_manifest_to_json(manifest) : json_object();
+    tw_status status = tw_json_format(described, json, err);
+    json_decref(described);
+    return status;
 }

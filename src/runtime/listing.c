@@ -24,7 +24,7 @@ static void print_heading(const listing *l, FILE *out)
 {
     const tw_program *program = l->image->program;
     fprintf(out, "%u bytes of code", program->code_end - program->code_start);
-    if (program->metadata)
+    if (program->manifest)
         fprintf(out, " for %s", tw_hardware_product(&l->image->hardware));
     const char *lead = "; the file also serves";
     for (const tw_image *other = l->kernel->images;

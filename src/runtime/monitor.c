@@ -1,6 +1,9 @@
 /* Every log is a table: a heading that starts with '#', then rows of words between spaces. */
 #include "runtime/monitor.h"
 
+#include "machine/instructions.h"
+#include "runtime/device.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -58,8 +61,12 @@ static void on_access(void *context, const tw_sim_access *access)
 
 static void on_event(void *context, const tw_sim_event *event)
 {
-    write_log(context, TW_LOG_EVENTS, "%" PRIu64 " %d %s %u\n", event->cycle, event->core,
-              event->name, event->value);
+    tw_monitor *m = context;
+    if (m->options->on_event)
+        m->options->on_event(m->options->event_context, event);
+    if (is_on(m, TW_LOG_EVENTS))
+        write_log(m, TW_LOG_EVENTS, "%" PRIu64 " %d %s %u\n", event->cycle, event->core,
+                  event->name, event->value);
 }
 
 /* The first log that has the same target. */
@@ -71,10 +78,10 @@ static tw_log owner(const tw_monitor *m, tw_log log)
     return first;
 }
 
-tw_status tw_monitor_open(tw_monitor *monitor, const tw_device_options *options,
-                          const tw_hardware *hw, tw_sim_options *hooks, tw_error *err)
+tw_status tw_monitor_open(tw_monitor *monitor, tw_engine_setup *setup, tw_error *err)
 {
-    *monitor = (tw_monitor){.options = options, .hardware = hw};
+    const tw_device_options *options = setup->options;
+    *monitor = (tw_monitor){.options = options};
     for (tw_log log = 0; log < TW_LOG_COUNT; log++) {
         const char *target = options->targets[log];
         if (!*target || is_stream(target))
@@ -84,10 +91,10 @@ tw_status tw_monitor_open(tw_monitor *monitor, const tw_device_options *options,
         if (!monitor->files[log])
             return tw_fail(err, TW_ERROR_IO, "%s: %s", target, strerror(errno));
     }
-    hooks->print = on_print;
-    hooks->on_access = is_on(monitor, TW_LOG_MEMORY) ? on_access : NULL;
-    hooks->on_event = is_on(monitor, TW_LOG_EVENTS) ? on_event : NULL;
-    hooks->context = monitor;
+    setup->print = on_print;
+    setup->on_access = is_on(monitor, TW_LOG_MEMORY) ? on_access : NULL;
+    setup->on_event = is_on(monitor, TW_LOG_EVENTS) || options->on_event ? on_event : NULL;
+    setup->context = monitor;
     return TW_OK;
 }
 
@@ -110,25 +117,27 @@ static void schedule(tw_monitor *m, uint64_t cycle)
     m->next_power = next_multiple(cycle, m->options->power_period, is_on(m, TW_LOG_POWER));
 }
 
-void tw_monitor_start(tw_monitor *monitor, const tw_sim *sim)
+void tw_monitor_start(tw_device *device)
 {
+    tw_monitor *monitor = &device->monitor;
     write_log(monitor, TW_LOG_MEMORY, "# cycle core pc by access memory address bytes\n");
     write_log(monitor, TW_LOG_EVENTS, "# cycle core event value\n");
 #define NAME(id, name, picojoules) " " name
     write_log(monitor, TW_LOG_POWER, "# from_cycle to_cycle estimated_mw" TW_EVENTS(NAME) "\n");
-    monitor->power_cycle = tw_sim_cycles(sim);
-    tw_counters counters = tw_sim_counters(sim, TW_ALL_CORES);
+    monitor->power_cycle = tw_device_cycles(device);
+    tw_counters counters = tw_device_counters(device, TW_ALL_CORES, TW_ALL_REGIONS);
     memcpy(monitor->power_events, counters.events, sizeof counters.events);
     schedule(monitor, monitor->power_cycle);
 }
 
 /* The mean since the last line. */
-static void log_power(tw_monitor *m, const tw_sim *sim)
+static void log_power(tw_device *device)
 {
-    uint64_t now = tw_sim_cycles(sim);
+    tw_monitor *m = &device->monitor;
+    uint64_t now = tw_device_cycles(device);
     if (!is_on(m, TW_LOG_POWER) || now <= m->power_cycle)
         return;
-    tw_counters counters = tw_sim_counters(sim, TW_ALL_CORES);
+    tw_counters counters = tw_device_counters(device, TW_ALL_CORES, TW_ALL_REGIONS);
     uint64_t events[TW_EVENT_COUNT];
     char counts[TW_EVENT_COUNT * 24] = "";
     for (int i = 0; i < TW_EVENT_COUNT; i++) {
@@ -136,57 +145,57 @@ static void log_power(tw_monitor *m, const tw_sim *sim)
         m->power_events[i] = counters.events[i];
         sprintf(strchr(counts, 0), " %" PRIu64, events[i]);
     }
-    write_log(
-        m, TW_LOG_POWER, "%" PRIu64 " %" PRIu64 " %.3f%s\n", m->power_cycle, now,
-        tw_estimate_milliwatts(&m->options->energies, m->hardware, events, now - m->power_cycle),
-        counts);
+    write_log(m, TW_LOG_POWER, "%" PRIu64 " %" PRIu64 " %.3f%s\n", m->power_cycle, now,
+              tw_estimate_milliwatts(&m->options->energies, &device->hardware, events,
+                                     now - m->power_cycle),
+              counts);
     m->power_cycle = now;
 }
 
-static void log_periodic(tw_monitor *m, const tw_sim *sim, uint64_t now)
+static void log_periodic(tw_device *device, uint64_t now)
 {
+    tw_monitor *m = &device->monitor;
     for (; m->next_heartbeat <= now; m->next_heartbeat += m->options->heartbeat_period) {
         write_log(m, TW_LOG_HEARTBEAT, "cycle %" PRIu64 "\n", m->next_heartbeat);
         if (m->files[TW_LOG_HEARTBEAT])
             fflush(m->files[TW_LOG_HEARTBEAT]);
     }
     if (m->next_power <= now)
-        log_power(m, sim);
+        log_power(device);
     schedule(m, now);
 }
 
-tw_status tw_monitor_run(tw_monitor *monitor, tw_sim *sim, const tw_observer *observer,
+tw_status tw_monitor_run(tw_device *device, tw_run_end *end, const tw_observer *observer,
                          tw_error *err)
 {
-    bool more = true;
-    for (unsigned slices = 1; more; slices++) {
-        uint64_t until = monitor->next_heartbeat < monitor->next_power ? monitor->next_heartbeat
-                                                                       : monitor->next_power;
-        TW_TRY(tw_sim_run_until(sim, until, &more, observer, err));
-        uint64_t now = tw_sim_cycles(sim);
-        log_periodic(monitor, sim, more && now < until ? until : now);
-        /* Slices may be too short for the simulator ever to ask. */
+    const tw_monitor *m = &device->monitor;
+    end->has_more = true;
+    for (unsigned slices = 1; end->has_more; slices++) {
+        uint64_t until = m->next_heartbeat < m->next_power ? m->next_heartbeat : m->next_power;
+        TW_TRY(device->engine->run(device->machine, until, end, observer, err));
+        uint64_t now = tw_device_cycles(device);
+        log_periodic(device, end->has_more && now < until ? until : now);
+        /* Slices may be too short for the engine ever to ask. */
         if (slices % SLICES_PER_REPORT == 0)
             TW_TRY(tw_progress(observer, "simulate", now, 0, err));
     }
-    log_power(monitor, sim);
+    log_power(device);
     return TW_OK;
 }
 
-void tw_monitor_finish(tw_monitor *monitor, const tw_sim *sim, int core, const char *entry)
+void tw_monitor_finish(tw_device *device, int core)
 {
+    tw_monitor *monitor = &device->monitor;
     write_log(monitor, TW_LOG_INSTRUCTIONS, "# core instruction count\n");
-    const char *mnemonic;
-    uint64_t count;
-    if (is_on(monitor, TW_LOG_INSTRUCTIONS))
-        for (int i = 0; tw_sim_instruction_count(sim, core, i, &mnemonic, &count); i++)
-            if (count)
-                write_log(monitor, TW_LOG_INSTRUCTIONS, "%d %s %" PRIu64 "\n", core, mnemonic,
-                          count);
+    const uint64_t *counts = tw_device_view(device, core).instruction_counts;
+    for (int i = 0; counts && is_on(monitor, TW_LOG_INSTRUCTIONS) && i < tw_instruction_count; i++)
+        if (counts[i])
+            write_log(monitor, TW_LOG_INSTRUCTIONS, "%d %s %" PRIu64 "\n", core,
+                      tw_instructions[i].mnemonic, counts[i]);
     if (monitor->options->print_cycles) {
         char line[LONGEST_LINE];
-        snprintf(line, sizeof line, "core %d: %.512s took %" PRIu64 " cycles\n", core, entry,
-                 tw_sim_counters(sim, core).total);
+        snprintf(line, sizeof line, "core %d: %.512s took %" PRIu64 " cycles\n", core,
+                 device->cores[core].entry, tw_device_counters(device, core, TW_ALL_REGIONS).total);
         write_stream(monitor, TW_STDOUT, line, strlen(line));
     }
 }

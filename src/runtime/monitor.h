@@ -2,14 +2,12 @@
 #ifndef TW_RUNTIME_MONITOR_H
 #define TW_RUNTIME_MONITOR_H
 
-#include "runtime/options.h"
-#include "sim/sim.h"
+#include "runtime/engine.h"
 
 #include <stdio.h>
 
 typedef struct tw_monitor {
     const tw_device_options *options;
-    const tw_hardware *hardware;
     FILE *files[TW_LOG_COUNT]; /* logs with one path share a file */
     tw_output_handler output;
     void *output_context;
@@ -17,20 +15,19 @@ typedef struct tw_monitor {
     uint64_t power_cycle, power_events[TW_EVENT_COUNT]; /* as of the last line */
 } tw_monitor;
 
-/* Opens the logs, and hooks them into `hooks`. The monitor must not move afterwards. */
-tw_status tw_monitor_open(tw_monitor *monitor, const tw_device_options *options,
-                          const tw_hardware *hw, tw_sim_options *hooks, tw_error *err);
+/* Opens the logs, and hooks them into `setup`. The monitor must not move afterwards. */
+tw_status tw_monitor_open(tw_monitor *monitor, tw_engine_setup *setup, tw_error *err);
 void tw_monitor_close(tw_monitor *monitor);
 
 /* After a launch. */
-void tw_monitor_start(tw_monitor *monitor, const tw_sim *sim);
+void tw_monitor_start(tw_device *device);
 
-/* tw_sim_run, in slices between the periodic lines. */
-tw_status tw_monitor_run(tw_monitor *monitor, tw_sim *sim, const tw_observer *observer,
+/* Runs the engine, in slices between the periodic lines. */
+tw_status tw_monitor_run(tw_device *device, tw_run_end *end, const tw_observer *observer,
                          tw_error *err);
 
-/* When a core has returned from `entry`. */
-void tw_monitor_finish(tw_monitor *monitor, const tw_sim *sim, int core, const char *entry);
+/* When a core has returned from its entry point. */
+void tw_monitor_finish(tw_device *device, int core);
 
 /* Fails when a log could not be written. */
 tw_status tw_monitor_flush(tw_monitor *monitor, tw_error *err);

@@ -1,13 +1,14 @@
 #include "runtime/options.h"
 
 #include "machine/quantity.h"
+#include "runtime/engine.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum value_kind { SWITCH, NUMBER, SIZE, TARGET, ENERGIES } value_kind;
+typedef enum value_kind { SWITCH, NUMBER, SIZE, TARGET, ENGINE, ENERGIES } value_kind;
 
 #define AT(member) offsetof(tw_device_options, member)
 
@@ -16,6 +17,7 @@ static const struct option {
     value_kind kind;
     size_t offset;
 } known_options[] = {
+    {"engine", ENGINE, AT(engine)},
     {"profile", SWITCH, AT(profile)},
     {"print-cycles", SWITCH, AT(print_cycles)},
     {"random-init", SWITCH, AT(random_init)},
@@ -36,7 +38,8 @@ static const struct option {
 
 void tw_device_options_init(tw_device_options *options)
 {
-    *options = (tw_device_options){.heartbeat_period = 1000, .energies = tw_energy_default()};
+    *options = (tw_device_options){
+        .engine = &tw_sim_engine, .heartbeat_period = 1000, .energies = tw_energy_default()};
 }
 
 tw_status tw_device_options_new(tw_device_options **out, tw_error *err)
@@ -102,6 +105,8 @@ static tw_status set(void *field, value_kind of_field, const char *text, tw_erro
         return set_size(field, text, err);
     case TARGET:
         return set_target(field, text, err);
+    case ENGINE:
+        return tw_engine_find(text, field, err);
     default:
         return *text ? tw_energy_read(text, field, err) : TW_OK;
     }

@@ -2,7 +2,7 @@
 #ifndef TW_RUNTIME_OPTIONS_H
 #define TW_RUNTIME_OPTIONS_H
 
-#include "machine/power.h"
+#include "sim/sim.h"
 
 #include <limits.h>
 #include <tilewright/device.h>
@@ -16,12 +16,20 @@ typedef enum tw_log {
     TW_LOG_COUNT
 } tw_log;
 
+typedef struct tw_engine tw_engine;
+
 struct tw_device_options {
+    const tw_engine *engine;
     bool profile, print_cycles, random_init, check_races;
     uint64_t seed, cycle_limit, drain_timeout, stack_bytes;
     uint64_t power_period, heartbeat_period; /* in cycles; 0 for no periodic lines */
     char targets[TW_LOG_COUNT][PATH_MAX];    /* "", "STDOUT", "STDERR" or a path */
     tw_energy_table energies;
+
+    /* These have no key: they are for the library's own runs of compiled networks. */
+    int threads; /* as in tw_sim_options */
+    void (*on_event)(void *context, const tw_sim_event *event);
+    void *event_context;
 };
 
 void tw_device_options_init(tw_device_options *options);

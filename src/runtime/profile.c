@@ -1,6 +1,6 @@
 #include "runtime/profile.h"
 
-#include "program/fit.h"
+#include "machine/instructions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +48,7 @@ static void merge_and_sort(tw_profile_rows *rows)
 static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *arena)
 {
     const tw_program *program = device->image->program;
-    const tw_pc_profile *at = tw_sim_pc_profile(device->sim, profile->core);
+    const tw_pc_profile *at = tw_device_view(device, profile->core).pc_profile;
     for (uint32_t pc = program->code_start; at && pc < program->code_end; pc += 4, at++) {
         if (at->executions == 0)
             continue;
@@ -65,11 +65,9 @@ static const char *region_name(const tw_image *image, uint32_t region, tw_arena 
 {
     if (region == 0)
         return "(elsewhere)";
-    const json_t *layers = json_object_get(tw_program_network(image->program), "layers");
-    const char *layer =
-        json_string_value(json_object_get(json_array_get(layers, region - 1), "name"));
-    if (layer)
-        return layer;
+    const tw_entry *network = tw_program_network(image->program);
+    if (network && region <= (uint32_t)network->layer_count)
+        return network->layers[region - 1].name;
     if (region <= image->region_names_size)
         return tw_arena_printf(arena, "%.*s", (int)(image->region_names_size - (region - 1)),
                                image->region_names + region - 1);
@@ -78,9 +76,9 @@ static const char *region_name(const tw_image *image, uint32_t region, tw_arena 
 
 static void gather_regions(const tw_device *device, tw_profile *profile, tw_arena *arena)
 {
-    uint32_t count = tw_sim_region_count(device->sim, profile->core);
+    uint32_t count = tw_device_view(device, profile->core).region_count;
     for (uint32_t region = 0; count > 1 && region < count; region++) {
-        tw_counters counters = tw_sim_region(device->sim, profile->core, region);
+        tw_counters counters = tw_device_counters(device, profile->core, (int)region);
         if (counters.total)
             add_row(arena, &profile->regions, region_name(device->image, region, arena),
                     counters.cycles);
@@ -90,11 +88,11 @@ static void gather_regions(const tw_device *device, tw_profile *profile, tw_aren
 static void gather_instructions(const tw_device *device, tw_profile *profile, tw_arena *arena)
 {
     tw_profile_rows *rows = &profile->instructions;
-    tw_profile_row row = {0};
-    for (int i = 0; tw_sim_instruction_count(device->sim, profile->core, i, &row.name, &row.total);
-         i++)
-        if (row.total)
-            *TW_PUSH(arena, rows->rows, rows->count) = row;
+    const uint64_t *counts = tw_device_view(device, profile->core).instruction_counts;
+    for (int i = 0; counts && i < tw_instruction_count; i++)
+        if (counts[i])
+            *TW_PUSH(arena, rows->rows, rows->count) =
+                (tw_profile_row){tw_instructions[i].mnemonic, .total = counts[i]};
 }
 
 static void gather_rates(const tw_device *device, tw_profile *profile)
@@ -127,7 +125,7 @@ tw_profile tw_profile_gather(const tw_device *device, int core, tw_arena *arena)
 {
     tw_profile profile = {.core = core,
                           .entry = device->cores[core].entry,
-                          .counters = tw_sim_counters(device->sim, core)};
+                          .counters = tw_device_counters(device, core, TW_ALL_REGIONS)};
     gather_rates(device, &profile);
     gather_code(device, &profile, arena);
     gather_regions(device, &profile, arena);

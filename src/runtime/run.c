@@ -1,5 +1,4 @@
 /* Launches, interrupts and faults. */
-#include "program/fit.h"
 #include "runtime/arguments.h"
 
 #include <stdlib.h>
@@ -7,10 +6,9 @@
 
 _Static_assert(TW_EVERY_CORE - TW_ALL_CORES == 0, "cores are passed on as they are");
 
-/* Adds the source line, and the buffer that was missed, to the simulator's message. */
-static void explain_fault(const tw_device *device, tw_error *err)
+/* Adds the source line, and the buffer that was missed, to the engine's message. */
+static void explain_fault(const tw_device *device, tw_sim_fault fault, tw_error *err)
 {
-    tw_sim_fault fault = tw_sim_last_fault(device->sim);
     tw_error cause = *err;
     char miss[128];
     if (fault.has_address && tw_buffers_explain(&device->buffers, fault.address, miss, sizeof miss))
@@ -25,10 +23,10 @@ static void note_returns(tw_device *device)
 {
     for (int i = 0; i < device->core_count; i++) {
         tw_device_core *core = &device->cores[i];
-        if (core->is_launched && tw_sim_state(device->sim, i) == TW_CORE_IDLE) {
+        if (core->is_launched && tw_device_view(device, i).state == TW_CORE_IDLE) {
             core->is_launched = false;
             core->is_warm |= strcmp(core->entry, TW_WARM_UP_ENTRY) == 0;
-            tw_monitor_finish(&device->monitor, device->sim, i, core->entry);
+            tw_monitor_finish(device, i);
         }
     }
 }
@@ -38,7 +36,7 @@ static void call_handlers(tw_device *device)
     device->in_handler = true;
     for (int i = 0; i < device->core_count; i++) {
         tw_device_core *core = &device->cores[i];
-        if (tw_sim_state(device->sim, i) != TW_CORE_PAUSED || core->interrupt_is_known)
+        if (tw_device_view(device, i).state != TW_CORE_PAUSED || core->interrupt_is_known)
             continue;
         core->interrupt_is_known = true;
         if (core->handler)
@@ -49,7 +47,7 @@ static void call_handlers(tw_device *device)
 
 static void release_paused_cores(tw_device *device)
 {
-    tw_sim_resume(device->sim, TW_ALL_CORES);
+    device->engine->resume(device->machine);
     for (int i = 0; i < device->core_count; i++)
         device->cores[i].interrupt_is_known = false;
 }
@@ -57,14 +55,15 @@ static void release_paused_cores(tw_device *device)
 static tw_status run_cores(tw_device *device, const tw_observer *observer, tw_error *err)
 {
     for (bool again = false;; again = true) {
-        /* Interrupts may come too thick for the simulator ever to ask the observer. */
+        /* Interrupts may come too thick for the engine ever to ask the observer. */
         tw_status status =
-            again ? tw_progress(observer, "simulate", tw_sim_cycles(device->sim), 0, err) : TW_OK;
+            again ? tw_progress(observer, "simulate", tw_device_cycles(device), 0, err) : TW_OK;
+        tw_run_end end = {0};
         if (status == TW_OK)
-            status = tw_monitor_run(&device->monitor, device->sim, observer, err);
+            status = tw_monitor_run(device, &end, observer, err);
         if (status != TW_OK) {
             if (status == TW_ERROR_FAULT)
-                explain_fault(device, err);
+                explain_fault(device, end.fault, err);
             tw_device_stop(device);
             tw_error lesser;
             tw_monitor_flush(&device->monitor, &lesser);
@@ -131,14 +130,15 @@ tw_status tw_device_run(tw_device *device, const char *entry, const tw_argument 
         return tw_out_of_memory(err);
     tw_status status = tw_arguments_encode(device, function, arguments, count, words, err);
     if (status == TW_OK)
-        status = tw_sim_launch(device->sim, core, function->address, words, count, err);
+        status =
+            device->engine->launch(device->machine, core, function->address, words, count, err);
     free(words);
     TW_TRY(status);
     for (int i = cores.first; i < cores.end; i++) {
         device->cores[i].entry = function->name;
         device->cores[i].is_launched = true;
     }
-    tw_monitor_start(&device->monitor, device->sim);
+    tw_monitor_start(device);
     return run_cores(device, observer, err);
 }
 
@@ -156,7 +156,7 @@ tw_status tw_device_resume(tw_device *device, const tw_observer *observer, tw_er
 
 void tw_device_stop(tw_device *device)
 {
-    tw_sim_stop(device->sim);
+    device->engine->stop(device->machine);
     device->resume_is_asked = false;
     for (int i = 0; i < device->core_count; i++)
         device->cores[i].is_launched = device->cores[i].interrupt_is_known = false;
@@ -165,7 +165,8 @@ void tw_device_stop(tw_device *device)
 bool tw_device_is_paused(const tw_device *device, int core)
 {
     for (int i = 0; i < device->core_count; i++)
-        if ((core == i || core == TW_EVERY_CORE) && tw_sim_state(device->sim, i) == TW_CORE_PAUSED)
+        if ((core == i || core == TW_EVERY_CORE) &&
+            tw_device_view(device, i).state == TW_CORE_PAUSED)
             return true;
     return false;
 }

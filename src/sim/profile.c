@@ -130,12 +130,7 @@ const tw_pc_profile *tw_sim_pc_profile(const tw_sim *sim, int core)
     return sim->cores[core].pc_profile;
 }
 
-bool tw_sim_instruction_count(const tw_sim *sim, int core, int index, const char **mnemonic,
-                              uint64_t *count)
+const uint64_t *tw_sim_instruction_counts(const tw_sim *sim, int core)
 {
-    if (index < 0 || index >= tw_instruction_count)
-        return false;
-    *mnemonic = tw_instructions[index].mnemonic;
-    *count = sim->cores[core].instruction_counts[index];
-    return true;
+    return sim->cores[core].instruction_counts;
 }

@@ -169,8 +169,7 @@ typedef struct tw_pc_profile {
 /* With profile_pcs, entry i is for the instruction at code_start + 4 * i. Otherwise NULL. */
 const tw_pc_profile *tw_sim_pc_profile(const tw_sim *sim, int core);
 
-/* How often one core ran the index-th kind of instruction. False after the last kind. */
-bool tw_sim_instruction_count(const tw_sim *sim, int core, int index, const char **mnemonic,
-                              uint64_t *count);
+/* How often one core ran each row of tw_instructions. */
+const uint64_t *tw_sim_instruction_counts(const tw_sim *sim, int core);
 
 #endif

@@ -39,7 +39,7 @@ static const char *const fixed_flags[] = {
     "}\n"                                                                                   \
     "PROVIDE(_start = ADDR(.text)); ENTRY(_start)\n"
 
-static const char metadata_source[] = ".section " TW_METADATA_SECTION ", \"\", @progbits\n"
+static const char metadata_source[] = ".section " TW_MANIFEST_SECTION ", \"\", @progbits\n"
                                       ".incbin \"tilewright/metadata.json\"\n";
 
 typedef struct builder {
@@ -74,13 +74,12 @@ static tw_status write_text(builder *b, const char *name, const char *text, tw_e
 static tw_status write_metadata(builder *b, tw_error *err)
 {
     const char *path = tw_workspace_path(&b->space, "tilewright/metadata.json");
-    const char *toolchain = TEXT(b, "clang %s", b->tools.version);
-    json_t *json =
-        json_pack("{si ss ss so}", "version", TW_METADATA_VERSION, "tilewright", TW_VERSION,
-                  "toolchain", toolchain, "hardware", tw_hardware_to_json(b->build->hardware));
-    json_t *extra = (json_t *)b->build->metadata;
-    bool written = json && (!extra || json_object_update_missing(json, extra) == 0) &&
-                   json_dump_file(json, path, JSON_COMPACT) == 0;
+    tw_manifest manifest = b->build->manifest;
+    manifest.tilewright = TW_VERSION;
+    manifest.toolchain = TEXT(b, "clang %s", b->tools.version);
+    manifest.hardware = *b->build->hardware;
+    json_t *json = tw_manifest_to_json(&manifest);
+    bool written = json && json_dump_file(json, path, JSON_COMPACT) == 0;
     json_decref(json);
     return written ? TW_OK : tw_fail(err, TW_ERROR_IO, "cannot write %s", path);
 }

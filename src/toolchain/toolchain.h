@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "machine/hardware.h"
-#include "program/program.h"
+#include "program/manifest.h"
 
 /* A file in the build's private folder. Those named *.c or *.S are compiled; others can be
  * included. */
@@ -20,7 +20,7 @@ typedef struct tw_build {
     int file_count;
     const char *const *flags; /* further arguments for clang, such as users' source paths */
     int flag_count;
-    const json_t *metadata;      /* an object, whose members join the program's own; may be NULL */
+    tw_manifest manifest;        /* all but its versions and hardware, which the build adds */
     const tw_observer *observer; /* gets the compiler's warnings, and can cancel; may be NULL */
 } tw_build;
 

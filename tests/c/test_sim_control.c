@@ -1,6 +1,8 @@
 /* The interface of sim.h: launches, pauses, memory, profiles, traces and host threads. */
 #include "sim_bench.h"
 
+#include "machine/instructions.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -194,11 +196,11 @@ static void regions_and_pcs_sum_to_the_total(void **state)
             by_pc += pcs[i].cycles[cause];
         assert_true(by_region == all.cycles[cause] && by_pc == all.cycles[cause]);
     }
-    const char *mnemonic;
-    uint64_t count, instructions = 0;
-    for (int i = 0; tw_sim_instruction_count(sim, 0, i, &mnemonic, &count); i++) {
-        assert_true(strcmp(mnemonic, "tw.mac") != 0 || count == 1);
-        instructions += count;
+    const uint64_t *counts = tw_sim_instruction_counts(sim, 0);
+    uint64_t instructions = 0;
+    for (int i = 0; i < tw_instruction_count; i++) {
+        assert_true(strcmp(tw_instructions[i].mnemonic, "tw.mac") != 0 || counts[i] == 1);
+        instructions += counts[i];
     }
     assert_int_equal(instructions, all.events[TW_EVENT_INSTRUCTION]);
     tw_sim_free(sim);

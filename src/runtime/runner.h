@@ -1,0 +1,37 @@
+/* A compiled network on a device of its own, with a buffer for each of its ports. */
+#ifndef TW_RUNTIME_RUNNER_H
+#define TW_RUNTIME_RUNNER_H
+
+#include "runtime/device.h"
+
+typedef struct tw_runner {
+    tw_device *device;
+    const tw_entry *entry;
+    tw_argument *ports;
+    const tw_observer *observer;
+} tw_runner;
+
+/* Loads the network and warms it up. Close the runner after a failure too. */
+tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_hardware *hw,
+                         const tw_device_options *options, const tw_observer *observer,
+                         tw_error *err);
+void tw_runner_close(tw_runner *runner);
+
+/*
+ * One cluster's tensor of a port, as a word for each element however it is stored. Writing
+ * saturates, and leaves `values` unspecified.
+ */
+tw_status tw_runner_write(tw_runner *runner, int port, int cluster, int32_t *values, tw_error *err);
+tw_status tw_runner_read(tw_runner *runner, int port, int cluster, int32_t *values, tw_error *err);
+
+/* One inference on each cluster. */
+tw_status tw_runner_run(tw_runner *runner, tw_error *err);
+
+/* The start of one of the program's variables. */
+tw_status tw_runner_read_symbol(tw_runner *runner, const char *name, void *data, size_t size,
+                                tw_error *err);
+
+/* Of a region or TW_ALL_REGIONS: the slowest core's cycles, and the average cluster's events. */
+tw_counters tw_runner_counters(const tw_runner *runner, int region);
+
+#endif
