@@ -13,22 +13,39 @@
 enum { NOISE_SAMPLES = 4 };
 enum { SOURCE_PART, ELF_PART, ASSEMBLY_PART, PART_COUNT };
 
+/* A fixed-point model on its way to a program: the job's own, or a candidate for it. */
+typedef struct lowered {
+    const tw_observer *observer;
+    tw_fx_graph *graph;
+    tw_bytes file;
+} lowered;
+
+/* Free `model` after a failure too. */
+static tw_status lower_graph(const tw_job *job, const tw_graph *quantized, lowered *model,
+                             tw_error *err)
+{
+    TW_TRY(tw_lower(quantized, job->ranges, model->observer, &model->graph, err));
+    if (job->settings.byte_ports)
+        TW_TRY(tw_fx_narrow_ports(model->graph, err));
+    return tw_fx_onnx_serialize(model->graph, &model->file, err);
+}
+
+static void free_lowered(lowered *model)
+{
+    free(model->file.data);
+    tw_fx_graph_free(model->graph);
+}
+
 static tw_status lower(tw_job *job, tw_error *err)
 {
-    tw_fx_graph *fixed;
-    TW_TRY(tw_lower(job->quantized, job->ranges, &job->observer, &fixed, err));
-    tw_bytes file = {0};
-    tw_status status = job->settings.byte_ports ? tw_fx_narrow_ports(fixed, err) : TW_OK;
+    lowered model = {.observer = &job->observer};
+    tw_status status = lower_graph(job, job->quantized, &model, err);
     if (status == TW_OK)
-        status = tw_fx_onnx_serialize(fixed, &file, err);
+        status = tw_job_adopt_fixed(job, model.graph, err);
     if (status == TW_OK)
-        status = tw_job_adopt_fixed(job, fixed, err);
-    if (status == TW_OK) {
-        job->fixed_file = file;
-    } else {
-        free(file.data);
-        tw_fx_graph_free(fixed);
-    }
+        job->fixed_file = model.file;
+    else
+        free_lowered(&model);
     return status;
 }
 
@@ -79,7 +96,7 @@ static tw_status hash_toolchain(toolchain_query *query, tw_error *err)
 }
 
 /* False when there is no key to be had. Compiling will then say what is wrong, if anything is. */
-static bool program_key(const tw_job *job, tw_digest *key)
+static bool program_key(const tw_job *job, const lowered *model, tw_digest *key)
 {
     tw_hasher hasher;
     /* A custom op's file may include others, which no key would cover. */
@@ -98,18 +115,19 @@ static bool program_key(const tw_job *job, tw_digest *key)
     const tw_settings *settings = &job->settings;
     const bool switches[] = {settings->keep_assembly, settings->steady_state, settings->byte_ports};
     tw_hasher_add(&hasher, switches, sizeof switches);
-    tw_hasher_add(&hasher, job->fixed_file.data, job->fixed_file.size);
+    tw_hasher_add(&hasher, model->file.data, model->file.size);
     *key = tw_hasher_finish(&hasher);
     return true;
 }
 
-static bool find_program(const tw_job *job, const tw_digest *key, tw_compiled *out)
+static bool find_program(const tw_job *job, const lowered *model, const tw_digest *key,
+                         tw_compiled *out)
 {
     tw_bytes parts[PART_COUNT];
     json_t *note;
     if (!tw_cache_find(job->settings.cache, key, parts, PART_COUNT, &note))
         return false;
-    tw_repeat_warnings(note, &job->observer);
+    tw_repeat_warnings(note, model->observer);
     json_decref(note);
     *out = (tw_compiled){.source = parts[SOURCE_PART], .elf = parts[ELF_PART]};
     if (job->settings.keep_assembly)
@@ -120,11 +138,11 @@ static bool find_program(const tw_job *job, const tw_digest *key, tw_compiled *o
 }
 
 /* Stores the program when there is a `key`. */
-static tw_status build_program(const tw_job *job, const tw_digest *key, tw_compiled *out,
-                               tw_error *err)
+static tw_status build_program(const tw_job *job, const lowered *model, const tw_digest *key,
+                               tw_compiled *out, tw_error *err)
 {
     tw_recorder recorder;
-    tw_recorder_start(&recorder, &job->observer);
+    tw_recorder_start(&recorder, model->observer);
     tw_compile_options options = {.keep_assembly = job->settings.keep_assembly,
                                   .steady_state = job->settings.steady_state,
                                   .byte_ports = job->settings.byte_ports,
@@ -133,7 +151,7 @@ static tw_status build_program(const tw_job *job, const tw_digest *key, tw_compi
                                   .before = job->settings.before,
                                   .after = job->settings.after,
                                   .observer = &recorder.observer};
-    tw_status status = tw_compile(job->fixed, &job->hardware, &options, out, err);
+    tw_status status = tw_compile(model->graph, &job->hardware, &options, out, err);
     if (status == TW_OK && key) {
         const tw_bytes parts[PART_COUNT] = {out->source, out->elf, out->assembly};
         tw_cache_store(job->settings.cache, key, parts, PART_COUNT, recorder.note);
@@ -142,14 +160,20 @@ static tw_status build_program(const tw_job *job, const tw_digest *key, tw_compi
     return status;
 }
 
-static tw_status compile(tw_job *job, tw_error *err)
+static tw_status find_or_build(const tw_job *job, const lowered *model, tw_compiled *out,
+                               bool *was_cached, tw_error *err)
 {
     tw_digest key;
+    bool has_key = program_key(job, model, &key);
+    *was_cached = has_key && find_program(job, model, &key, out);
+    return *was_cached ? TW_OK : build_program(job, model, has_key ? &key : NULL, out, err);
+}
+
+static tw_status compile(tw_job *job, tw_error *err)
+{
+    const lowered model = {&job->observer, job->fixed, job->fixed_file};
     tw_compiled compiled = {0};
-    bool has_key = program_key(job, &key);
-    job->cached_program = has_key && find_program(job, &key, &compiled);
-    if (!job->cached_program)
-        TW_TRY(build_program(job, has_key ? &key : NULL, &compiled, err));
+    TW_TRY(find_or_build(job, &model, &compiled, &job->cached_program, err));
     tw_status status = tw_job_adopt_program(job, &compiled, err);
     if (status != TW_OK)
         tw_compiled_free(&compiled);
@@ -160,4 +184,23 @@ tw_status tw_job_compile(tw_job *job, tw_error *err)
 {
     TW_TRY(tw_job_fix(job, err));
     return job->program ? TW_OK : run_step(job, compile, err);
+}
+
+tw_status tw_job_compile_candidate(const tw_job *job, const tw_graph *quantized, tw_kernel **out,
+                                   tw_error *err)
+{
+    tw_observer quiet = job->observer;
+    quiet.warning = NULL;
+    lowered model = {.observer = &quiet};
+    tw_compiled compiled = {0};
+    bool was_cached;
+    tw_status status = lower_graph(job, quantized, &model, err);
+    if (status == TW_OK)
+        status = find_or_build(job, &model, &compiled, &was_cached, err);
+    free_lowered(&model);
+    TW_TRY(status);
+    tw_bytes elf = compiled.elf;
+    compiled.elf = (tw_bytes){0};
+    tw_compiled_free(&compiled);
+    return tw_kernel_from_bytes(elf, out, err);
 }

@@ -82,6 +82,12 @@ tw_status tw_job_parse_graph(const tw_bytes *file, tw_graph **out, tw_error *err
 tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err);
 tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err);
 
+/* compile.c */
+
+/* The program for another quantized model, with the job's ranges and options, and no warnings. */
+tw_status tw_job_compile_candidate(const tw_job *job, const tw_graph *quantized, tw_kernel **out,
+                                   tw_error *err);
+
 /* sample.c */
 
 enum { TW_NOISE_SEED = 0 };

@@ -124,9 +124,14 @@ tw_status tw_run_select(tw_run *run, int sample, tw_error *err)
 
 void tw_fix_input(const tw_sample *sample, int input, int32_t *values)
 {
+    tw_fix_input_as(sample, input, sample->job->inputs[input].frac_bits, values);
+}
+
+void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t *values)
+{
     const tw_io *io = &sample->job->inputs[input];
     const void *data = sample->arrays[input];
-    double scale = ldexp(1, io->frac_bits);
+    double scale = ldexp(1, frac_bits);
     size_t count = tw_io_count(io);
     for (size_t i = 0; i < count; i++) {
         double x =

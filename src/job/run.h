@@ -48,11 +48,14 @@ tw_status tw_run_require(const tw_run *run, tw_stage stage, tw_error *err);
 /* Element `index` of an output, as a real number. */
 double tw_run_value(const tw_run *run, int item, tw_stage stage, int output, size_t index);
 void tw_fix_input(const tw_sample *sample, int input, int32_t *values);
+void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t *values);
 
 /* simulate.c */
 
-tw_device_options tw_job_device_options(const tw_job *job, const tw_entry *network);
 /* The samples from `first` on, one on each cluster. Their outputs have been allocated. */
 tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err);
+/* The cycles of a network with the job's ports, on its hardware and on noise. */
+tw_status tw_simulate_cycles(const tw_job *job, const tw_kernel *kernel, uint64_t *cycles,
+                             tw_error *err);
 
 #endif

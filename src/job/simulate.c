@@ -13,7 +13,7 @@
 #define LIMIT_AT_LEAST 2e9
 #define LIMIT_AT_MOST 1e15
 
-tw_device_options tw_job_device_options(const tw_job *job, const tw_entry *network)
+static tw_device_options device_options(const tw_job *job, const tw_entry *network)
 {
     double bound = tw_network_bound(network, &job->hardware).cycles;
     double usual_limit = fmin(LIMIT_AT_LEAST + LIMIT_OVER_BOUND * bound, LIMIT_AT_MOST);
@@ -33,7 +33,7 @@ static tw_status write_inputs(tw_runner *runner, const tw_sample *sample, int cl
         int32_t *values = malloc(tw_io_count(&job->inputs[i]) * sizeof *values);
         if (!values)
             return tw_out_of_memory(err);
-        tw_fix_input(sample, i, values);
+        tw_fix_input_as(sample, i, runner->entry->ports[i].frac_bits, values);
         tw_status status = tw_runner_write(runner, i, cluster, values, err);
         free(values);
         TW_TRY(status);
@@ -77,7 +77,7 @@ static tw_status run_wave(tw_run *run, int first, tw_runner *runner, tw_error *e
 tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err)
 {
     const tw_job *job = run->job;
-    tw_device_options options = tw_job_device_options(job, job->network);
+    tw_device_options options = device_options(job, job->network);
     options.check_races = run->checks_races;
     if (first == 0 && job->settings.trace) {
         tw_trace_free(run->trace);
@@ -92,5 +92,31 @@ tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_er
     if (status == TW_OK)
         status = run_wave(run, first, &runner, err);
     tw_runner_close(&runner);
+    return status;
+}
+
+static tw_status run_on_noise(tw_runner *runner, tw_sample *sample, tw_error *err)
+{
+    TW_TRY(tw_sample_noise(sample, err));
+    for (int c = 0; c < sample->job->hardware.clusters; c++)
+        TW_TRY(write_inputs(runner, sample, c, err));
+    return tw_runner_run(runner, err);
+}
+
+tw_status tw_simulate_cycles(const tw_job *job, const tw_kernel *kernel, uint64_t *cycles,
+                             tw_error *err)
+{
+    tw_sample *sample;
+    TW_TRY(tw_sample_new(job, &sample, err));
+    tw_device_options options = device_options(job, tw_program_network(kernel->images[0].program));
+    tw_runner runner;
+    tw_status status =
+        tw_runner_open(&runner, kernel, &job->hardware, &options, &job->observer, err);
+    if (status == TW_OK)
+        status = run_on_noise(&runner, sample, err);
+    if (status == TW_OK)
+        *cycles = tw_runner_counters(&runner, TW_ALL_REGIONS).total;
+    tw_runner_close(&runner);
+    tw_sample_free(sample);
     return status;
 }
