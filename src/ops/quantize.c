@@ -85,49 +85,84 @@ static tw_status infer_dequantize(tw_node *node, tw_error *err)
     return tw_give(node, node->in[1]->dtype, &node->in[0]->shape);
 }
 
-TW_HOT static void quantize_bytes(const float *x, float scale, float zero, tw_range codes,
-                                  int64_t count, uint8_t *y)
+/* Adding 1.5 * 2^23 rounds to even. */
+static inline int nearest_code(float x, float scale, float zero, float lowest, float highest)
 {
-    float low = (float)codes.min - zero, high = (float)codes.max - zero;
+    float level = x / scale;
+    level = level > lowest - zero ? level : lowest - zero;
+    level = level < highest - zero ? level : highest - zero;
+    return (int)(level + 0x1.8p23f - 0x1.8p23f + zero);
+}
+
+/* Floats to codes of one or two bytes. */
+TW_HOT static void quantize_run(const float *x, float scale, float zero, tw_dtype dtype,
+                                int64_t count, void *y)
+{
+    tw_range codes = tw_lower_dtype_range(dtype);
+    float lowest = (float)codes.min, highest = (float)codes.max;
+    if (tw_dtype_size(dtype) == 1) {
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        float level = x[i] / scale;
-        level = level > low ? level : low;
-        level = level < high ? level : high;
-        /* Adding 1.5 * 2^23 rounds to even. */
-        y[i] = (uint8_t)(int)(level + 0x1.8p23f - 0x1.8p23f + zero);
+        for (int64_t i = 0; i < count; i++)
+            ((uint8_t *)y)[i] = (uint8_t)nearest_code(x[i], scale, zero, lowest, highest);
+    } else {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)y)[i] = (uint16_t)nearest_code(x[i], scale, zero, lowest, highest);
     }
 }
 
-TW_HOT static void dequantize_bytes(const uint8_t *x, float scale, int zero, bool is_signed,
-                                    int64_t count, float *y)
+TW_HOT static void dequantize_run(const void *x, float scale, int zero, tw_dtype dtype,
+                                  int64_t count, float *y)
 {
-    int sign = is_signed ? 128 : 0;
+    bool is_signed = tw_lower_dtype_range(dtype).min < 0;
+    if (tw_dtype_size(dtype) == 1) {
+        int sign = is_signed ? 0x80 : 0;
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        y[i] = (float)((x[i] ^ sign) - sign - zero) * scale;
+        for (int64_t i = 0; i < count; i++)
+            y[i] = (float)((((const uint8_t *)x)[i] ^ sign) - sign - zero) * scale;
+    } else {
+        int sign = is_signed ? 0x8000 : 0;
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            y[i] = (float)((((const uint16_t *)x)[i] ^ sign) - sign - zero) * scale;
+    }
+}
+
+/* A matrix product's weights, which have a scale for each column. */
+TW_HOT static void dequantize_columns(const int8_t *x, const float *scales, const int8_t *zeros,
+                                      int64_t rows, int64_t columns, float *y)
+{
+    for (int64_t row = 0; row < rows; row++, x += columns, y += columns) {
+#pragma omp simd
+        for (int64_t i = 0; i < columns; i++)
+            y[i] = (float)(x[i] - zeros[i]) * scales[i];
+    }
 }
 
 static tw_status eval(const tw_node *node, const void *const *in, void *const *out, tw_error *err)
 {
     (void)err;
     layout at = layout_of(node);
-    bool quantizes = tw_node_is(node, "QuantizeLinear");
+    bool quantizes = tw_node_is(node, "QuantizeLinear"), has_zero = tw_node_input(node, 2);
     tw_dtype from = node->in[0]->dtype, to = node->out[0]->dtype, coded = quantizes ? to : from;
-    bool is_plain = tw_dtype_size(coded) == 1 && (quantizes ? from : to) == TW_FLOAT;
-    tw_range codes = tw_lower_dtype_range(coded);
+    size_t size = tw_dtype_size(coded);
+    bool is_plain = size <= 2 && (quantizes ? from : to) == TW_FLOAT;
+    if (from == TW_INT8 && to == TW_FLOAT && has_zero && at.inner == 1 && !at.block) {
+        dequantize_columns(in[0], in[1], in[2], at.outer, at.length, out[0]);
+        return TW_OK;
+    }
     int64_t length = is_plain && !at.block ? at.inner : 1;
     for (int64_t run = 0; run < at.outer * at.length; run++) {
         for (int64_t i = 0, first = first_scale(&at, run); i < at.inner; i += length) {
             int64_t which = at.block ? first + i : first, index = run * at.inner + i;
             float scale = (float)tw_element(node->in[1]->dtype, in[1], which);
-            double zero = tw_node_input(node, 2) ? tw_element(coded, in[2], which) : 0;
+            double zero = has_zero ? tw_element(coded, in[2], which) : 0;
             if (is_plain && quantizes)
-                quantize_bytes((const float *)in[0] + index, scale, (float)zero, codes, length,
-                               (uint8_t *)out[0] + index);
+                quantize_run((const float *)in[0] + index, scale, (float)zero, coded, length,
+                             (uint8_t *)out[0] + index * size);
             else if (is_plain)
-                dequantize_bytes((const uint8_t *)in[0] + index, scale, (int)zero, codes.min < 0,
-                                 length, (float *)out[0] + index);
+                dequantize_run((const uint8_t *)in[0] + index * size, scale, (int)zero, coded,
+                               length, (float *)out[0] + index);
             else if (quantizes)
                 tw_set_element(to, out[0], index,
                                rintf((float)tw_element(from, in[0], index) / scale) + zero);
