@@ -9,8 +9,8 @@ typedef struct tw_slot {
     bool is_constant, is_defined;
     const void *data; /* of a constant, once it is evaluated */
     tw_real real;
-    tw_fixed moved;   /* from tw_lower_operand, so that several moves share one epilogue */
-    tw_fx *halves[2]; /* of 16-bit levels: the high and the low bytes */
+    tw_fixed moved;           /* from tw_lower_operand, so that several moves share one epilogue */
+    struct tw_digits *digits; /* of a wide operand of contractions */
     int origin;
 
     /* What its readers will want, found before anything is lowered. */
@@ -48,7 +48,7 @@ void tw_lower_output(tw_lowering *l, const tw_tensor *tensor);
 bool tw_lower_as_table(tw_lowering *l, const tw_node *node);
 
 /* byte_passes.c: contractions with 16-bit operands. They use slots past those of the tensors. */
-enum { TW_SPARE_SLOTS = 5 };
+enum { TW_SPARE_SLOTS = 7 };
 bool tw_needs_passes(const tw_node *node);
 tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err);
 

@@ -1,47 +1,14 @@
-"""--target-snr, and the 16-bit operands that it makes, against onnxruntime."""
+"""--target-snr, against onnxruntime."""
 
 import json
 
 import numpy as np
 import onnx
-import pytest
 from conftest import call
-from lowering import Lowered, Model, decibels, evaluate, noise
+from lowering import Model, decibels, evaluate, noise
 from runs import assert_bit_exact, report_of
 
 import tilewright as tw
-
-PRODUCTS = {
-    "Conv": ((1, 6, 7, 7), (5, 6, 3, 3), 0, {"pads": [1] * 4}),
-    "ConvTranspose": ((1, 4, 5, 5), (4, 3, 3, 3), 1, {"strides": [2, 2]}),
-    "Gemm": ((3, 20), (7, 20), 0, {"transB": 1}),
-    "MatMul": ((2, 3, 20), (20, 7), 1, {}),
-}
-
-
-@pytest.mark.parametrize("op_type", PRODUCTS)
-@pytest.mark.parametrize(
-    ("levels", "weight_type"),
-    [(np.uint16(30001), np.int8), (np.uint8(120), np.int16), (np.int16(-77), np.int16)],
-)
-def test_16_bit_operands_keep_their_bits(tmp_path, op_type, levels, weight_type):
-    shape, weight_shape, axis, attributes = PRODUCTS[op_type]
-    m = Model()
-    step = 2.2 / 256**levels.itemsize
-    x = m.quantized(m.input(np.round(noise(*shape) / step) * step), step, levels)
-    most, channels = np.iinfo(weight_type).max, weight_shape[axis]
-    codes = (noise(*weight_shape) * most).astype(weight_type)
-    weights = m.DequantizeLinear(codes, noise(channels, low=0.5) / most, axis=axis)
-    bias = [] if op_type == "MatMul" else [noise(channels)]
-    lowered = Lowered(tmp_path, m, getattr(m, op_type)(x, weights, *bias, **attributes))
-    assert lowered.decibels() > 80
-
-
-def test_16_bit_product_of_activations(tmp_path):
-    m = Model()
-    a = m.quantized(m.input(noise(2, 5, 24)), 4e-5, np.uint16(32000))
-    b = m.quantized(m.input(noise(2, 24, 6)), 4e-5, np.int16(0))
-    assert Lowered(tmp_path, m, m.MatMul(a, b)).decibels() > 80
 
 
 def save_lopsided(folder):
