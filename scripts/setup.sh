@@ -58,11 +58,12 @@ for purpose in "$@"; do
         need libjansson-dev library jansson
         need libelf-dev library libelf
         need libdw-dev library libdw
-        need libdw-dev library libdw
         need libopenblas-dev library openblas
         need libstb-dev library stb
         need libzip-dev library libzip
         need libexif-dev library libexif
+        need libjpeg-dev library libjpeg
+        need libpng-dev library libpng
         need nettle-dev library nettle
         need clang-@ llvm
         need lld-@ llvm_program ld.lld

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +14,14 @@ from .errors import InputError
 class ModelHelper:
     """Resizes to `size`, which is (width, height), and gives (pixel / 255 - mean) / std.
 
-    The image is RGB, or grey with `channels=1`. The command reads images in the same way.
+    The image is RGB, or grey with `channels=1`. `fit` is "stretch", "crop", "letterbox" or, as
+    in torchvision, "crop:256". The command reads images in the same way.
     """
 
     size: tuple[int, int] | int = (224, 224)
     mean: Sequence[float] | float = 0.0
     std: Sequence[float] | float = 1.0
-    fit: Literal["stretch", "crop", "letterbox"] = "stretch"
+    fit: str = "stretch"
     channels: int = 3
 
     def load_image(self, path: StrPath) -> NDArray[np.float32]:

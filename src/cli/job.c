@@ -43,7 +43,9 @@ const cli_group cli_image_group = {
         {.name = "std", .value = "R,G,B", .help = "likewise (1)"},
         {.name = "pixel-scale", .value = "X", .help = "the scale (1/255)"},
         {.name = "bgr", .help = "the model takes blue first; so then do --mean and --std"},
-        {.name = "fit", .value = "HOW", .help = "stretch, crop or letterbox (stretch)"},
+        {.name = "fit",
+         .value = "HOW",
+         .help = "stretch, crop, letterbox, or crop:256 as torchvision does (stretch)"},
         {0}}};
 
 const cli_group cli_mode_group = {

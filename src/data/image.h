@@ -3,12 +3,21 @@
 #define TW_DATA_IMAGE_H
 
 #include "data/array.h"
+#include "data/picture.h"
 
-typedef enum tw_image_fit {
+typedef enum tw_fit_kind {
     TW_FIT_STRETCH,  /* to the input's size, whatever the aspect ratio */
     TW_FIT_CROP,     /* covers the input, and loses what overhangs on both sides */
     TW_FIT_LETTERBOX /* lies within the input, centred on grey */
+} tw_fit_kind;
+
+typedef struct tw_image_fit {
+    tw_fit_kind kind;
+    int short_side; /* to which a crop first resizes the photo; 0 for just enough to cover */
 } tw_image_fit;
+
+/* "stretch", "crop", "letterbox", or a crop with its short side, as in "crop:256". */
+tw_status tw_image_fit_parse(const char *text, tw_image_fit *out, tw_error *err);
 
 /*
  * An element is (pixel * scale - mean) / std, for pixels from 0 to 255. `mean` and `std` are in the
@@ -23,10 +32,6 @@ typedef struct tw_image_options {
 
 /* Mean 0, std 1, scale 1/255, RGB, stretch. */
 tw_image_options tw_image_defaults(void);
-
-/* By extension, in any case. */
-bool tw_has_extension(const char *path, const char *extension);
-bool tw_is_image_path(const char *path);
 
 /* The input's shape tells NCHW from NHWC. The image is repeated along a batch axis. */
 tw_status tw_image_read(const char *path, const tw_image_options *options,

@@ -113,8 +113,10 @@ static tw_status next_from_files(void *context, void *const *arrays, bool *ended
 typedef struct source_request {
     tw_samples *samples;
     const char *folder;
+    const tw_observer *observer;
     const tw_sample_file *files;
     int file_count;
+    column left_out;  /* images in formats that are not read */
     DIR *open_folder; /* for the caller to close, should the arena run out */
 } source_request;
 
@@ -159,6 +161,8 @@ static tw_status walk(source_request *r, const char *path, const trail *parent, 
     if (stat(path, &here.info) != 0 || !S_ISDIR(here.info.st_mode)) {
         if (is_sample_path(path))
             add_path(&r->samples->arena, found, path);
+        else if (tw_is_other_image_path(path))
+            add_path(&r->samples->arena, &r->left_out, path);
         return TW_OK;
     }
     int depth = 0;
@@ -185,9 +189,12 @@ static tw_status find_samples(source_request *r, const char *path, column *found
     if (stat(path, &info) != 0)
         return tw_fail(err, TW_ERROR_INPUT, "%s: %s", path, strerror(errno));
     TW_TRY(walk(r, path, NULL, found, err));
+    if (found->path_count == 0 && r->left_out.path_count > 0)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED, "%s: an image must be " TW_IMAGE_FORMATS,
+                       r->left_out.paths[0]);
     if (found->path_count == 0)
         return tw_fail(err, TW_ERROR_INPUT,
-                       "%s: found no JPEG, PNG, BMP, GIF, TGA, PPM, PGM, .npy or .npz file", path);
+                       "%s: found no " TW_IMAGE_FORMATS " image, and no .npy or .npz file", path);
     qsort(found->paths, (size_t)found->path_count, sizeof *found->paths, compare_paths);
     return TW_OK;
 }
@@ -278,6 +285,10 @@ static tw_status build_source(source_request *r, tw_error *err)
     samples->release = release_files;
     TW_TRY(r->folder ? assign_folder(r, columns, err) : assign_files(r, columns, err));
     samples->count = columns[0].path_count;
+    if (r->left_out.path_count > 0)
+        tw_warn(r->observer,
+                "left out %d of the images in %s, such as %s: they are not " TW_IMAGE_FORMATS,
+                r->left_out.path_count, r->folder, r->left_out.paths[0]);
     return TW_OK;
 }
 
@@ -295,10 +306,10 @@ static tw_status open_source(const tw_sample_format *format, source_request r, t
     return status;
 }
 
-tw_status tw_samples_from_folder(const tw_sample_format *format, const char *path, tw_samples **out,
-                                 tw_error *err)
+tw_status tw_samples_from_folder(const tw_sample_format *format, const char *path,
+                                 const tw_observer *observer, tw_samples **out, tw_error *err)
 {
-    return open_source(format, (source_request){.folder = path}, out, err);
+    return open_source(format, (source_request){.folder = path, .observer = observer}, out, err);
 }
 
 tw_status tw_samples_from_files(const tw_sample_format *format, const tw_sample_file *files,

@@ -28,11 +28,12 @@ typedef tw_status (*tw_sample_callback)(void *context, void *const *arrays, bool
 
 /*
  * The images, .npy and .npz files in a folder and below it, sorted by path; or one such file. Other
- * and hidden files are passed over. An array that stacks samples along its first axis gives each.
- * A model of several inputs needs .npz files, or a subfolder named after each input.
+ * and hidden files are passed over, and `observer` is warned of the images among them. An array
+ * that stacks samples along its first axis gives each. A model of several inputs needs .npz files,
+ * or a subfolder named after each input.
  */
-tw_status tw_samples_from_folder(const tw_sample_format *format, const char *path, tw_samples **out,
-                                 tw_error *err);
+tw_status tw_samples_from_folder(const tw_sample_format *format, const char *path,
+                                 const tw_observer *observer, tw_samples **out, tw_error *err);
 
 /* One sample. Every input must get exactly one file. The paths are copied. */
 tw_status tw_samples_from_files(const tw_sample_format *format, const tw_sample_file *files,

@@ -72,7 +72,7 @@ static tw_status start_reading(source_reading *r, const tw_job *job, const sourc
     *r = (source_reading){.job = job, .source = from};
     tw_sample_format format = tw_job_sample_format(job);
     if (from->kind == FOLDER)
-        TW_TRY(tw_samples_from_folder(&format, from->path, &r->inner, err));
+        TW_TRY(tw_samples_from_folder(&format, from->path, NULL, &r->inner, err));
     if (from->kind == NOISE)
         TW_TRY(tw_samples_from_noise(&format, TW_NOISE_SEED, from->count, &r->inner, err));
     TW_TRY(tw_sample_new(job, &r->sample, err));
@@ -260,7 +260,13 @@ static tw_status calibrate(tw_job *job, const source *from, tw_error *err)
 
 tw_status tw_job_calibrate_folder(tw_job *job, const char *path, tw_error *err)
 {
-    return calibrate(job, &(source){FOLDER, .path = path}, err);
+    TW_TRY(calibrate(job, &(source){FOLDER, .path = path}, err));
+    /* Calibration lists the folder several times. This one is for the warnings. */
+    tw_sample_format format = tw_job_sample_format(job);
+    tw_samples *listing;
+    TW_TRY(tw_samples_from_folder(&format, path, &job->observer, &listing, err));
+    tw_samples_free(listing);
+    return TW_OK;
 }
 
 tw_status tw_job_calibrate_samples(tw_job *job, const tw_sample *const *samples, int count,

@@ -4,17 +4,6 @@
 #include "data/image.h"
 
 #include <math.h>
-#include <string.h>
-
-static tw_status find_fit(const char *name, tw_image_fit *fit, tw_error *err)
-{
-    static const char *const names[] = {
-        [TW_FIT_STRETCH] = "stretch", [TW_FIT_CROP] = "crop", [TW_FIT_LETTERBOX] = "letterbox"};
-    for (*fit = TW_FIT_STRETCH; *fit <= TW_FIT_LETTERBOX; ++*fit)
-        if (strcmp(name, names[*fit]) == 0)
-            return TW_OK;
-    return tw_fail(err, TW_ERROR_INPUT, "fit: expected stretch, crop or letterbox, not '%s'", name);
-}
 
 tw_status tw_image_load(const char *path, int channels, int height, int width, const float *mean,
                         const float *std, const char *fit, float *planes, tw_error *err)
@@ -23,7 +12,8 @@ tw_status tw_image_load(const char *path, int channels, int height, int width, c
         return tw_fail(err, TW_ERROR_INPUT, "an image cannot have %d channels of %dx%d pixels",
                        channels, width, height);
     tw_image_options options = tw_image_defaults();
-    TW_TRY(find_fit(fit, &options.fit, err));
+    if (tw_image_fit_parse(fit, &options.fit, err) != TW_OK)
+        return tw_error_wrap(err, "fit");
     for (int i = 0; i < channels; i++) {
         if (!isfinite(mean[i]) || !isfinite(std[i]) || std[i] <= 0)
             return tw_fail(err, TW_ERROR_INPUT, "mean must be finite, and std above 0");

@@ -102,7 +102,7 @@ tw_status tw_run_new_folder(const tw_job *job, const char *path, tw_run **out, t
     TW_TRY(start(job, &run, err));
     tw_sample_format format = tw_job_sample_format(job);
     tw_samples *samples = NULL;
-    tw_status status = tw_samples_from_folder(&format, path, &samples, err);
+    tw_status status = tw_samples_from_folder(&format, path, &job->observer, &samples, err);
     if (status == TW_OK)
         status = add_stream(run, samples, err);
     tw_samples_free(samples);

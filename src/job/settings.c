@@ -196,11 +196,7 @@ static tw_status set_bgr(tw_settings *s, const char *text, tw_error *err)
 
 static tw_status set_fit(tw_settings *s, const char *text, tw_error *err)
 {
-    static const tw_image_fit fits[] = {TW_FIT_STRETCH, TW_FIT_CROP, TW_FIT_LETTERBOX};
-    int index;
-    TW_TRY(parse_choice(text, "stretch, crop, letterbox", &index, err));
-    s->image.fit = fits[index];
-    return TW_OK;
+    return tw_image_fit_parse(text, &s->image.fit, err);
 }
 
 static tw_status set_activations(tw_settings *s, const char *text, tw_error *err)

@@ -117,7 +117,7 @@ static tw_status score_all(pass *p, tw_error *err)
     if (eval->folder) {
         eval->folder = tw_arena_printf(&eval->arena, "%s", eval->folder);
         tw_sample_format format = tw_job_sample_format(eval->job);
-        TW_TRY(tw_samples_from_folder(&format, eval->folder, &p->files, err));
+        TW_TRY(tw_samples_from_folder(&format, eval->folder, &eval->job->observer, &p->files, err));
     }
     choose_stages(eval);
     TW_TRY(tw_score_begin(eval, err));

@@ -19,7 +19,7 @@ static tw_status open_boxes(tw_eval *eval, tw_error *err)
     if (!eval->folder || eval->job->input_count == 0 || eval->ignores_labels)
         return tw_fail(err, TW_ERROR_INPUT, "--boxes needs a folder of images, and their labels");
     tw_image_placement size;
-    TW_TRY(tw_image_place(NULL, TW_FIT_STRETCH, eval->job->specs, &size, err));
+    TW_TRY(tw_image_place(NULL, (tw_image_fit){0}, eval->job->specs, &size, err));
     eval->decoder = (tw_decoder){eval->layout, .width = size.x.input, .height = size.y.input};
     TW_TRY(tw_decoder_open(&eval->decoder, eval->outputs, eval->output_count, &eval->arena, err));
     eval->box_labels = TW_NEW(&eval->arena, tw_box_labels, 1);

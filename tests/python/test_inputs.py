@@ -8,7 +8,7 @@ import onnx
 import pytest
 from PIL import Image, ImageOps
 
-from tilewright import InputError, ModelHelper
+from tilewright import InputError, ModelHelper, UnsupportedError
 
 WIDTH, HEIGHT = 48, 32
 
@@ -72,14 +72,66 @@ def test_colour_for_a_grey_model(tmp_path):
     np.testing.assert_allclose(levels(tmp_path / "a.png", channels=1), expected, atol=2)
 
 
+def with_segment_first(data, marker, payload):
+    return (
+        data[:2]
+        + bytes([0xFF, marker])
+        + (len(payload) + 2).to_bytes(2, "big")
+        + payload
+        + data[2:]
+    )
+
+
+def with_exif_last(data):
+    start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    return data[:start] + data[end:-12] + data[start:end] + data[-12:]
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photo_is_turned_upright(tmp_path, orientation):
-    exif = Image.Exif()
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("a.jpg", bytes),
+        ("comment.jpg", lambda data: with_segment_first(data, 0xFE, b"a comment")),
+        ("xmp.jpg", lambda data: with_segment_first(data, 0xE1, b"http://ns.adobe.com/xap/1.0/\0")),
+        ("a.png", bytes),
+        ("exif_last.png", with_exif_last),
+    ],
+)
+def test_a_photo_is_turned_upright(tmp_path, orientation, name, edit):
+    exif, path = Image.Exif(), tmp_path / name
     exif[0x0112] = orientation
-    photo().save(tmp_path / "a.jpg", exif=exif)
-    with Image.open(tmp_path / "a.jpg") as saved:
+    photo().save(path, exif=exif)
+    with Image.open(path) as saved:
         upright = ImageOps.exif_transpose(saved)
-    np.testing.assert_allclose(levels(tmp_path / "a.jpg", upright.size), planes(upright), atol=3.1)
+    path.write_bytes(edit(path.read_bytes()))
+    np.testing.assert_allclose(levels(path, upright.size), planes(upright), atol=3.1)
+
+
+@pytest.mark.parametrize("size", [(500, 375), (333, 500), (256, 256), (97, 61)])
+def test_torchvisions_resize_and_crop(tmp_path, size):
+    fine = np.random.default_rng(0).integers(0, 256, (size[1] // 4, size[0] // 4, 3), np.uint8)
+    image = Image.fromarray(fine).resize(size, Image.Resampling.BICUBIC)
+    image.save(tmp_path / "a.png")
+    width, height = (int(256 * side / min(size)) for side in size)
+    left, top = round((width - 224) / 2), round((height - 224) / 2)
+    resized = image.resize((width, height), Image.Resampling.BILINEAR)
+    expected = planes(resized.crop((left, top, left + 224, top + 224)))
+    np.testing.assert_allclose(levels(tmp_path / "a.png", 224, fit="crop:256"), expected, atol=1.1)
+
+
+@pytest.mark.parametrize(
+    ("fit", "message"),
+    [
+        ("crop:16", "makes it 24x16, which does not cover"),
+        ("crop:", "crop:256"),
+        ("crop:9x", "not"),
+    ],
+)
+def test_a_crop_that_cannot_be_made(tmp_path, fit, message):
+    photo().save(tmp_path / "a.png")
+    with pytest.raises(InputError, match=message):
+        levels(tmp_path / "a.png", fit=fit)
 
 
 @pytest.mark.parametrize("size", [(192, 64), (48, 128), (12, 16)], ids=["wide", "tall", "small"])
@@ -110,6 +162,30 @@ def test_a_damaged_image_is_named(tmp_path, kept):
         levels(tmp_path / "cut.png")
 
 
+@pytest.mark.parametrize("lost", [30, 100, 400])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(f"a.{kind}", {}) for kind in ("jpg", "png", "bmp", "gif", "tga", "ppm")]
+    + [("progressive.jpg", {"progressive": True}), ("runs.tga", {"compression": "tga_rle"})],
+)
+def test_a_truncated_image_is_refused(tmp_path, name, options, lost):
+    path = tmp_path / name
+    photo(2 * WIDTH, 2 * HEIGHT).save(path, **options)
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(InputError, match=f"{name}: damaged.* truncated"):
+        levels(path)
+
+
+def test_a_pgm_must_have_the_usual_white(tmp_path):
+    path = tmp_path / "a.pgm"
+    path.write_bytes(b"P5\r\n# 255 \n2 2\n# made by hand\n255\n\x00\x05\x0a\x0f")
+    np.testing.assert_allclose(levels(path, 2, channels=1).ravel(), [0, 5, 10, 15], atol=0.01)
+    for white in 15, 2550, 65535:
+        path.write_bytes(b"P5\n# 255 \n255 1\n%d\n" % white + bytes(510))
+        with pytest.raises(UnsupportedError, match="maxval of 255"):
+            levels(path)
+
+
 def save_model(folder, **inputs):
     """A model that negates each input. An input is given as in "float[1,3]"."""
     ports = [f"{kind} {name}" for name, kind in inputs.items()]
@@ -130,6 +206,18 @@ def read(tilewright, tmp_path):
         return [-np.load(tmp_path / "run" / f"output{k}.npy") for k in range(len(inputs))]
 
     return run
+
+
+def test_images_that_are_left_out_are_named_once(tilewright, tmp_path):
+    model, folder = save_model(tmp_path, x="float[1,3,8,8]"), tmp_path / "photos"
+    folder.mkdir()
+    for name in "b.webp", "c.TIFF":
+        photo().save(folder / name)
+    flags = "quantize", model, "--calibrate", folder, "-o", tmp_path / "q.onnx"
+    assert "an image must be JPEG, PNG" in tilewright(*flags, status=2).stderr
+    photo().save(folder / "a.png")
+    (folder / "notes.txt").touch()
+    assert tilewright(*flags).stderr.count("left out 2 of the images") == 1
 
 
 @pytest.fixture
