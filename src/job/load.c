@@ -27,18 +27,10 @@ tw_status tw_job_is_lowered(const char *path, bool *is_lowered, tw_error *err)
     return TW_OK;
 }
 
-static tw_status parse_onnx(const tw_bytes *file, const char *path, tw_graph **out, tw_error *err)
-{
-    char folder[PATH_MAX];
-    if (path)
-        snprintf(folder, sizeof folder, "%.*s.", (int)(basename(path) - path), path);
-    return tw_onnx_parse(file->data, file->size, path ? folder : NULL, out, err);
-}
-
 tw_status tw_job_parse_graph(const tw_bytes *file, tw_graph **out, tw_error *err)
 {
     tw_graph *graph;
-    TW_TRY(parse_onnx(file, NULL, &graph, err));
+    TW_TRY(tw_onnx_parse(file->data, file->size, NULL, &graph, err));
     tw_status status = tw_graph_simplify(graph, NULL, 0, err);
     if (status == TW_OK)
         *out = graph;
@@ -204,7 +196,7 @@ static tw_status prepare_graph(tw_job *job, tw_graph *graph, const char *path, t
 static tw_status load_graph(tw_job *job, tw_bytes *file, const char *path, tw_error *err)
 {
     tw_graph *graph;
-    TW_TRY(parse_onnx(file, path, &graph, err));
+    TW_TRY(tw_onnx_parse(file->data, file->size, path, &graph, err));
     free(file->data);
     *file = (tw_bytes){0};
     tw_status status = prepare_graph(job, graph, path, err);

@@ -1,8 +1,9 @@
-/* Weights that a model keeps in files beside it. Nothing outside its folder is ever opened. */
+/* Weights that a model keeps in files beside it. Nothing outside the model's own tree is opened. */
 #include "onnx/proto.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 typedef struct loader {
     tw_arena *arena;
-    const char *folder;
+    const char *model; /* its path */
     size_t loaded;
 } loader;
 
@@ -37,18 +38,35 @@ static tw_status number(const Onnx__TensorProto *tensor, const char *key, uint64
     return TW_OK;
 }
 
+static const char *folder_of(tw_arena *arena, const char *path)
+{
+    return dirname(tw_arena_printf(arena, "%s", path));
+}
+
+/* Both have had their links resolved. */
+static bool is_below(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+    return length == 1 || (strncmp(path, folder, length) == 0 && path[length] == '/');
+}
+
+/*
+ * The Hugging Face cache links a model and its weights to files in one other folder. So where the
+ * model is a link, a link beside it may also lead to a neighbour of the real model.
+ */
 static tw_status resolve(loader *l, const char *location, char path[PATH_MAX], tw_error *err)
 {
-    char root[PATH_MAX];
-    if (!l->folder)
+    char folder[PATH_MAX], real_model[PATH_MAX];
+    if (!l->model)
         return tw_fail(err, TW_ERROR_INPUT, "a model in memory has no folder to read it from");
     if (location[0] == '/')
         return tw_fail(err, TW_ERROR_INPUT, "it is outside the model's folder");
-    if (!realpath(l->folder, root) ||
-        !realpath(tw_arena_printf(l->arena, "%s/%s", root, location), path))
+    if (!realpath(folder_of(l->arena, l->model), folder) || !realpath(l->model, real_model) ||
+        !realpath(tw_arena_printf(l->arena, "%s/%s", folder, location), path))
         return tw_fail(err, TW_ERROR_INPUT, "%s", strerror(errno));
-    size_t length = strlen(root);
-    if (length > 1 && (strncmp(path, root, length) != 0 || path[length] != '/'))
+    bool is_neighbour = !strstr(location, "..") &&
+                        strcmp(folder_of(l->arena, path), folder_of(l->arena, real_model)) == 0;
+    if (!is_below(path, folder) && !is_neighbour)
         return tw_fail(err, TW_ERROR_INPUT, "it is outside the model's folder");
     return TW_OK;
 }
@@ -98,9 +116,9 @@ static tw_status load(void *found, void *context, tw_error *err)
     return TW_OK;
 }
 
-tw_status tw_onnx_load_external(tw_arena *arena, Onnx__ModelProto *model, const char *folder,
+tw_status tw_onnx_load_external(tw_arena *arena, Onnx__ModelProto *model, const char *path,
                                 tw_error *err)
 {
-    loader l = {arena, folder, 0};
+    loader l = {arena, path, 0};
     return tw_proto_walk(model, &onnx__tensor_proto__descriptor, load, &l, err);
 }

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "graph/graph.h"
 
-/* `folder` is where external data may be read from; NULL refuses it. */
-tw_status tw_onnx_parse(const void *data, size_t size, const char *folder, tw_graph **out,
+/* External data is read from beside `path`, the file that the bytes came from; NULL refuses it. */
+tw_status tw_onnx_parse(const void *data, size_t size, const char *path, tw_graph **out,
                         tw_error *err);
 tw_status tw_onnx_read(const char *path, tw_graph **out, tw_error *err);
 

@@ -40,8 +40,8 @@ tw_status tw_tensor_from_sparse(tw_arena *arena, const Onnx__SparseTensorProto *
 /* The result points to the tensor's name and data. */
 Onnx__TensorProto *tw_tensor_to_proto(tw_arena *arena, const tw_tensor *tensor);
 
-/* Moves all external data into the model. `folder` is NULL when there is none to read from. */
-tw_status tw_onnx_load_external(tw_arena *arena, Onnx__ModelProto *model, const char *folder,
+/* Moves all external data into the model. `path` is its file, or NULL if it has none. */
+tw_status tw_onnx_load_external(tw_arena *arena, Onnx__ModelProto *model, const char *path,
                                 tw_error *err);
 
 static inline const char *tw_proto_text(const char *text)

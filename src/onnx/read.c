@@ -5,7 +5,6 @@
 #include "graph/op.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -331,7 +330,7 @@ static tw_status import_opsets(tw_graph *graph, const Onnx__ModelProto *model, t
     return TW_OK;
 }
 
-static tw_status parse(tw_graph *graph, const void *data, size_t size, const char *folder,
+static tw_status parse(tw_graph *graph, const void *data, size_t size, const char *path,
                        tw_error *err)
 {
     TW_GUARD(&graph->arena, err);
@@ -339,18 +338,18 @@ static tw_status parse(tw_graph *graph, const void *data, size_t size, const cha
     TW_TRY(tw_onnx_unpack(&graph->arena, data, size, &model, err));
     graph->source = model;
     TW_TRY(import_opsets(graph, model, err));
-    TW_TRY(tw_onnx_load_external(&graph->arena, model, folder, err));
+    TW_TRY(tw_onnx_load_external(&graph->arena, model, path, err));
     return tw_import_graph(graph, model->graph, false, err);
 }
 
-tw_status tw_onnx_parse(const void *data, size_t size, const char *folder, tw_graph **out,
+tw_status tw_onnx_parse(const void *data, size_t size, const char *path, tw_graph **out,
                         tw_error *err)
 {
     /* The opset stands only for a model that imports no standard operators. */
     tw_graph *graph = tw_graph_new(13);
     if (!graph)
         return tw_out_of_memory(err);
-    tw_status status = parse(graph, data, size, folder, err);
+    tw_status status = parse(graph, data, size, path, err);
     if (status != TW_OK)
         tw_graph_free(graph);
     *out = status == TW_OK ? graph : NULL;
@@ -362,10 +361,7 @@ tw_status tw_onnx_read(const char *path, tw_graph **out, tw_error *err)
     tw_bytes file;
     *out = NULL;
     TW_TRY(tw_read_file(path, TW_ONNX_MAX_BYTES, &file, err));
-    char *folder = strdup(path);
-    tw_status status = folder ? tw_onnx_parse(file.data, file.size, dirname(folder), out, err)
-                              : tw_out_of_memory(err);
-    free(folder);
+    tw_status status = tw_onnx_parse(file.data, file.size, path, out, err);
     free(file.data);
     return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);
 }

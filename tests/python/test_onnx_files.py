@@ -34,6 +34,23 @@ def test_external_data_is_read_from_beside_the_model(tilewright, external, tmp_p
     assert_close(run(onnx.load(tmp_path / "out.onnx"), feeds), run(source, feeds))
 
 
+def test_links_of_the_hugging_face_cache_are_followed(tilewright, external, tmp_path):
+    blobs = tmp_path / "blobs"
+    blobs.mkdir()
+    weights = external.parent / "weights" / "w.bin"
+    external.rename(blobs / "1a")
+    weights.rename(blobs / "2b")
+    external.symlink_to("../blobs/1a")
+    weights.symlink_to("../../blobs/2b")
+    tilewright("run", external, "--product=QC-N", "--out", tmp_path / "run")
+
+    (blobs / "2b").rename(tmp_path / "outside.bin")
+    (blobs / "2b").symlink_to("../outside.bin")
+    assert "outside the model's folder" in tilewright("inspect", external, status=2).stderr
+    set_entry(external, "location", "../blobs/1a")
+    assert "outside the model's folder" in tilewright("inspect", external, status=2).stderr
+
+
 @pytest.mark.parametrize("location", ["../outside.bin", "ABSOLUTE", "link.bin", "../folder2/w.bin"])
 def test_external_data_outside_the_folder_is_refused(tilewright, external, tmp_path, location):
     (tmp_path / "folder2").mkdir()
