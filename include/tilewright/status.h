@@ -39,6 +39,12 @@ typedef struct tw_observer {
 /* Of a report. Text is for people, and may change between releases. */
 typedef enum tw_format { TW_FORMAT_TEXT = 0, TW_FORMAT_JSON = 1 } tw_format;
 
+/*
+ * Call this before fork() if the child will use the library without exec. It ends the calling
+ * thread's idle workers, for which the child would wait for ever. They start again when needed.
+ */
+TW_API void tw_before_fork(void);
+
 /* Frees text or bytes that a call has handed over. */
 TW_API void tw_free(void *memory);
 

@@ -47,6 +47,7 @@ def _load() -> tuple[Any, Any]:
 
 
 ffi, lib = _load()
+os.register_at_fork(before=lib.tw_before_fork)
 
 VERSION: str = re.findall(
     r'#define TW_VERSION "(.+)"', (_paths.HEADERS / "status.h").read_text(encoding="utf-8")

@@ -187,3 +187,8 @@ tw_status tw_workspace_run(tw_workspace *space, tw_command *commands, int count,
     }
     return TW_OK;
 }
+
+void tw_before_fork(void)
+{
+    omp_pause_resource_all(omp_pause_soft);
+}

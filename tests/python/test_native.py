@@ -1,9 +1,13 @@
 """The package's frame: errors, warnings, ownership and cancellation across the C boundary."""
 
 import gc
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
+from conftest import DIGITS, ROOT
 
 import tilewright as tw
 from tilewright._native import OBSERVER, call, create, ffi, lib, own, watched
@@ -48,3 +52,26 @@ def test_a_stop_event_cancels():
 def test_warnings_become_python_warnings():
     with pytest.warns(tw.TilewrightWarning, match="mind this"):
         call(lambda _error: OBSERVER.warning(ffi.NULL, b"mind this") or lib.TW_OK)
+
+
+FORKS = """
+import multiprocessing, sys
+import numpy as np
+import tilewright as tw
+
+def classify(k):
+    job = tw.Job(sys.argv[1], tw.HWConfig(product="QC-N"))
+    (logits,) = job.run(np.load(sys.argv[2])[k : k + 1], tw.InferenceEngine.FLOAT).values()
+    return logits.tolist()
+
+before = [classify(k) for k in range(2)]
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map_async(classify, range(2)).get(timeout=60) == before
+assert classify(0) == before[0]
+"""
+
+
+def test_the_library_works_before_and_inside_a_fork():
+    command = sys.executable, "-c", FORKS, DIGITS / "digits.onnx", DIGITS / "calibration.npy"
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "PYTHONPATH": str(ROOT / "python")}
+    subprocess.run(command, env=environment, check=True)
