@@ -12,7 +12,7 @@ TW_API void tw_eval_free(tw_eval *eval);
 
 /*
  * `key` is one of these flags of `tilewright eval`, without its dashes: stages, limit, head,
- * labels, classes, boxes, min-top1, min-map.
+ * labels, classes, numbering, boxes, min-top1, min-map.
  */
 TW_API tw_status tw_eval_set(tw_eval *eval, const char *key, const char *value, tw_error *err);
 

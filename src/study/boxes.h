@@ -32,7 +32,7 @@ typedef struct tw_tally {
     int class_count;
 } tw_tally;
 
-/* `found` is best first. `arena` holds the tally; call this inside its guard. */
+/* `found` has each class best first. `arena` holds the tally; call this inside its guard. */
 void tw_tally_add(tw_tally *tally, tw_boxes found, tw_boxes truths, tw_arena *arena);
 
 typedef struct tw_average_precision {

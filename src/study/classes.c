@@ -1,8 +1,6 @@
 /* A folder's class is its line in a list of names, or its number, or its place in sorted order. */
 #include "study/classes.h"
 
-#include "study/lines.h"
-
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +46,7 @@ static bool are_numbers(const tw_class_folders *c)
 }
 
 /* A line may go on after the name, as in "n01440764 tench, Tinca tinca". Whole lines come first. */
-static tw_status find_line(const tw_lines *lines, const char *name, int64_t *label, tw_error *err)
+tw_status tw_class_named(const tw_lines *lines, const char *name, int64_t *label, tw_error *err)
 {
     size_t length = strlen(name);
     for (int strictness = 2; strictness >= 0; strictness--) {
@@ -59,32 +57,39 @@ static tw_status find_line(const tw_lines *lines, const char *name, int64_t *lab
                 !strchr(strictness ? "" : " \t,;:", line[length]))
                 continue;
             if (matches++)
-                return tw_fail(err, TW_ERROR_INPUT, "lines %lld and %d both name the folder '%s'",
+                return tw_fail(err, TW_ERROR_INPUT, "lines %lld and %d both name '%s'",
                                (long long)*label + 1, i + 1, name);
             *label = i;
         }
         if (matches)
             return TW_OK;
     }
-    return tw_fail(err, TW_ERROR_INPUT, "no line names the folder '%s'", name);
+    return tw_fail(err, TW_ERROR_INPUT, "no line names '%s'", name);
+}
+
+tw_status tw_class_names_read(const char *path, int64_t class_count, tw_arena *arena,
+                              tw_lines *names, tw_error *err)
+{
+    TW_TRY(tw_read_lines(path, arena, names, err));
+    int kept = 0;
+    for (int i = 0; i < names->count; i++)
+        if (*names->items[i])
+            names->items[kept++] = names->items[i];
+    names->count = kept;
+    if (class_count && names->count != class_count)
+        return tw_fail(err, TW_ERROR_INPUT, "%s names %d classes, and the model has %lld", path,
+                       names->count, (long long)class_count);
+    return TW_OK;
 }
 
 static tw_status label_by_list(tw_class_folders *c, const char *path, int64_t class_count,
                                tw_arena *arena, tw_error *err)
 {
-    tw_lines lines;
-    TW_TRY(tw_read_lines(path, arena, &lines, err));
-    int kept = 0;
-    for (int i = 0; i < lines.count; i++)
-        if (*lines.items[i])
-            lines.items[kept++] = lines.items[i];
-    lines.count = kept;
-    if (lines.count != class_count)
-        return tw_fail(err, TW_ERROR_INPUT, "%s names %d classes, and the model has %lld", path,
-                       lines.count, (long long)class_count);
+    tw_lines names;
+    TW_TRY(tw_class_names_read(path, class_count, arena, &names, err));
     for (int i = 0; i < c->count; i++)
-        if (find_line(&lines, c->names[i], &c->labels[i], err) != TW_OK)
-            return tw_error_wrap(err, "%s", path);
+        if (tw_class_named(&names, c->names[i], &c->labels[i], err) != TW_OK)
+            return tw_error_wrap(err, "%s, for the class folders", path);
     return TW_OK;
 }
 

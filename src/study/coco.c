@@ -2,6 +2,7 @@
 #include "study/box_labels.h"
 
 #include "base/text.h"
+#include "study/lines.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,9 +17,7 @@ typedef struct coco_reading {
     tw_box_labels *labels;
     tw_arena *arena;
     tw_names by_id;
-    double *categories; /* their ids, sorted */
-    size_t category_count;
-    bool ids_are_classes;
+    tw_category *categories; /* sorted by id */
 } coco_reading;
 
 /* Stands for a name that several images have. */
@@ -58,32 +57,29 @@ static tw_status read_image(coco_reading *r, const json_t *json, tw_error *err)
     return TW_OK;
 }
 
-static int compare_ids(const void *a, const void *b)
+static int compare_ids(const void *first, const void *second)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    const tw_category *a = first, *b = second;
+    return (a->id > b->id) - (a->id < b->id);
 }
 
-/* Models number their classes by the categories' order, or leave gaps and use the ids. */
 static tw_status read_categories(coco_reading *r, const json_t *list, tw_error *err)
 {
-    size_t count = r->category_count = json_array_size(list);
-    r->categories = TW_NEW(r->arena, double, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        const json_t *id = json_object_get(json_array_get(list, i), "id");
-        r->categories[i] = json_is_number(id) ? json_number_value(id) : -1;
-        if (r->categories[i] < 0 || r->categories[i] != floor(r->categories[i]))
-            return tw_fail(err, TW_ERROR_INPUT, "categories[%zu]: its \"id\" is not a whole number",
+    tw_box_labels *labels = r->labels;
+    int count = labels->category_count = (int)json_array_size(list);
+    r->categories = TW_NEW(r->arena, tw_category, count + 1);
+    for (int i = 0; i < count; i++) {
+        const json_t *category = json_array_get(list, i), *id = json_object_get(category, "id");
+        double number = json_is_number(id) ? json_number_value(id) : -1;
+        if (number < 0 || number != floor(number))
+            return tw_fail(err, TW_ERROR_INPUT, "categories[%d]: its \"id\" is not a whole number",
                            i);
+        char *name = tw_arena_printf(r->arena, "%s", tw_json_string(category, "name"));
+        r->categories[i] = (tw_category){.id = number, .name = tw_trim(name)};
     }
     qsort(r->categories, count, sizeof *r->categories, compare_ids);
-    int classes = r->labels->class_count;
-    r->ids_are_classes = (size_t)classes != count && classes != TW_UNKNOWN_CLASS_COUNT;
-    if (count > (size_t)classes ||
-        (r->ids_are_classes && count && r->categories[count - 1] >= classes))
-        return tw_fail(err, TW_ERROR_INPUT,
-                       "it has %zu categories with ids up to %.0f, and the model has %d classes",
-                       count, r->categories[count - 1], classes);
-    return TW_OK;
+    return tw_number_categories(&labels->numbering, r->categories, count, labels->class_count,
+                                r->arena, err);
 }
 
 static tw_status read_annotation(coco_reading *r, const json_t *json, tw_error *err)
@@ -99,8 +95,8 @@ static tw_status read_annotation(coco_reading *r, const json_t *json, tw_error *
         return tw_fail(err, TW_ERROR_INPUT,
                        "it needs a number as \"category_id\", and four as \"bbox\": left, top, "
                        "width and height");
-    const double *known =
-        bsearch(&category, r->categories, r->category_count, sizeof category, compare_ids);
+    const tw_category *known = bsearch(&(tw_category){.id = category}, r->categories,
+                                       r->labels->category_count, sizeof *known, compare_ids);
     if (!known)
         return tw_fail(err, TW_ERROR_INPUT, "there is no category %g", category);
     const json_t *crowd = json_object_get(json, "iscrowd");
@@ -111,7 +107,7 @@ static tw_status read_annotation(coco_reading *r, const json_t *json, tw_error *
                  y,
                  x + width,
                  y + height,
-                 .label = r->ids_are_classes ? (int)category : (int)(known - r->categories),
+                 .label = known->label,
                  .is_crowd = json_is_true(crowd) || json_number_value(crowd) != 0};
     return TW_OK;
 }

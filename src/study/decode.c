@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { MOST_DETECTIONS = 100, FINEST_STRIDE = 8, GRID_LEVELS = 3 };
+enum { MOST_OF_A_CLASS = 100, FINEST_STRIDE = 8, GRID_LEVELS = 3 };
 
 static const double least_score = 0.001, most_overlap = 0.65;
 
@@ -178,11 +178,11 @@ tw_status tw_decoder_open(tw_decoder *d, const tw_io *outputs, int output_count,
 }
 
 /* Ties go by position, so that the order does not depend on the sort. */
-static int best_first(const void *first, const void *second)
+static int by_class_then_best(const void *first, const void *second)
 {
     const tw_box *a = first, *b = second;
-    const double differences[] = {b->score - a->score, a->left - b->left,     a->top - b->top,
-                                  a->right - b->right, a->bottom - b->bottom, a->label - b->label};
+    const double differences[] = {a->label - b->label, b->score - a->score, a->left - b->left,
+                                  a->top - b->top,     a->right - b->right, a->bottom - b->bottom};
     for (size_t i = 0; i < sizeof differences / sizeof *differences; i++)
         if (differences[i] != 0)
             return differences[i] > 0 ? 1 : -1;
@@ -192,7 +192,7 @@ static int best_first(const void *first, const void *second)
 static bool repeats_any(const tw_box *box, tw_boxes kept)
 {
     for (int i = 0; i < kept.count; i++)
-        if (kept.items[i].label == box->label && tw_box_overlap(box, &kept.items[i]) > most_overlap)
+        if (tw_box_overlap(box, &kept.items[i]) > most_overlap)
             return true;
     return false;
 }
@@ -212,11 +212,18 @@ tw_boxes tw_decode_boxes(const tw_decoder *d, const double *const *outputs,
             isfinite(box.score + box.left + box.top + box.right + box.bottom))
             d->candidates[count++] = box;
     }
-    qsort(d->candidates, count, sizeof *d->candidates, best_first);
-    tw_boxes kept = {d->candidates, 0};
-    for (size_t i = 0; i < count && kept.count < MOST_DETECTIONS; i++)
-        if (!d->layout->has_duplicates || !repeats_any(&d->candidates[i], kept))
-            kept.items[kept.count++] = d->candidates[i];
+    qsort(d->candidates, count, sizeof *d->candidates, by_class_then_best);
+    tw_boxes kept = {d->candidates, 0}, of_class = kept;
+    for (size_t i = 0; i < count; i++) {
+        tw_box box = d->candidates[i];
+        if (of_class.count && of_class.items[0].label != box.label)
+            of_class = (tw_boxes){kept.items + kept.count, 0};
+        if (of_class.count == MOST_OF_A_CLASS ||
+            (d->layout->has_duplicates && repeats_any(&box, of_class)))
+            continue;
+        of_class.items[of_class.count++] = box;
+        kept.count++;
+    }
     for (tw_box *box = kept.items; box < kept.items + kept.count; box++) {
         box->left = in_photo(box->left, &placement->x);
         box->right = in_photo(box->right, &placement->x);

@@ -23,7 +23,7 @@ typedef struct tw_decoder {
 tw_status tw_decoder_open(tw_decoder *decoder, const tw_io *outputs, int output_count,
                           tw_arena *arena, tw_error *err);
 
-/* The best detections, best first. They last until the next call. */
+/* Each class's best detections, best first. They last until the next call. */
 tw_boxes tw_decode_boxes(const tw_decoder *decoder, const double *const *outputs,
                          const tw_image_placement *placement);
 

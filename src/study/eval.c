@@ -100,6 +100,11 @@ static tw_status set_boxes(tw_eval *eval, char *text, tw_error *err)
     return tw_box_layout_find(tw_trim(text), &eval->layout, err);
 }
 
+static tw_status set_numbering(tw_eval *eval, char *text, tw_error *err)
+{
+    return tw_numbering_parse(tw_trim(text), &eval->numbering, err);
+}
+
 /* A gate of 0.75 that was meant as 75% would pass anything, so it must say which it is. */
 static tw_status parse_percent(char *text, double *out, tw_error *err)
 {
@@ -132,9 +137,10 @@ static tw_status assign(tw_eval *eval, const char *key, const char *value, tw_er
     static const struct {
         const char *key;
         tw_status (*set)(tw_eval *eval, char *text, tw_error *err);
-    } settings[] = {{"stages", set_stages},     {"limit", set_limit},     {"head", set_head},
-                    {"labels", set_labels},     {"classes", set_classes}, {"boxes", set_boxes},
-                    {"min-top1", set_min_top1}, {"min-map", set_min_map}};
+    } settings[] = {
+        {"stages", set_stages},       {"limit", set_limit},       {"head", set_head},
+        {"labels", set_labels},       {"classes", set_classes},   {"boxes", set_boxes},
+        {"numbering", set_numbering}, {"min-top1", set_min_top1}, {"min-map", set_min_map}};
     TW_GUARD(&eval->arena, err);
     if (eval->started)
         return tw_fail(err, TW_ERROR_INPUT, "the evaluation has run already");

@@ -11,11 +11,17 @@
 #include "study/decode.h"
 #include "study/eval_layers.h"
 
+typedef struct tw_output_error {
+    tw_snr snr;
+    int64_t elements; /* that are not padding */
+    double cosines;   /* summed over the samples */
+} tw_output_error;
+
 /* What one stage has scored so far. */
 typedef struct tw_score {
     tw_stage stage;
-    double **values; /* of each scored output, for the current sample */
-    tw_snr *errors;  /* against the first stage */
+    double **values;         /* of each scored output, for the current sample */
+    tw_output_error *errors; /* against the first stage */
     int64_t top1, top5, agreed;
     tw_tally detections;
     tw_average_precision precision; /* once every sample is in */
@@ -29,6 +35,7 @@ struct tw_eval {
     int64_t limit;               /* 0 for all */
     const char *labels_path, *classes_path;
     bool ignores_labels;
+    tw_numbering_kind numbering;
     const tw_box_layout *layout; /* NULL unless boxes are scored */
     double min_top1, min_map;    /* in percent; below 0 for no gate */
     tw_eval_watcher watcher;
@@ -42,6 +49,7 @@ struct tw_eval {
     const tw_io *outputs; /* that are scored */
     int output_count;
     int64_t class_count; /* 0 unless the first of them is a vector */
+    int attention_mask;  /* that input, or -1 if padding touches no output */
 
     const char *folder;
     tw_class_folders *class_folders;

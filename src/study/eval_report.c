@@ -26,12 +26,13 @@ static json_t *describe_errors(const tw_eval *eval, const tw_score *score)
 {
     json_t *list = json_array();
     for (int k = 0; score > eval->scores && k < eval->output_count; k++) {
-        const tw_snr *e = &score->errors[k];
-        double count = (double)tw_io_count(&eval->outputs[k]) * (double)eval->sample_count;
-        list = appended(list,
-                        json_pack("{so so so so}", "name", tw_json_name(eval->outputs[k].spec.name),
-                                  "snr_db", tw_json_real(tw_snr_decibels(*e)), "mse",
-                                  tw_json_real(e->noise / count), "max", tw_json_real(e->largest)));
+        const tw_output_error *e = &score->errors[k];
+        list = appended(list, json_pack("{so so so so so}", "name",
+                                        tw_json_name(eval->outputs[k].spec.name), "snr_db",
+                                        tw_json_real(tw_snr_decibels(e->snr)), "mse",
+                                        tw_json_real(e->snr.noise / (double)e->elements), "max",
+                                        tw_json_real(e->snr.largest), "cosine",
+                                        tw_json_real(e->cosines / (double)eval->sample_count)));
     }
     return list;
 }
@@ -80,16 +81,20 @@ static json_t *describe(const tw_eval *eval)
             json_decref(stages);
             return NULL;
         }
+    bool is_coco = eval->box_labels && eval->box_labels->is_coco;
+    int mask = eval->attention_mask;
     return json_pack(
-        "{si ss so ss so? so? sI ss? ss? sb ss so so? si so}", "version", REPORT_VERSION,
+        "{si ss so ss so? so? sI ss? ss? so? ss? sb ss so so? si so}", "version", REPORT_VERSION,
         "tilewright", TW_VERSION, "model", tw_json_name(job->path), "model_sha256",
         job->sha256.text, "head", eval->head ? tw_json_name(eval->head_path) : NULL, "data",
         eval->folder ? tw_json_name(eval->folder) : NULL, "samples", (json_int_t)eval->sample_count,
-        "labels", label_kind(eval), "calibration", job->calibration, "calibrated_on_data",
-        eval->calibrated_on_data, "reference", tw_eval_stage_name(eval->scores[0].stage), "stages",
-        stages, "cycles", eval->cycles ? json_integer((json_int_t)eval->cycles) : NULL,
-        "layer_samples", eval->layers ? eval->layers->sample_count : 0, "layers",
-        describe_layers(eval->layers));
+        "labels", label_kind(eval), "numbering",
+        is_coco ? tw_numbering_name(eval->box_labels->numbering.kind) : NULL, "attention_mask",
+        mask < 0 ? NULL : tw_json_name(job->specs[mask].name), "calibration", job->calibration,
+        "calibrated_on_data", eval->calibrated_on_data, "reference",
+        tw_eval_stage_name(eval->scores[0].stage), "stages", stages, "cycles",
+        eval->cycles ? json_integer((json_int_t)eval->cycles) : NULL, "layer_samples",
+        eval->layers ? eval->layers->sample_count : 0, "layers", describe_layers(eval->layers));
 }
 
 static void add_number(tw_table *t, const json_t *owner, const char *key, int digits,
@@ -101,7 +106,7 @@ static void add_number(tw_table *t, const json_t *owner, const char *key, int di
         tw_table_cell(t, "%s", "");
 }
 
-static void add_output_row(tw_table *t, json_t *stages, size_t index, const char *output)
+static void add_output_rows(tw_table *t, json_t *stages, size_t index, const char *output)
 {
     const char *name;
     const json_t *stage;
@@ -116,6 +121,9 @@ static void add_output_row(tw_table *t, json_t *stages, size_t index, const char
         else
             tw_table_cell(t, "mse %.2g", tw_json_number(error, "mse"));
     }
+    tw_table_cell(t, "  cosine");
+    json_object_foreach(stages, name, stage)
+        add_number(t, json_array_get(json_object_get(stage, "outputs"), index), "cosine", 5, "");
 }
 
 static void print_scores(const json_t *report, tw_arena *arena, FILE *out)
@@ -145,13 +153,26 @@ static void print_scores(const json_t *report, tw_arena *arena, FILE *out)
     }
     const json_t *outputs = json_object_get(last, "outputs");
     for (size_t k = 0; k < json_array_size(outputs); k++)
-        add_output_row(&t, stages, k,
-                       tw_arena_printf(arena, "Output '%s'",
-                                       tw_json_string(json_array_get(outputs, k), "name")));
+        add_output_rows(&t, stages, k,
+                        tw_arena_printf(arena, "Output '%s'",
+                                        tw_json_string(json_array_get(outputs, k), "name")));
     fprintf(out, "%s on %s samples, %s\n", tw_printable(arena, tw_json_string(report, "model")),
             tw_format_count(arena, tw_json_integer(report, "samples")),
             *tw_json_string(report, "labels") ? "with labels" : "without labels");
     tw_table_print(&t, out);
+}
+
+static void print_notes(const json_t *report, tw_arena *arena, FILE *out)
+{
+    const char *numbering = tw_json_string(report, "numbering");
+    const char *mask = tw_json_string(report, "attention_mask");
+    if (*numbering)
+        fprintf(out, "\nCategories were matched to classes %s.\n", tw_numbering_meaning(numbering));
+    if (*mask)
+        fprintf(out, "\nPlaces where '%s' is 0 were left out.\n", tw_printable(arena, mask));
+    if (tw_json_integer(report, "cycles"))
+        fprintf(out, "\nA sample takes %s cycles.\n",
+                tw_format_count(arena, tw_json_integer(report, "cycles")));
 }
 
 static void print_layers(const json_t *report, tw_arena *arena, FILE *out)
@@ -193,6 +214,7 @@ static void print_layers(const json_t *report, tw_arena *arena, FILE *out)
 static void print_report(const void *report, tw_arena *arena, FILE *out)
 {
     print_scores(report, arena, out);
+    print_notes(report, arena, out);
     print_layers(report, arena, out);
 }
 

@@ -1,9 +1,11 @@
 """`tilewright eval` and tilewright.evaluate, against onnxruntime, NumPy and pycocotools."""
 
+import functools
 import json
 
 import numpy as np
 import onnx
+import onnx_text
 import pytest
 from conftest import call
 from lowering import Model, decibels, evaluate, ints, noise
@@ -141,6 +143,29 @@ def test_layers_name_the_one_that_saturates(tmp_path):
     assert entry["snr_db"] == pytest.approx(decibels(data, np.minimum(data, 0.25)), abs=0.1)
 
 
+def test_padding_is_left_out_of_errors_and_cosines(tmp_path):
+    text = "(float[1,6,8] x, int64[1,6] attention_mask) => (float[1,6,4] y, float[1,6] kept)"
+    text += "{ y = MatMul(x, w) kept = Cast<to=1>(attention_mask) }"
+    onnx.save(onnx_text.model(text, w=noise(8, 4)), tmp_path / "m.onnx")
+    samples = [
+        {"x": noise(1, 6, 8, seed=k), "attention_mask": (np.arange(6)[None] <= k).astype(np.int64)}
+        for k in range(4)
+    ]
+    seen = []
+    metrics = {"y": lambda outputs, _: seen.append(outputs["y"]) or 0}
+    flags = {"calibrate": samples, "stages": "float,simulated", "metrics": metrics}
+    result = tw.evaluate(tmp_path / "m.onnx", samples, **flags)
+    real, device = ([y[0, : k + 1].ravel() for k, y in enumerate(seen[s::2])] for s in range(2))
+    cosines = [
+        a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(real, device, strict=True)
+    ]
+    error = result["simulated"]["outputs"][0]
+    assert error["snr_db"] == pytest.approx(decibels(np.hstack(real), np.hstack(device)), abs=0.01)
+    assert error["cosine"] == pytest.approx(np.mean(cosines), abs=1e-6)
+    assert result.report["attention_mask"] == "attention_mask"
+    assert f"{result.report['cycles']:,} cycles" in str(result)
+
+
 # A detector whose rows are its picture's pixels: centre, size, objectness and three classes.
 ROWS = SIDE * SIDE * 3 // 8
 CATEGORIES = [2, 5, 9]
@@ -190,6 +215,18 @@ def scenes(tmp_path_factory):
     return root, coco
 
 
+def judged_by_pycocotools(coco, detections):
+    """`detections` has a list for each image."""
+    truth = COCO()
+    truth.dataset = json.loads(json.dumps(coco | {"info": {}}))
+    truth.createIndex()
+    judged = COCOeval(truth, truth.loadRes(sum(detections, [])), "bbox")
+    judged.evaluate()
+    judged.accumulate()
+    judged.summarize()
+    return list(100 * judged.stats[:2])
+
+
 def pycocotools_scores(model, images, coco):
     def detect(outputs, example):
         size = (SIDE, SIDE)
@@ -202,16 +239,7 @@ def pycocotools_scores(model, images, coco):
             )
         ]
 
-    def judge(detections):
-        truth = COCO()
-        truth.dataset = json.loads(json.dumps(coco | {"info": {}}))
-        truth.createIndex()
-        judged = COCOeval(truth, truth.loadRes(sum(detections, [])), "bbox")
-        judged.evaluate()
-        judged.accumulate()
-        judged.summarize()
-        return list(100 * judged.stats[:2])
-
+    judge = functools.partial(judged_by_pycocotools, coco)
     result = tw.evaluate(model, images, stages="float", metrics={"coco": (detect, judge)})
     return result["float"]["metrics"]["coco"]
 
@@ -248,6 +276,92 @@ def save_constant_detector(path, *outputs):
     return path
 
 
+def save_coco(folder, categories, boxes):
+    """One photo. `categories` maps ids to names, and a box is its category and its corners."""
+    Image.new("RGB", (SIDE, SIDE)).save(folder / "photo.png")
+    annotations = [
+        {"id": k + 1, "image_id": 0, "category_id": category, "iscrowd": 0, "area": 1}
+        | {"bbox": [left, top, right - left, bottom - top]}
+        for k, (category, left, top, right, bottom) in enumerate(boxes)
+    ]
+    coco = {"images": [{"id": 0, "file_name": "photo.png"}], "annotations": annotations}
+    coco["categories"] = [{"id": number, "name": name} for number, name in categories.items()]
+    (folder / "coco.json").write_text(json.dumps(coco))
+    return coco
+
+
+def test_a_hundred_boxes_of_each_class_count(tmp_path):
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(0, SIDE - 4, (390, 2)).astype("f")
+    corners = np.hstack([corners, corners + 4]).tolist()
+    chances, labels = rng.uniform(0.1, 1, 390).astype("f").tolist(), [0, 1, 2] * 130
+    truths = [(label, *box) for label, box in zip(labels, corners, strict=True)][:200]
+    coco = save_coco(tmp_path, dict(enumerate("abc")), truths)
+    found = [
+        {"image_id": 0, "category_id": label, "score": chance, "bbox": [*box[:2], 4, 4]}
+        for box, chance, label in zip(corners, chances, labels, strict=True)
+    ]
+    model = save_constant_detector(tmp_path / "m.onnx", np.column_stack([corners, chances, labels]))
+    scores = detection_scores(
+        model, tmp_path, "--boxes=corners", "--labels", tmp_path / "coco.json"
+    )
+    assert scores == pytest.approx(judged_by_pycocotools(coco, [found]), abs=0.01)
+
+
+def one_box(layout, label, classes):
+    """The outputs of a detector that finds one box, from (8, 12) to (24, 20)."""
+    if layout == "corners":
+        return [[[8, 12, 24, 20, 0.9, label]]]
+    return [[np.eye(classes + 1)[label] * 9], [[0.5, 0.5, 0.5, 0.25]]]
+
+
+PETS = {17: "cat", 18: "dog"}
+
+
+@pytest.mark.parametrize(
+    ("layout", "classes", "label", "categories", "flag", "numbering", "assumed"),
+    [
+        ("queries", 80, 0, {1: "person"}, None, "coco", False),
+        ("queries", 80, 16, PETS, None, "coco", False),
+        ("queries", 2, 1, PETS, None, "order", False),
+        ("queries", 91, 18, PETS, None, "ids", True),
+        ("queries", 91, 18, PETS, "--numbering=ids", "ids", False),
+        ("queries", 3, 0, PETS, "--classes=names.txt", "names", False),
+        ("corners", None, 1, PETS, None, "order", True),
+        ("corners", None, 18, PETS, "--numbering=ids", "ids", False),
+        ("corners", None, 16, PETS, "--numbering=coco", "coco", False),
+        ("corners", None, 0, PETS, "--classes=names.txt", "names", False),
+    ],
+)
+def test_categories_find_their_classes(
+    tmp_path, layout, classes, label, categories, flag, numbering, assumed
+):
+    save_coco(tmp_path, categories, [(max(categories), 8, 12, 24, 20)])
+    (tmp_path / "names.txt").write_bytes(b"\xef\xbb\xbfDog\r\nN/A\r\ncat \r\n\r\n")
+    model = save_constant_detector(tmp_path / "m.onnx", *one_box(layout, label, classes))
+    flags = ["--data=.", "--labels=coco.json", "--stages=float", "--boxes", layout]
+    done = call("eval", model, *flags, *filter(None, [flag]), "--json", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    assert (report["stages"]["float"]["map"], report["numbering"]) == (100, numbering)
+    assert ("assumed" in done.stderr) == assumed
+
+
+@pytest.mark.parametrize(
+    ("layout", "flag", "message"),
+    [
+        ("corners", "--limit=1", "gives class 2, and coco.json has only 2 categories"),
+        ("queries", "--limit=1", "category 17 is class 17, and the model has 3 classes"),
+        ("queries", "--classes=names.txt", "category 18: names.txt: no line names 'dog'"),
+    ],
+)
+def test_categories_that_fit_no_class(tmp_path, layout, flag, message):
+    save_coco(tmp_path, PETS, [(18, 8, 12, 24, 20)])
+    (tmp_path / "names.txt").write_text("cat\ncow\nhen")
+    model = save_constant_detector(tmp_path / "m.onnx", *one_box(layout, 2, 3))
+    flags = ["--data=.", "--labels=coco.json", "--stages=float", "--boxes", layout, flag]
+    assert message in call("eval", model, *flags, cwd=tmp_path, status=2).stderr
+
+
 def cells():
     rows = np.zeros((1, 16 + 4 + 1, 7))
     rows[0, 16 + 3] = [0, 0, 0, np.log(0.5), 1, 0, 1]
@@ -259,6 +373,7 @@ def cells():
     ("layout", "outputs", "fit", "label"),
     [
         ("corners", [[[8, 12, 24, 20, 0.9, 1]]], "stretch", "1 .5 .5 .5 .25"),
+        ("corners", [[[8, 12, 24, 20, 0.9, 1]]], "crop:64", "1 .5 .5 .125 .125"),
         ("grid", [cells()], "letterbox", "1 .5 .5 .5 .5"),
         ("queries", [[[0.5, 0.5, 0.5, 0.25]], [[0, 3, 1]]], "crop", "1 .5 .5 .25 .25"),
         ("grid", [cells()], "letterbox", "\ufeff\r\n1.0\t.25 .25 .75 .25 .75 .75 \r\n\r\n"),
