@@ -12,6 +12,7 @@ from pathlib import Path
 
 import common
 import detr_attention
+from PIL import Image, ImageOps
 
 from tilewright import HWConfig, InferenceEngine, Job, ModelHelper, quantize, vision
 
@@ -27,7 +28,8 @@ options = common.read_options(parser, "detr")
 
 hardware = HWConfig(ocm_size="8MB", clock_freq_ghz=1.56, ext_rd_bw="64GBps", ext_wr_bw="64GBps")
 size = (options.width, options.height)
-reader = ModelHelper(size, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
+# DETR was trained on photos in their own proportions, and misreads ones that are stretched.
+reader = ModelHelper(size, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225], fit="letterbox")
 
 # %% [markdown]
 # ## Export and quantize
@@ -90,8 +92,11 @@ if trained:
         name: vision.decode_queries(output["pred_logits"], output["pred_boxes"], size)
         for name, output in outputs.items()
     }
+    picture = ImageOps.exif_transpose(Image.open(photo))
     panels = {
-        name: vision.overlay(photo, found[name].above(0.7), common.COCO_CATEGORIES)
+        name: vision.overlay(
+            picture, found[name].above(0.7).unletterboxed(picture.size), common.COCO_CATEGORIES
+        )
         for name in ["Float", "Simulator", "Simulator, custom attention"]
     }
     common.show(vision.side_by_side(panels), options.out / "detections.png")

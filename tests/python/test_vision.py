@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper
 from PIL import Image
 
-from tilewright import vision
+from tilewright import ModelHelper, vision
 
 
 def detections(boxes, labels=None, scores=None, size=(100, 100), masks=None):
@@ -130,3 +130,19 @@ def test_an_overlay_is_stretched_to_the_photo_and_leaves_it_alone():
     assert not lit[140, [90, 250, 310]].any()
     assert photo.getbbox() is None
     assert vision.side_by_side({"a": picture, "b": picture}).width == 808
+
+
+@pytest.mark.parametrize("size", [(200, 50), (60, 150)])
+def test_a_letterboxed_object_returns_to_its_place(tmp_path, size):
+    box = [10, 20, 40, 45]
+    picture = Image.new("L", size)
+    picture.paste(255, box)
+    picture.save(tmp_path / "a.png")
+    reader = ModelHelper((300, 200), fit="letterbox", channels=1)
+    mask = reader.load_image(tmp_path / "a.png")[0] > 0.5
+    _, rows, columns = mask.nonzero()
+    seen = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
+    found = vision.Detections(seen, np.ones(1), np.zeros(1, int), (300, 200), mask)
+    back = found.unletterboxed(size)
+    np.testing.assert_allclose(back.boxes, [box], atol=0.6)
+    np.testing.assert_allclose(Image.fromarray(back.masks[0]).resize(size).getbbox(), box, atol=1)

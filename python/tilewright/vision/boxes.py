@@ -36,6 +36,17 @@ class Detections:
         """The highest scores, best first."""
         return self.select(np.argsort(-self.scores, kind="stable")[:count])
 
+    def unletterboxed(self, photo_size: tuple[int, int]) -> Detections:
+        """The same objects in a photo of that size, which was fitted to `size` by letterboxing."""
+        canvas, photo = np.array(self.size), np.array(photo_size)
+        shown = np.maximum(np.floor(photo * min(canvas / photo) + 0.5), 1).astype(int)
+        left, top = (canvas - shown) // 2
+        boxes = (self.boxes - (left, top, left, top)) * np.tile(photo / shown, 2)
+        masks = self.masks
+        if masks is not None:
+            masks = masks[:, top : top + shown[1], left : left + shown[0]]
+        return Detections(boxes, self.scores, self.labels, photo_size, masks)
+
 
 def as_boxes(boxes: ArrayLike) -> Reals:
     array = np.asarray(boxes, np.float64)
