@@ -36,4 +36,11 @@ for file in venv/lib/*/site-packages/tilewright/native/*tilewright*; do
         exit 1
     fi
 done
+for library in venv/lib/*/site-packages/tilewright.libs/*; do
+    name=$(basename "$library" | sed -E 's/-[0-9a-f]{8}\././')
+    if ! ls venv/lib/*/site-packages/tilewright-*.dist-info/licenses/bundled/"$name"/* >/dev/null; then
+        echo "the wheel carries $name without its licence" >&2
+        exit 1
+    fi
+done
 echo "The installed package ran the demo network."
