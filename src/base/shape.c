@@ -4,12 +4,17 @@
 #include <stdio.h>
 #include <string.h>
 
+int64_t tw_dims_product(const tw_shape *shape, int first, int end)
+{
+    int64_t product = 1;
+    for (int i = first; i < end; i++)
+        product *= shape->dims[i];
+    return product;
+}
+
 int64_t tw_shape_count(const tw_shape *shape)
 {
-    int64_t count = 1;
-    for (int i = 0; i < shape->rank; i++)
-        count *= shape->dims[i];
-    return count;
+    return tw_dims_product(shape, 0, shape->rank);
 }
 
 bool tw_shape_equal(const tw_shape *a, const tw_shape *b)

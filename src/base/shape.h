@@ -18,6 +18,8 @@ typedef struct tw_shape_text {
     char text[TW_MAX_RANK * 21];
 } tw_shape_text;
 
+/* The product of the dimensions from `first` up to, but not including, `end`. */
+int64_t tw_dims_product(const tw_shape *shape, int first, int end);
 int64_t tw_shape_count(const tw_shape *shape);
 bool tw_shape_equal(const tw_shape *a, const tw_shape *b);
 tw_shape_text tw_shape_format(const tw_shape *shape);

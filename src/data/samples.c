@@ -59,16 +59,11 @@ tw_status tw_samples_from_callback(const tw_sample_format *format, tw_sample_cal
     return TW_OK;
 }
 
-typedef struct noise {
-    const tw_samples *samples;
-    unsigned short state[3]; /* POSIX fixes erand48's sequence, so every host gives the same */
-} noise;
-
-static double draw(noise *source, tw_dtype dtype)
+static double draw(tw_samples *source, tw_dtype dtype)
 {
-    double uniform = erand48(source->state);
+    double uniform = erand48(source->noise);
     if (tw_dtype_is_real(dtype))
-        return sqrt(-2 * log(1 - uniform)) * cos(2 * M_PI * erand48(source->state));
+        return sqrt(-2 * log(1 - uniform)) * cos(2 * M_PI * erand48(source->noise));
     if (dtype == TW_UINT8 || dtype == TW_INT8)
         return floor(uniform * 256) + (dtype == TW_INT8 ? INT8_MIN : 0);
     return floor(uniform * 2);
@@ -77,9 +72,9 @@ static double draw(noise *source, tw_dtype dtype)
 static tw_status next_noise(void *context, void *const *arrays, bool *ended, tw_error *err)
 {
     (void)err;
-    noise *source = context;
-    const tw_sample_format *format = &source->samples->format;
-    *ended = source->samples->delivered >= source->samples->count;
+    tw_samples *source = context;
+    const tw_sample_format *format = &source->format;
+    *ended = source->delivered >= source->count;
     for (int k = 0; !*ended && k < format->input_count; k++) {
         const tw_input_spec *input = &format->inputs[k];
         int64_t count = tw_shape_count(&input->shape);
@@ -92,17 +87,11 @@ static tw_status next_noise(void *context, void *const *arrays, bool *ended, tw_
 tw_status tw_samples_from_noise(const tw_sample_format *format, uint64_t seed, int64_t count,
                                 tw_samples **out, tw_error *err)
 {
-    noise *source = malloc(sizeof *source);
-    tw_status status = source
-                           ? tw_samples_from_callback(format, next_noise, source, count, out, err)
-                           : tw_out_of_memory(err);
-    if (status != TW_OK) {
-        free(source);
-        return status;
-    }
+    TW_TRY(tw_samples_from_callback(format, next_noise, NULL, count, out, err));
+    tw_samples *samples = (*out)->context = *out;
     /* Spreads the seed, so that neighbouring ones start far apart. */
     uint64_t mixed = (seed + 1) * 0x9e3779b97f4a7c15;
-    *source = (noise){*out, {mixed >> 16 & 0xffff, mixed >> 32 & 0xffff, mixed >> 48}};
-    (*out)->release = free;
+    for (int i = 0; i < 3; i++)
+        samples->noise[i] = (unsigned short)(mixed >> 16 * (i + 1));
     return TW_OK;
 }

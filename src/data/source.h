@@ -12,6 +12,7 @@ struct tw_samples {
     void *context;
     const char *path; /* of the latest sample's first input */
     int64_t count, delivered;
+    unsigned short noise[3]; /* POSIX fixes erand48's sequence, so every host gives the same */
 };
 
 /* A source with no `next` yet. */

@@ -1,4 +1,4 @@
-/* The attributes of each primitive in fixed.onnx, and the making of its messages. */
+/* The attributes of each primitive in fixed.onnx. */
 #include "fixed/onnx_format.h"
 
 #define ONE(name, member) ((tw_fx_field){name, &(member), sizeof(member), 1})
@@ -41,54 +41,4 @@ int tw_fx_fields(tw_fx *value, tw_fx_field fields[TW_FX_MAX_FIELDS])
 tw_dtype tw_fx_dtype(tw_fx_type type)
 {
     return type == TW_FX_U8 ? TW_UINT8 : type == TW_FX_I8 ? TW_INT8 : TW_INT32;
-}
-
-void *tw_fx_new_message(tw_arena *arena, const ProtobufCMessageDescriptor *type)
-{
-    void *message = tw_arena_alloc(arena, 1, type->sizeof_message);
-    protobuf_c_message_init(type, message);
-    return message;
-}
-
-Onnx__NodeProto *tw_fx_new_node(tw_arena *arena, const char *op_type, const char *const *inputs,
-                                int input_count, const char *output)
-{
-    Onnx__NodeProto *node = TW_FX_MESSAGE(arena, node_proto);
-    node->op_type = (char *)op_type;
-    for (int i = 0; i < input_count; i++)
-        *TW_PUSH(arena, node->input, node->n_input) = (char *)inputs[i];
-    *TW_PUSH(arena, node->output, node->n_output) = (char *)output;
-    return node;
-}
-
-Onnx__NodeProto *tw_fx_new_constant(tw_arena *arena, tw_dtype dtype, const tw_shape *shape,
-                                    const void *data, const char *output)
-{
-    tw_tensor *tensor = TW_NEW(arena, tw_tensor, 1);
-    *tensor = (tw_tensor){.dtype = dtype, .has_shape = true, .shape = *shape, .data = (void *)data};
-    Onnx__NodeProto *node = tw_fx_new_node(arena, "Constant", NULL, 0, output);
-    tw_fx_add_attribute(arena, node, "value", TW_ATTR_TENSOR)->t =
-        tw_tensor_to_proto(arena, tensor);
-    return node;
-}
-
-Onnx__AttributeProto *tw_fx_add_attribute(tw_arena *arena, Onnx__NodeProto *node, const char *name,
-                                          tw_attr_kind kind)
-{
-    Onnx__AttributeProto *attribute = TW_FX_MESSAGE(arena, attribute_proto);
-    attribute->name = (char *)name;
-    attribute->has_type = true;
-    attribute->type = kind;
-    attribute->has_i = kind == TW_ATTR_INT;
-    attribute->has_s = kind == TW_ATTR_STRING;
-    *TW_PUSH(arena, node->attribute, node->n_attribute) = attribute;
-    return attribute;
-}
-
-void tw_fx_add_ints(tw_arena *arena, Onnx__NodeProto *node, const char *name, const int64_t *ints,
-                    int count)
-{
-    Onnx__AttributeProto *attribute = tw_fx_add_attribute(arena, node, name, TW_ATTR_INTS);
-    attribute->n_ints = count;
-    attribute->ints = tw_arena_copy(arena, ints, count * sizeof *ints);
 }

@@ -8,7 +8,7 @@
 #define TW_FIXED_ONNX_FORMAT_H
 
 #include "fixed/fixed.h"
-#include "onnx/proto.h"
+#include "onnx/messages.h"
 
 #define TW_FX_DOMAIN "tilewright.fixed"
 #define TW_FX_VERSION_KEY "tilewright.fixed.version"
@@ -31,20 +31,6 @@ typedef struct tw_fx_field {
 int tw_fx_fields(tw_fx *value, tw_fx_field fields[TW_FX_MAX_FIELDS]);
 
 tw_dtype tw_fx_dtype(tw_fx_type type);
-
-/* The rest allocate, so call them under TW_GUARD. They copy nothing but lists of numbers. */
-
-void *tw_fx_new_message(tw_arena *arena, const ProtobufCMessageDescriptor *type);
-#define TW_FX_MESSAGE(arena, type) tw_fx_new_message(arena, &onnx__##type##__descriptor)
-
-Onnx__NodeProto *tw_fx_new_node(tw_arena *arena, const char *op_type, const char *const *inputs,
-                                int input_count, const char *output);
-Onnx__NodeProto *tw_fx_new_constant(tw_arena *arena, tw_dtype dtype, const tw_shape *shape,
-                                    const void *data, const char *output);
-Onnx__AttributeProto *tw_fx_add_attribute(tw_arena *arena, Onnx__NodeProto *node, const char *name,
-                                          tw_attr_kind kind);
-void tw_fx_add_ints(tw_arena *arena, Onnx__NodeProto *node, const char *name, const int64_t *ints,
-                    int count);
 
 /* The inputs, output and nodes of a function that computes `value` in standard operators. */
 Onnx__FunctionProto *tw_fx_function_body(tw_arena *arena, const tw_fx *value);

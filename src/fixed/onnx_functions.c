@@ -10,8 +10,6 @@
  */
 #include "fixed/onnx_format.h"
 
-#include <string.h>
-
 typedef struct body {
     tw_arena *arena;
     Onnx__FunctionProto *function;
@@ -28,13 +26,13 @@ static ref next_name(body *f)
 
 static ref add_node(body *f, Onnx__NodeProto *node)
 {
-    *TW_PUSH(f->arena, f->function->node, f->function->n_node) = node;
+    TW_APPEND(f->arena, f->function, node) = node;
     return node->output[0];
 }
 
 static ref call(body *f, const char *op_type, const ref *inputs, int count)
 {
-    return add_node(f, tw_fx_new_node(f->arena, op_type, inputs, count, next_name(f)));
+    return add_node(f, tw_proto_node(f->arena, op_type, inputs, count, next_name(f)));
 }
 
 static ref call1(body *f, const char *op_type, ref x)
@@ -54,18 +52,19 @@ static Onnx__NodeProto *last_node(body *f)
 
 static void set_int(body *f, const char *name, int64_t number)
 {
-    tw_fx_add_attribute(f->arena, last_node(f), name, TW_ATTR_INT)->i = number;
+    tw_proto_add_int(f->arena, last_node(f), name, number);
 }
 
 static void set_ints(body *f, const char *name, const int64_t *numbers, int count)
 {
-    tw_fx_add_ints(f->arena, last_node(f), name, numbers, count);
+    tw_proto_add_ints(f->arena, last_node(f), name, numbers, count);
 }
 
 static ref constant(body *f, tw_dtype dtype, tw_shape shape, const int64_t *numbers)
 {
-    const void *data = tw_arena_copy(f->arena, numbers, tw_shape_count(&shape) * sizeof *numbers);
-    return add_node(f, tw_fx_new_constant(f->arena, dtype, &shape, data, next_name(f)));
+    void *data = tw_arena_copy(f->arena, numbers, tw_shape_count(&shape) * sizeof *numbers);
+    tw_tensor value = {.dtype = dtype, .shape = shape, .data = data};
+    return add_node(f, tw_proto_constant(f->arena, &value, next_name(f)));
 }
 
 /* ONNX data is little-endian, as the host is: a narrower scalar is the first bytes of `number`. */
@@ -116,8 +115,7 @@ static ref clamped_operand(body *f, int k, int64_t low, int64_t high)
 static ref shift(body *f, const char *direction, ref x, ref amount)
 {
     ref result = call2(f, "BitShift", x, amount);
-    tw_fx_add_attribute(f->arena, last_node(f), "direction", TW_ATTR_STRING)->s =
-        (ProtobufCBinaryData){strlen(direction), (uint8_t *)direction};
+    tw_proto_add_string(f->arena, last_node(f), "direction", direction);
     return result;
 }
 
@@ -377,13 +375,13 @@ static ref primitive(body *f)
 
 Onnx__FunctionProto *tw_fx_function_body(tw_arena *arena, const tw_fx *value)
 {
-    Onnx__FunctionProto *function = TW_FX_MESSAGE(arena, function_proto);
+    Onnx__FunctionProto *function = TW_MESSAGE(arena, function_proto);
     for (int k = 0; k < value->in_count; k++)
-        *TW_PUSH(arena, function->input, function->n_input) = tw_arena_printf(arena, "x%d", k);
+        TW_APPEND(arena, function, input) = tw_arena_printf(arena, "x%d", k);
     body f = {arena, function, value};
     ref result = primitive(&f);
     if (function->n_node == 0)
         result = call1(&f, "Identity", result);
-    *TW_PUSH(arena, function->output, function->n_output) = (char *)result;
+    TW_APPEND(arena, function, output) = (char *)result;
     return function;
 }

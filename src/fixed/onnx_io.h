@@ -9,7 +9,6 @@
 #include "fixed/fixed.h"
 
 tw_status tw_fx_onnx_serialize(const tw_fx_graph *graph, tw_bytes *out, tw_error *err);
-tw_status tw_fx_onnx_write(const tw_fx_graph *graph, const char *path, tw_error *err);
 
 /* Whether the bytes are an ONNX model that claims to be a fixed-point one, of any version. */
 bool tw_fx_onnx_recognize(const void *data, size_t size);

@@ -4,7 +4,6 @@
 #include "fixed/onnx_format.h"
 #include "fixed/onnx_io.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,20 +20,12 @@ typedef struct fx_reader {
 
 static const char *metadata(const Onnx__ModelProto *model, const char *key)
 {
-    for (size_t i = 0; i < model->n_metadata_props; i++)
-        if (strcmp(tw_proto_text(model->metadata_props[i]->key), key) == 0)
-            return tw_proto_text(model->metadata_props[i]->value);
-    return NULL;
-}
-
-static bool same_text(const char *a, const char *b)
-{
-    return strcmp(tw_proto_text(a), tw_proto_text(b)) == 0;
+    return tw_proto_entry(model->metadata_props, model->n_metadata_props, key);
 }
 
 static bool is_standard(const Onnx__NodeProto *node, const char *op_type, size_t input_count)
 {
-    return !*tw_proto_domain(node->domain) && same_text(node->op_type, op_type) &&
+    return !*tw_proto_domain(node->domain) && tw_proto_same(node->op_type, op_type) &&
            node->n_input == input_count && node->n_output == 1;
 }
 
@@ -49,7 +40,8 @@ static tw_status builder_status(const fx_reader *r, tw_error *err)
 static tw_status find_value(const fx_reader *r, const char *name, tw_fx **out, tw_error *err)
 {
     unsigned long id = strtoul(name + strspn(name, "%"), NULL, 10);
-    if (id >= (unsigned long)r->b.graph->value_count || !same_text(r->nodes[id]->output[0], name))
+    if (id >= (unsigned long)r->b.graph->value_count ||
+        !tw_proto_same(r->nodes[id]->output[0], name))
         return tw_fail(err, TW_ERROR_INPUT, "no earlier node gives '%s'", name);
     *out = r->b.graph->values[id];
     return TW_OK;
@@ -79,7 +71,7 @@ static tw_status read_port(const Onnx__ValueInfoProto *info, json_t *description
 static tw_status read_input(fx_reader *r, const Onnx__NodeProto *node, tw_error *err)
 {
     size_t index = r->b.graph->input_count;
-    if (index >= r->proto->n_input || !same_text(r->proto->input[index]->name, node->input[0]))
+    if (index >= r->proto->n_input || !tw_proto_same(r->proto->input[index]->name, node->input[0]))
         return tw_fail(err, TW_ERROR_INPUT, "'%s' is not the next input", node->input[0]);
     tw_fx_port port;
     tw_shape shape;
@@ -104,7 +96,7 @@ static tw_status read_constant(fx_reader *r, const Onnx__NodeProto *node, tw_err
 static const Onnx__AttributeProto *find_attribute(const Onnx__NodeProto *node, const char *name)
 {
     for (size_t i = 0; i < node->n_attribute; i++)
-        if (same_text(node->attribute[i]->name, name))
+        if (tw_proto_same(node->attribute[i]->name, name))
             return node->attribute[i];
     return NULL;
 }
@@ -205,7 +197,7 @@ static tw_status read_custom(fx_reader *r, const Onnx__NodeProto *node, tw_fx *l
 {
     const Onnx__FunctionProto *function = NULL;
     for (size_t i = 0; i < r->model->n_functions; i++)
-        if (same_text(r->model->functions[i]->name, node->op_type))
+        if (tw_proto_same(r->model->functions[i]->name, node->op_type))
             function = r->model->functions[i];
     const Onnx__AttributeProto *name = find_attribute(node, "function");
     const Onnx__AttributeProto *constants = find_attribute(node, "constants");
@@ -237,7 +229,7 @@ static tw_status read_custom(fx_reader *r, const Onnx__NodeProto *node, tw_fx *l
 static tw_status read_call(fx_reader *r, const Onnx__NodeProto *node, tw_error *err)
 {
     tw_fx like = {.in_count = (int)node->n_input};
-    if (!same_text(node->domain, TW_FX_DOMAIN) ||
+    if (!tw_proto_same(node->domain, TW_FX_DOMAIN) ||
         !find_op(tw_proto_text(node->op_type), &like.op) || node->n_output != 1 ||
         like.in_count < 1)
         return tw_fail(err, TW_ERROR_INPUT, "not a primitive");
@@ -281,10 +273,10 @@ static tw_status read_output(fx_reader *r, size_t index, size_t first_output_nod
     TW_TRY(
         read_port(r->proto->output[index], json_array_get(r->outputs, index), &port, &shape, err));
     for (int i = 0; i < graph->input_count; i++)
-        if (same_text(graph->inputs[i].name, port.name))
+        if (tw_proto_same(graph->inputs[i].name, port.name))
             port.value = graph->inputs[i].value;
     for (size_t i = first_output_node; i < r->proto->n_node && !port.value; i++)
-        if (same_text(r->proto->node[i]->output[0], port.name))
+        if (tw_proto_same(r->proto->node[i]->output[0], port.name))
             TW_TRY(find_value(r, r->proto->node[i]->input[0], &port.value, err));
     if (!port.value || port.value->type != TW_FX_I32 || !tw_shape_equal(&port.value->shape, &shape))
         return tw_fail(err, TW_ERROR_INPUT, "no node gives output '%s' as it is declared",

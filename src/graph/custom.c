@@ -3,22 +3,16 @@
 
 #include "graph/op.h"
 
-#include <string.h>
-
-static bool is_marker(const tw_node *node, const char *op_type)
-{
-    return node && !strcmp(node->domain, TW_MARKER_DOMAIN) && !strcmp(node->op_type, op_type);
-}
-
 bool tw_is_enter(const tw_node *node)
 {
-    return is_marker(node, "Enter") && node->in_count == 1 && node->out_count == 2 && node->in[0] &&
-           node->out[0] && node->out[1];
+    return tw_node_is_from(node, TW_MARKER_DOMAIN, "Enter") && node->in_count == 1 &&
+           node->out_count == 2 && node->in[0] && node->out[0] && node->out[1];
 }
 
 bool tw_is_call(const tw_node *node)
 {
-    if (!is_marker(node, "Call") || node->out_count < 1 || node->in_count <= node->out_count)
+    if (!tw_node_is_from(node, TW_MARKER_DOMAIN, "Call") || node->out_count < 1 ||
+        node->in_count <= node->out_count)
         return false;
     for (int i = 0; i < node->in_count; i++)
         if (!node->in[i] || (i < node->out_count && !node->out[i]))
@@ -52,14 +46,6 @@ const tw_tensor *tw_outer_twin(const tw_tensor *tensor)
     return NULL;
 }
 
-bool tw_gives_any(const tw_node *node, const bool *tensors)
-{
-    for (int i = 0; i < node->out_count; i++)
-        if (node->out[i] && tensors[node->out[i]->id])
-            return true;
-    return false;
-}
-
 bool *tw_find_constants(tw_arena *arena, const tw_graph *graph)
 {
     bool *constant = TW_NEW(arena, bool, graph->tensor_count);
@@ -69,9 +55,7 @@ bool *tw_find_constants(tw_arena *arena, const tw_graph *graph)
         bool all = true;
         for (int i = 0; i < tw_node_read_count(node); i++)
             all &= !tw_node_read(node, i) || constant[tw_node_read(node, i)->id];
-        for (int i = 0; i < node->out_count; i++)
-            if (node->out[i])
-                constant[node->out[i]->id] = all;
+        tw_mark_outputs(node, constant, all);
     }
     return constant;
 }

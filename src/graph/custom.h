@@ -34,9 +34,6 @@ static inline int tw_call_operand_count(const tw_node *call)
 /* For a tensor of a body that touches a marker, its equal outside. Otherwise NULL. */
 const tw_tensor *tw_outer_twin(const tw_tensor *tensor);
 
-/* Whether an output of the node is marked in `tensors`, which goes by tensor id. */
-bool tw_gives_any(const tw_node *node, const bool *tensors);
-
 /*
  * What the body computes in real arithmetic, with its inner quantization left out. Arrays are of
  * their tensors' dtypes, and those of constant operands are not read.

@@ -51,9 +51,7 @@ static tw_status evaluate(tw_arena *arena, const tw_graph *graph, const tw_node 
             tw_node_is(node->in[0]->producer, "QuantizeLinear") &&
             node->in[0]->producer->in[0]->dtype == node->out[0]->dtype)
             undo_rounding(copy);
-        for (int i = 0; i < copy->in_count; i++)
-            if (copy->in[i])
-                needed[copy->in[i]->id] = true;
+        tw_mark_reads(copy, needed);
         copy->next = body.first;
         body.first = copy;
     }

@@ -37,9 +37,29 @@ tw_status tw_check_size(const tw_shape *shape, tw_error *err)
     return TW_OK;
 }
 
+tw_status tw_check_least_size(tw_shape shape, tw_error *err)
+{
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = tw_max(shape.dims[i], 1);
+    return tw_check_size(&shape, err);
+}
+
+tw_status tw_check_rank(int64_t rank, tw_error *err)
+{
+    if (rank > TW_MAX_RANK)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED, "rank %" PRId64 " is beyond the limit of %d",
+                       rank, TW_MAX_RANK);
+    return TW_OK;
+}
+
+bool tw_node_is_from(const tw_node *node, const char *domain, const char *op_type)
+{
+    return node && strcmp(node->domain, domain) == 0 && strcmp(node->op_type, op_type) == 0;
+}
+
 bool tw_node_is(const tw_node *node, const char *op_type)
 {
-    return node && !node->domain[0] && strcmp(node->op_type, op_type) == 0;
+    return tw_node_is_from(node, "", op_type);
 }
 
 bool tw_is_float_constant(const tw_tensor *tensor)
@@ -74,6 +94,36 @@ tw_tensor *tw_node_input(const tw_node *node, int index)
     return index < node->in_count ? node->in[index] : NULL;
 }
 
+bool tw_gives_any(const tw_node *node, const bool *set)
+{
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i] && set[node->out[i]->id])
+            return true;
+    return false;
+}
+
+bool tw_reads_any(const tw_node *node, const bool *set)
+{
+    for (int i = 0; i < tw_node_read_count(node); i++)
+        if (tw_node_read(node, i) && set[tw_node_read(node, i)->id])
+            return true;
+    return false;
+}
+
+void tw_mark_outputs(const tw_node *node, bool *set, bool is_in)
+{
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i])
+            set[node->out[i]->id] = is_in;
+}
+
+void tw_mark_reads(const tw_node *node, bool *set)
+{
+    for (int i = 0; i < tw_node_read_count(node); i++)
+        if (tw_node_read(node, i))
+            set[tw_node_read(node, i)->id] = true;
+}
+
 const tw_attr *tw_attr_find(const tw_node *node, const char *name, tw_attr_kind kind)
 {
     for (int i = 0; i < node->attr_count; i++)
@@ -98,6 +148,17 @@ const char *tw_attr_string(const tw_node *node, const char *name, const char *fa
 {
     const tw_attr *attr = tw_attr_find(node, name, TW_ATTR_STRING);
     return attr ? attr->string : fallback;
+}
+
+tw_tensor tw_attr_tensor(const tw_attr *attr)
+{
+    if (attr->kind == TW_ATTR_TENSOR)
+        return *attr->tensor;
+    bool is_list = attr->kind == TW_ATTR_INTS || attr->kind == TW_ATTR_FLOATS;
+    tw_shape shape = {is_list ? 1 : 0, {attr->count}};
+    if (attr->floats)
+        return (tw_tensor){.dtype = TW_FLOAT, .shape = shape, .data = (void *)attr->floats};
+    return (tw_tensor){.dtype = TW_INT64, .shape = shape, .data = (void *)attr->ints};
 }
 
 tw_graph *tw_graph_new(int opset)
@@ -144,17 +205,23 @@ tw_tensor *tw_graph_add_constant(tw_graph *graph, const char *name, tw_dtype dty
     return tensor;
 }
 
-tw_tensor *tw_graph_add_ints(tw_graph *graph, const char *name, const int64_t *values, int count)
+/* A NULL `first` or `second` stands for that end of the list. */
+static void join(tw_graph *graph, tw_node *first, tw_node *second)
 {
-    return tw_graph_add_constant(graph, name, TW_INT64, &(tw_shape){1, {count}}, values);
+    if (first)
+        first->next = second;
+    else
+        graph->first = second;
+    if (second)
+        second->prev = first;
+    else
+        graph->last = first;
 }
 
 void tw_graph_insert_node(tw_graph *graph, tw_node *before, tw_node *node)
 {
-    node->next = before;
-    node->prev = before ? before->prev : graph->last;
-    *(node->prev ? &node->prev->next : &graph->first) = node;
-    *(before ? &before->prev : &graph->last) = node;
+    join(graph, before ? before->prev : graph->last, node);
+    join(graph, node, before);
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i])
             node->out[i]->producer = node;
@@ -163,8 +230,7 @@ void tw_graph_insert_node(tw_graph *graph, tw_node *before, tw_node *node)
 /* The node keeps its own links, so a loop may step on from one that it has removed. */
 void tw_graph_remove_node(tw_graph *graph, tw_node *node)
 {
-    *(node->prev ? &node->prev->next : &graph->first) = node->next;
-    *(node->next ? &node->next->prev : &graph->last) = node->prev;
+    join(graph, node->prev, node->next);
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i] && node->out[i]->producer == node)
             node->out[i]->producer = NULL;
@@ -289,31 +355,19 @@ void tw_graph_link(tw_graph *graph)
     }
 }
 
-static void drop_unneeded_nodes(tw_graph *graph, bool *needed)
-{
-    for (tw_node *node = graph->last; node; node = node->prev) {
-        bool live = false;
-        for (int i = 0; i < node->out_count; i++)
-            live |= node->out[i] && needed[node->out[i]->id];
-        if (!live) {
-            tw_graph_remove_node(graph, node);
-            continue;
-        }
-        for (int i = 0; i < node->out_count; i++)
-            if (node->out[i])
-                needed[node->out[i]->id] = true;
-        for (int i = 0; i < tw_node_read_count(node); i++)
-            if (tw_node_read(node, i))
-                needed[tw_node_read(node, i)->id] = true;
-    }
-}
-
 void tw_graph_prune(tw_graph *graph)
 {
     bool *needed = TW_NEW(&graph->arena, bool, graph->tensor_count);
     for (int i = 0; i < graph->output_count; i++)
         needed[graph->outputs[i]->id] = true;
-    drop_unneeded_nodes(graph, needed);
+    for (tw_node *node = graph->last; node; node = node->prev) {
+        if (tw_gives_any(node, needed)) {
+            tw_mark_outputs(node, needed, true);
+            tw_mark_reads(node, needed);
+        } else {
+            tw_graph_remove_node(graph, node);
+        }
+    }
     for (int i = 0; i < graph->input_count; i++)
         needed[graph->inputs[i]->id] = true;
 

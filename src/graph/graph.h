@@ -128,12 +128,22 @@ bool tw_tensor_is_fixed(const tw_tensor *tensor);
 size_t tw_tensor_bytes(const tw_tensor *tensor);
 /* Fails when a dimension is negative, or they multiply to more than TW_MAX_ELEMENTS. */
 tw_status tw_check_size(const tw_shape *shape, tw_error *err);
+/* The same, with each free dimension taken as 1. */
+tw_status tw_check_least_size(tw_shape shape, tw_error *err);
+tw_status tw_check_rank(int64_t rank, tw_error *err);
 
 /* Whether `node`, which may be NULL, is that standard operator. */
 bool tw_node_is(const tw_node *node, const char *op_type);
+bool tw_node_is_from(const tw_node *node, const char *domain, const char *op_type);
 /* The same for any of several, as in "Mul Div", to match a pattern. Properties are in graph/op.h.
  */
 bool tw_is_op(const tw_node *node, const char *op_types);
+
+/* Of any type, even one that is only carried. */
+static inline bool tw_is_constant(const tw_tensor *tensor)
+{
+    return tensor->data || tensor->opaque;
+}
 
 /* `tensor` may be NULL. */
 bool tw_is_float_constant(const tw_tensor *tensor);
@@ -161,11 +171,20 @@ static inline tw_tensor *tw_node_read(const tw_node *node, int index)
     return index < node->in_count ? node->in[index] : node->captured[index - node->in_count];
 }
 
+/* A set of tensors is a flag for each id. */
+bool tw_gives_any(const tw_node *node, const bool *set);
+bool tw_reads_any(const tw_node *node, const bool *set);
+void tw_mark_outputs(const tw_node *node, bool *set, bool is_in);
+void tw_mark_reads(const tw_node *node, bool *set);
+
 /* NULL when the node has no attribute of that name and kind. */
 const tw_attr *tw_attr_find(const tw_node *node, const char *name, tw_attr_kind kind);
 int64_t tw_attr_int(const tw_node *node, const char *name, int64_t fallback);
 float tw_attr_float(const tw_node *node, const char *name, float fallback);
 const char *tw_attr_string(const tw_node *node, const char *name, const char *fallback);
+
+/* An attribute of numbers as a constant, which has no data when it is of another kind. */
+tw_tensor tw_attr_tensor(const tw_attr *attr);
 
 tw_graph *tw_graph_new(int opset);
 void tw_graph_free(tw_graph *graph);
@@ -196,8 +215,6 @@ void tw_node_set_input(tw_graph *graph, tw_node *node, int index, tw_tensor *ten
 void tw_node_set_int(tw_graph *graph, tw_node *node, const char *name, int64_t value);
 void tw_node_set_string(tw_graph *graph, tw_node *node, const char *name, const char *value);
 void tw_node_remove_attr(tw_node *node, const char *name);
-/* An int64 constant of rank 1. */
-tw_tensor *tw_graph_add_ints(tw_graph *graph, const char *name, const int64_t *values, int count);
 /* Puts a node that is not in the graph's list into it. */
 void tw_graph_insert_node(tw_graph *graph, tw_node *before, tw_node *node);
 /* The version of a domain, which is imported at `version` if the graph lacks it. */

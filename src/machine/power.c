@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { FORMAT_VERSION = 1 };
@@ -19,14 +18,6 @@ tw_energy_table tw_energy_default(void)
 {
 #define ENERGY(id, name, picojoules) picojoules,
     return (tw_energy_table){{TW_EVENTS(ENERGY)}};
-}
-
-json_t *tw_energy_to_json(const tw_energy_table *table)
-{
-    json_t *energies = json_object();
-    for (int event = 0; event < TW_EVENT_COUNT; event++)
-        json_object_set_new(energies, tw_event_name(event), json_real(table->picojoules[event]));
-    return json_pack("{si so}", "version", FORMAT_VERSION, "picojoules", energies);
 }
 
 tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_error *err)

@@ -33,9 +33,10 @@ const char *tw_event_name(tw_event event);
 
 tw_energy_table tw_energy_default(void);
 
-/* {"version": 1, "picojoules": {"mac": 0.1, ...}} */
-json_t *tw_energy_to_json(const tw_energy_table *table);
-/* Events that are left out keep the values in `table`. Unknown ones are refused. */
+/*
+ * From {"version": 1, "picojoules": {"mac": 0.1, ...}}. Events that are left out keep the values in
+ * `table`. Unknown ones are refused.
+ */
 tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_error *err);
 tw_status tw_energy_read(const char *path, tw_energy_table *table, tw_error *err);
 

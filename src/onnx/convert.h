@@ -19,6 +19,5 @@ tw_status tw_import_constants(tw_graph *graph, const Onnx__GraphProto *proto, tw
 /* The result is in `arena`, which must be guarded, and points into the graph and `original`. */
 Onnx__GraphProto *tw_export_graph(tw_arena *arena, const tw_graph *graph,
                                   const Onnx__GraphProto *original);
-Onnx__AttributeProto *tw_export_attr(tw_arena *arena, const tw_attr *attr);
 
 #endif

@@ -2,6 +2,7 @@
 #include "onnx/custom.h"
 
 #include "graph/op.h"
+#include "onnx/messages.h"
 
 #include <string.h>
 
@@ -13,39 +14,6 @@ typedef struct closing {
     Onnx__ModelProto *model;
     Onnx__NodeProto **protos; /* of the graph's nodes, in order */
 } closing;
-
-#define MESSAGE(c, type) new_message((c)->arena, &onnx__##type##__descriptor)
-#define APPEND(c, message, list) *TW_PUSH((c)->arena, (message)->list, (message)->n_##list)
-
-static void *new_message(tw_arena *arena, const ProtobufCMessageDescriptor *type)
-{
-    void *message = tw_arena_alloc(arena, 1, type->sizeof_message);
-    protobuf_c_message_init(type, message);
-    return message;
-}
-
-static Onnx__NodeProto *new_node(closing *c, const char *op_type, const tw_tensor *in,
-                                 const tw_tensor *out)
-{
-    Onnx__NodeProto *node = MESSAGE(c, node_proto);
-    node->op_type = (char *)op_type;
-    if (in)
-        APPEND(c, node, input) = (char *)in->name;
-    APPEND(c, node, output) = (char *)out->name;
-    return node;
-}
-
-static Onnx__NodeProto *constant_node(closing *c, const tw_tensor *constant)
-{
-    Onnx__AttributeProto *value = MESSAGE(c, attribute_proto);
-    value->name = "value";
-    value->has_type = true;
-    value->type = TW_ATTR_TENSOR;
-    value->t = tw_tensor_to_proto(c->arena, constant);
-    Onnx__NodeProto *node = new_node(c, "Constant", NULL, constant);
-    APPEND(c, node, attribute) = value;
-    return node;
-}
 
 /* By tensor id: what the results need, short of what is given. */
 static bool *find_body(closing *c, const tw_node *call, const bool *given)
@@ -66,9 +34,9 @@ static bool *add_inputs(closing *c, const tw_node *call, Onnx__FunctionProto *fu
     for (int k = call->out_count; k < call->in_count; k++) {
         const tw_node *enter = call->in[k]->producer;
         const tw_tensor *formal = tw_is_enter(enter) ? enter->out[0] : call->in[k];
-        APPEND(c, function, input) = given[formal->id]
-                                         ? tw_arena_printf(c->arena, "%s/again%d", formal->name, k)
-                                         : (char *)formal->name;
+        TW_APPEND(c->arena, function, input) =
+            given[formal->id] ? tw_arena_printf(c->arena, "%s/again%d", formal->name, k)
+                              : (char *)formal->name;
         given[formal->id] = true;
     }
     return given;
@@ -80,8 +48,8 @@ static tw_status fill_function(closing *c, const tw_node *call, Onnx__FunctionPr
     bool *needed = find_body(c, call, add_inputs(c, call, function));
     for (int id = 0; id < c->graph->tensor_count; id++) {
         const tw_tensor *tensor = c->graph->tensors[id];
-        if (needed[id] && (tensor->data || tensor->opaque))
-            APPEND(c, function, node) = constant_node(c, tensor);
+        if (needed[id] && tw_is_constant(tensor))
+            TW_APPEND(c->arena, function, node) = tw_proto_constant(c->arena, tensor, tensor->name);
         else if (needed[id] && (!tensor->producer || tw_is_enter(tensor->producer)))
             return tw_fail(err, TW_ERROR_INPUT, "a cut at '%s' divides this custom op",
                            tensor->name);
@@ -89,16 +57,17 @@ static tw_status fill_function(closing *c, const tw_node *call, Onnx__FunctionPr
     size_t index = 0;
     for (const tw_node *node = c->graph->first; node != call; node = node->next, index++)
         if (tw_gives_any(node, needed))
-            APPEND(c, function, node) = c->protos[index];
+            TW_APPEND(c->arena, function, node) = c->protos[index];
     for (int k = 0; k < call->out_count; k++) {
         /* Each output needs a node and a name of its own. */
         const tw_tensor *result = call->in[k];
         if (!needed[result->id]) {
-            APPEND(c, function, node) = new_node(c, "Identity", result, call->out[k]);
+            TW_APPEND(c->arena, function, node) =
+                tw_proto_node(c->arena, "Identity", &result->name, 1, call->out[k]->name);
             result = call->out[k];
         }
         needed[result->id] = false;
-        APPEND(c, function, output) = (char *)result->name;
+        TW_APPEND(c->arena, function, output) = (char *)result->name;
     }
     return TW_OK;
 }
@@ -106,7 +75,7 @@ static tw_status fill_function(closing *c, const tw_node *call, Onnx__FunctionPr
 static tw_status close_one(closing *c, const tw_node *call, Onnx__NodeProto *proto, tw_error *err)
 {
     Onnx__ModelProto *model = c->model;
-    Onnx__FunctionProto *function = MESSAGE(c, function_proto);
+    Onnx__FunctionProto *function = TW_MESSAGE(c->arena, function_proto);
     TW_TRY(fill_function(c, call, function, err));
     function->domain = proto->domain = TW_CUSTOM_DOMAIN;
     function->name = proto->op_type =
@@ -114,8 +83,8 @@ static tw_status close_one(closing *c, const tw_node *call, Onnx__NodeProto *pro
     function->opset_import = model->opset_import;
     function->n_opset_import = model->n_opset_import;
     for (size_t i = 0; i < proto->n_attribute; i++)
-        APPEND(c, function, attribute) = proto->attribute[i]->name;
-    APPEND(c, model, functions) = function;
+        TW_APPEND(c->arena, function, attribute) = proto->attribute[i]->name;
+    TW_APPEND(c->arena, model, functions) = function;
     proto->n_input = tw_call_operand_count(call);
     for (size_t k = 0; k < proto->n_input; k++)
         proto->input[k] = (char *)tw_call_operand(call, (int)k)->name;
@@ -187,7 +156,7 @@ tw_status tw_close_custom_ops(tw_arena *arena, const tw_graph *graph, Onnx__Mode
     model->functions = NULL;
     model->graph->node = NULL;
     for (size_t i = 0; i < other_count; i++)
-        APPEND(&c, model, functions) = others[i];
+        TW_APPEND(arena, model, functions) = others[i];
 
     const bool *remaining = find_remaining(&c);
     size_t index = 0;
@@ -198,7 +167,7 @@ tw_status tw_close_custom_ops(tw_arena *arena, const tw_graph *graph, Onnx__Mode
             return tw_fail(err, TW_ERROR_INPUT, "a cut after '%s' divides a custom op", node->name);
         if (tw_is_call(node) && close_one(&c, node, c.protos[index], err) != TW_OK)
             return tw_node_blame(node, err);
-        APPEND(&c, model->graph, node) = c.protos[index];
+        TW_APPEND(arena, model->graph, node) = c.protos[index];
     }
     drop_inner_tensors(&c, remaining);
     return TW_OK;

@@ -20,7 +20,7 @@ typedef struct opening {
 
 static bool is_quadric(const tw_node *node)
 {
-    return !strcmp(node->domain, "com.quadric") && !strcmp(node->op_type, "QuadricCustomOp");
+    return tw_node_is_from(node, "com.quadric", "QuadricCustomOp");
 }
 
 static tw_status find_function(opening *o, tw_error *err)
@@ -28,8 +28,8 @@ static tw_status find_function(opening *o, tw_error *err)
     const Onnx__ModelProto *model = o->graph->source;
     for (size_t i = 0; model && i < model->n_functions; i++) {
         const Onnx__FunctionProto *f = model->functions[i];
-        if (strcmp(tw_proto_text(f->domain), TW_CUSTOM_DOMAIN) != 0 ||
-            strcmp(tw_proto_text(f->name), o->node->op_type) != 0)
+        if (!tw_proto_same(f->domain, TW_CUSTOM_DOMAIN) ||
+            !tw_proto_same(f->name, o->node->op_type))
             continue;
         if (f->n_input != (size_t)o->node->in_count || f->n_output != (size_t)o->node->out_count)
             return tw_fail(err, TW_ERROR_INPUT, "its function has other inputs or outputs");
@@ -131,8 +131,10 @@ static tw_status inline_node(opening *o, const Onnx__NodeProto *original, tw_err
 static tw_status check_operands(const tw_node *node, tw_error *err)
 {
     bool whole = node->in_count > 0 && node->out_count > 0;
-    for (int i = 0; i < node->in_count + node->out_count; i++)
-        whole &= (i < node->in_count ? node->in[i] : node->out[i - node->in_count]) != NULL;
+    for (int i = 0; i < node->in_count; i++)
+        whole &= node->in[i] != NULL;
+    for (int i = 0; i < node->out_count; i++)
+        whole &= node->out[i] != NULL;
     return whole ? TW_OK : tw_fail(err, TW_ERROR_INPUT, "an input or output is missing");
 }
 
@@ -168,7 +170,7 @@ static void forget_functions(Onnx__ModelProto *model)
 {
     size_t kept = 0;
     for (size_t i = 0; i < model->n_functions; i++)
-        if (strcmp(tw_proto_text(model->functions[i]->domain), TW_CUSTOM_DOMAIN) != 0)
+        if (!tw_proto_same(model->functions[i]->domain, TW_CUSTOM_DOMAIN))
             model->functions[kept++] = model->functions[i];
     model->n_functions = kept;
 }

@@ -16,19 +16,11 @@ typedef struct loader {
     size_t loaded;
 } loader;
 
-static const char *entry(const Onnx__TensorProto *tensor, const char *key)
-{
-    for (size_t i = 0; i < tensor->n_external_data; i++)
-        if (strcmp(tw_proto_text(tensor->external_data[i]->key), key) == 0)
-            return tensor->external_data[i]->value;
-    return NULL;
-}
-
 /* Leaves `value` alone when the entry is absent. */
 static tw_status number(const Onnx__TensorProto *tensor, const char *key, uint64_t *value,
                         tw_error *err)
 {
-    const char *text = entry(tensor, key);
+    const char *text = tw_proto_entry(tensor->external_data, tensor->n_external_data, key);
     char *end;
     if (!text)
         return TW_OK;
@@ -109,7 +101,8 @@ static tw_status read_range(loader *l, Onnx__TensorProto *tensor, const char *lo
 static tw_status load(void *found, void *context, tw_error *err)
 {
     Onnx__TensorProto *tensor = found;
-    const char *location = tw_proto_text(entry(tensor, "location"));
+    const char *location =
+        tw_proto_text(tw_proto_entry(tensor->external_data, tensor->n_external_data, "location"));
     if (tensor->data_location == 1 && read_range(context, tensor, location, err) != TW_OK)
         return tw_error_wrap(err, "tensor '%s': external data '%s'", tw_proto_text(tensor->name),
                              location);

@@ -3,6 +3,7 @@
 
 #include "graph/op.h"
 #include "onnx/convert.h"
+#include "onnx/messages.h"
 
 #include <string.h>
 
@@ -80,7 +81,7 @@ static Onnx__AttributeProto *argument(const splice *s, const char *name)
     tw_arena *arena = &s->graph->arena;
     for (int i = 0; i < s->call->attr_count; i++)
         if (strcmp(s->call->attrs[i].name, name) == 0)
-            return tw_proto_copy(arena, tw_export_attr(arena, &s->call->attrs[i]));
+            return tw_proto_copy(arena, tw_proto_attr(arena, &s->call->attrs[i]));
     for (size_t i = 0; i < s->function->n_attribute_proto; i++) {
         const Onnx__AttributeProto *fallback = s->function->attribute_proto[i];
         if (strcmp(tw_proto_text(fallback->name), name) == 0 && !fallback->g && !fallback->n_graphs)
@@ -115,7 +116,7 @@ static void pass_attributes(const splice *s, Onnx__NodeProto *node)
 
 static tw_status require_defined(const splice *s, const tw_tensor *tensor, tw_error *err)
 {
-    if (!tensor || tensor->data || tensor->opaque || tensor->producer)
+    if (!tensor || tw_is_constant(tensor) || tensor->producer)
         return TW_OK;
     for (int i = 0; i < tw_node_read_count(s->call); i++)
         if (tw_node_read(s->call, i) == tensor)

@@ -13,9 +13,6 @@ tw_status tw_onnx_read(const char *path, tw_graph **out, tw_error *err);
 tw_status tw_onnx_serialize(const tw_graph *graph, tw_bytes *out, tw_error *err);
 tw_status tw_onnx_write(const tw_graph *graph, const char *path, tw_error *err);
 
-/* The value of a model's metadata entry, or NULL. */
-const char *tw_onnx_metadata(const tw_graph *graph, const char *key);
-
 /* A graph that shares nothing with `graph`, and has only the tensors that its nodes name. */
 tw_status tw_graph_copy(const tw_graph *graph, tw_graph **out, tw_error *err);
 

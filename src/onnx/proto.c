@@ -174,3 +174,17 @@ const char *tw_proto_domain(const char *domain)
 {
     return domain && strcmp(domain, "ai.onnx") != 0 ? domain : "";
 }
+
+bool tw_proto_same(const char *a, const char *b)
+{
+    return strcmp(tw_proto_text(a), tw_proto_text(b)) == 0;
+}
+
+const char *tw_proto_entry(Onnx__StringStringEntryProto *const *entries, size_t count,
+                           const char *key)
+{
+    for (size_t i = 0; i < count; i++)
+        if (tw_proto_same(entries[i]->key, key))
+            return entries[i]->value;
+    return NULL;
+}

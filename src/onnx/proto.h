@@ -49,6 +49,13 @@ static inline const char *tw_proto_text(const char *text)
     return text ? text : "";
 }
 
+/* Either may be NULL, which is the same as "". */
+bool tw_proto_same(const char *a, const char *b);
+
+/* The value of a key in a list such as a model's metadata, or NULL. */
+const char *tw_proto_entry(Onnx__StringStringEntryProto *const *entries, size_t count,
+                           const char *key);
+
 /* "" for both spellings of the standard domain. */
 const char *tw_proto_domain(const char *domain);
 

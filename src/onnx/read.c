@@ -20,7 +20,7 @@ static tw_tensor *named(tw_graph *graph, const char *name)
 
 static bool is_defined(const tw_tensor *tensor)
 {
-    return tensor->data || tensor->opaque || tensor->producer;
+    return tw_is_constant(tensor) || tensor->producer;
 }
 
 static tw_status defined_twice(const tw_tensor *tensor, tw_error *err)
@@ -31,29 +31,25 @@ static tw_status defined_twice(const tw_tensor *tensor, tw_error *err)
 static tw_status declare_shape(tw_graph *graph, const Onnx__TensorShapeProto *shape,
                                tw_tensor *tensor, tw_error *err)
 {
-    if (shape->n_dim > TW_MAX_RANK)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED, "rank %zu is beyond the limit of %d",
-                       shape->n_dim, TW_MAX_RANK);
+    TW_TRY(tw_check_rank((int64_t)shape->n_dim, err));
     tensor->has_shape = true;
     tensor->shape = (tw_shape){.rank = (int)shape->n_dim};
-    tw_shape least = tensor->shape;
     for (size_t i = 0; i < shape->n_dim; i++) {
         const Onnx__TensorShapeProto__Dimension *dim = shape->dim[i];
         tensor->shape.dims[i] = dim->has_dim_value ? tw_max(dim->dim_value, -1) : -1;
-        least.dims[i] = tw_max(tensor->shape.dims[i], 1);
         if (dim->has_dim_value || !*tw_proto_text(dim->dim_param))
             continue;
         if (!tensor->dim_names)
             tensor->dim_names = TW_NEW(&graph->arena, const char *, TW_MAX_RANK);
         tensor->dim_names[i] = dim->dim_param;
     }
-    return tw_check_size(&least, err);
+    return tw_check_least_size(tensor->shape, err);
 }
 
 static tw_status declare(tw_graph *graph, const Onnx__ValueInfoProto *info, tw_tensor *tensor,
                          tw_error *err)
 {
-    if (tensor->data || tensor->opaque)
+    if (tw_is_constant(tensor))
         return TW_OK;
     tensor->source = info;
     const Onnx__TypeProto__Tensor *type = info->type ? info->type->tensor_type : NULL;
@@ -364,13 +360,4 @@ tw_status tw_onnx_read(const char *path, tw_graph **out, tw_error *err)
     tw_status status = tw_onnx_parse(file.data, file.size, path, out, err);
     free(file.data);
     return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);
-}
-
-const char *tw_onnx_metadata(const tw_graph *graph, const char *key)
-{
-    const Onnx__ModelProto *model = graph->source;
-    for (size_t i = 0; model && i < model->n_metadata_props; i++)
-        if (strcmp(tw_proto_text(model->metadata_props[i]->key), key) == 0)
-            return tw_proto_text(model->metadata_props[i]->value);
-    return NULL;
 }

@@ -10,9 +10,7 @@ static bool is_packed(tw_dtype dtype)
 
 static tw_status read_shape(const int64_t *dims, size_t rank, tw_tensor *tensor, tw_error *err)
 {
-    if (rank > TW_MAX_RANK)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED, "rank %zu is beyond the limit of %d", rank,
-                       TW_MAX_RANK);
+    TW_TRY(tw_check_rank((int64_t)rank, err));
     tensor->has_shape = true;
     tensor->shape = (tw_shape){.rank = (int)rank};
     for (size_t i = 0; i < rank; i++)

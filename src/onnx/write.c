@@ -1,86 +1,11 @@
 /* From a graph to a file. Each message starts as a copy of the one that was read, if any. */
 #include "onnx/convert.h"
 #include "onnx/custom.h"
+#include "onnx/messages.h"
 #include "onnx/onnx.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static void *message(tw_arena *arena, const ProtobufCMessageDescriptor *type, const void *original)
-{
-    if (original)
-        return tw_arena_copy(arena, original, type->sizeof_message);
-    void *fresh = tw_arena_alloc(arena, 1, type->sizeof_message);
-    protobuf_c_message_init(type, fresh);
-    return fresh;
-}
-
-static Onnx__TensorShapeProto *export_shape(tw_arena *arena, const tw_tensor *tensor)
-{
-    Onnx__TensorShapeProto *shape = message(arena, &onnx__tensor_shape_proto__descriptor, NULL);
-    for (int i = 0; i < tensor->shape.rank; i++) {
-        Onnx__TensorShapeProto__Dimension *dim =
-            message(arena, &onnx__tensor_shape_proto__dimension__descriptor, NULL);
-        dim->dim_value = tensor->shape.dims[i];
-        dim->has_dim_value = dim->dim_value >= 0;
-        if (!dim->has_dim_value && tensor->dim_names)
-            dim->dim_param = (char *)tensor->dim_names[i];
-        *TW_PUSH(arena, shape->dim, shape->n_dim) = dim;
-    }
-    return shape;
-}
-
-static Onnx__ValueInfoProto *export_info(tw_arena *arena, const tw_tensor *tensor)
-{
-    Onnx__ValueInfoProto *info =
-        message(arena, &onnx__value_info_proto__descriptor, tensor->source);
-    info->name = (char *)tensor->name;
-    if (tensor->dtype == TW_DTYPE_UNKNOWN)
-        return info;
-    Onnx__TypeProto__Tensor *type = message(arena, &onnx__type_proto__tensor__descriptor, NULL);
-    type->has_elem_type = true;
-    type->elem_type = tensor->dtype;
-    type->shape = tensor->has_shape ? export_shape(arena, tensor) : NULL;
-    info->type = message(arena, &onnx__type_proto__descriptor, info->type);
-    info->type->tensor_type = type;
-    return info;
-}
-
-Onnx__AttributeProto *tw_export_attr(tw_arena *arena, const tw_attr *attr)
-{
-    Onnx__AttributeProto *proto = message(arena, &onnx__attribute_proto__descriptor, attr->source);
-    proto->name = (char *)attr->name;
-    switch (attr->kind) {
-    case TW_ATTR_OPAQUE:
-        return proto;
-    case TW_ATTR_FLOAT:
-        proto->has_f = true;
-        proto->f = attr->floats[0];
-        break;
-    case TW_ATTR_INT:
-        proto->has_i = true;
-        proto->i = attr->ints[0];
-        break;
-    case TW_ATTR_STRING:
-        proto->has_s = true;
-        proto->s = (ProtobufCBinaryData){attr->count, (uint8_t *)attr->string};
-        break;
-    case TW_ATTR_TENSOR:
-        proto->t = tw_tensor_to_proto(arena, attr->tensor);
-        break;
-    case TW_ATTR_FLOATS:
-        proto->n_floats = attr->count;
-        proto->floats = (float *)attr->floats;
-        break;
-    case TW_ATTR_INTS:
-        proto->n_ints = attr->count;
-        proto->ints = (int64_t *)attr->ints;
-        break;
-    }
-    proto->has_type = true;
-    proto->type = attr->kind;
-    return proto;
-}
 
 static char **export_names(tw_arena *arena, tw_tensor *const *tensors, int count)
 {
@@ -92,7 +17,7 @@ static char **export_names(tw_arena *arena, tw_tensor *const *tensors, int count
 
 static Onnx__NodeProto *export_node(tw_arena *arena, const tw_node *node)
 {
-    Onnx__NodeProto *proto = message(arena, &onnx__node_proto__descriptor, node->source);
+    Onnx__NodeProto *proto = TW_MESSAGE_LIKE(arena, node_proto, node->source);
     proto->name = (char *)node->name;
     proto->op_type = (char *)node->op_type;
     proto->domain = node->domain[0] ? (char *)node->domain : NULL;
@@ -102,8 +27,7 @@ static Onnx__NodeProto *export_node(tw_arena *arena, const tw_node *node)
     proto->output = export_names(arena, node->out, node->out_count);
     proto->n_attribute = 0;
     for (int i = 0; i < node->attr_count; i++)
-        *TW_PUSH(arena, proto->attribute, proto->n_attribute) =
-            tw_export_attr(arena, &node->attrs[i]);
+        TW_APPEND(arena, proto, attribute) = tw_proto_attr(arena, &node->attrs[i]);
     return proto;
 }
 
@@ -115,51 +39,41 @@ typedef struct exporter {
 
 static void export_if_constant(exporter *e, const tw_tensor *tensor)
 {
-    if (!tensor || e->written[tensor->id] || !(tensor->data || tensor->opaque))
+    if (!tensor || e->written[tensor->id] || !tw_is_constant(tensor))
         return;
     e->written[tensor->id] = true;
-    *TW_PUSH(e->arena, e->proto->initializer, e->proto->n_initializer) =
-        tw_tensor_to_proto(e->arena, tensor);
+    TW_APPEND(e->arena, e->proto, initializer) = tw_tensor_to_proto(e->arena, tensor);
 }
 
 Onnx__GraphProto *tw_export_graph(tw_arena *arena, const tw_graph *graph,
                                   const Onnx__GraphProto *original)
 {
-    Onnx__GraphProto *proto = message(arena, &onnx__graph_proto__descriptor, original);
+    Onnx__GraphProto *proto = TW_MESSAGE_LIKE(arena, graph_proto, original);
     exporter e = {arena, proto, TW_NEW(arena, bool, graph->tensor_count)};
     if (!*tw_proto_text(proto->name))
         proto->name = "graph";
     proto->n_node = proto->n_initializer = proto->n_sparse_initializer = 0;
     proto->n_input = proto->n_output = proto->n_value_info = 0;
     for (int i = 0; i < graph->input_count; i++) {
-        *TW_PUSH(arena, proto->input, proto->n_input) = export_info(arena, graph->inputs[i]);
+        TW_APPEND(arena, proto, input) = tw_proto_info(arena, graph->inputs[i]);
         e.written[graph->inputs[i]->id] = true;
     }
     for (int i = 0; i < graph->output_count; i++) {
-        *TW_PUSH(arena, proto->output, proto->n_output) = export_info(arena, graph->outputs[i]);
+        TW_APPEND(arena, proto, output) = tw_proto_info(arena, graph->outputs[i]);
         export_if_constant(&e, graph->outputs[i]);
         e.written[graph->outputs[i]->id] = true;
     }
     for (const tw_node *node = graph->first; node; node = node->next) {
-        *TW_PUSH(arena, proto->node, proto->n_node) = export_node(arena, node);
+        TW_APPEND(arena, proto, node) = export_node(arena, node);
         for (int i = 0; i < tw_node_read_count(node); i++)
             export_if_constant(&e, tw_node_read(node, i));
         for (int i = 0; i < node->out_count; i++) {
             const tw_tensor *out = node->out[i];
             if (out && !e.written[out->id] && (out->dtype || out->source))
-                *TW_PUSH(arena, proto->value_info, proto->n_value_info) = export_info(arena, out);
+                TW_APPEND(arena, proto, value_info) = tw_proto_info(arena, out);
         }
     }
     return proto;
-}
-
-static void add_opset(tw_arena *arena, Onnx__ModelProto *model, const char *domain, int version)
-{
-    Onnx__OperatorSetIdProto *id = message(arena, &onnx__operator_set_id_proto__descriptor, NULL);
-    id->domain = (char *)domain;
-    id->has_version = true;
-    id->version = version;
-    *TW_PUSH(arena, model->opset_import, model->n_opset_import) = id;
 }
 
 /* The file format that came out with an opset. From 4 on, initializers need not be inputs. */
@@ -173,7 +87,7 @@ static tw_status pack_model(tw_arena *arena, const tw_graph *graph, bool keeps_m
                             tw_bytes *out, tw_error *err)
 {
     TW_GUARD(arena, err);
-    Onnx__ModelProto *model = message(arena, &onnx__model_proto__descriptor, graph->source);
+    Onnx__ModelProto *model = TW_MESSAGE_LIKE(arena, model_proto, graph->source);
     if (!graph->source) {
         model->producer_name = "tilewright";
         model->producer_version = TW_VERSION;
@@ -182,9 +96,9 @@ static tw_status pack_model(tw_arena *arena, const tw_graph *graph, bool keeps_m
     model->ir_version = tw_max(model->ir_version, ir_version_for(graph->opset));
     model->graph = tw_export_graph(arena, graph, model->graph);
     model->n_opset_import = 0;
-    add_opset(arena, model, "", graph->opset);
+    tw_proto_add_opset(arena, model, "", graph->opset);
     for (int i = 0; i < graph->import_count; i++)
-        add_opset(arena, model, graph->imports[i].domain, graph->imports[i].version);
+        tw_proto_add_opset(arena, model, graph->imports[i].domain, graph->imports[i].version);
     if (!keeps_markers)
         TW_TRY(tw_close_custom_ops(arena, graph, model, err));
     return tw_onnx_pack(model, out, err);

@@ -3,17 +3,12 @@
 
 #include <string.h>
 
-static tw_status concat_axis(const tw_node *node, int *axis, tw_error *err)
-{
-    TW_REQUIRE(tw_attr_find(node, "axis", TW_ATTR_INT), "it has no axis");
-    return tw_resolve_axis(tw_attr_int(node, "axis", 0), node->in[0]->shape.rank, axis, err);
-}
-
 static tw_status infer(tw_node *node, tw_error *err)
 {
     const tw_tensor *first = node->in[0];
+    TW_REQUIRE(tw_attr_find(node, "axis", TW_ATTR_INT), "it has no axis");
     int axis;
-    TW_TRY(concat_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     tw_shape shape = first->shape;
     int64_t total = 0;
     for (int i = 0; i < node->in_count; i++) {
@@ -33,7 +28,7 @@ static tw_status infer(tw_node *node, tw_error *err)
 static tw_status eval(const tw_node *node, const void *const *in, void *const *out, tw_error *err)
 {
     int axis;
-    TW_TRY(concat_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     int64_t rows = tw_dims_product(&node->out[0]->shape, 0, axis);
     size_t pitch = tw_tensor_bytes(node->out[0]) / rows, offset = 0;
     for (int i = 0; i < node->in_count; i++) {
@@ -48,7 +43,7 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     int axis, count = 0;
-    TW_TRY(concat_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     tw_tensor **parts = tw_lower_alloc(l, node->in_count, sizeof *parts);
     tw_fx **values = tw_lower_alloc(l, node->in_count, sizeof *values);
     for (int i = 0; i < node->in_count; i++)

@@ -7,19 +7,10 @@
 /* A Constant's one attribute, as a tensor. Its data is NULL for strings and sparse values. */
 static tw_tensor constant_value(const tw_node *node)
 {
-    tw_tensor value = {0};
-    for (int i = 0; i < node->attr_count; i++) {
-        const tw_attr *attr = &node->attrs[i];
-        if (strncmp(attr->name, "value", 5) != 0)
-            continue;
-        if (attr->kind == TW_ATTR_TENSOR)
-            return *attr->tensor;
-        value.dtype = attr->floats ? TW_FLOAT : TW_INT64;
-        value.data = attr->floats ? (void *)attr->floats : (void *)attr->ints;
-        value.shape =
-            (tw_shape){attr->kind == TW_ATTR_FLOATS || attr->kind == TW_ATTR_INTS, {attr->count}};
-    }
-    return value;
+    for (int i = 0; i < node->attr_count; i++)
+        if (strncmp(node->attrs[i].name, "value", strlen("value")) == 0)
+            return tw_attr_tensor(&node->attrs[i]);
+    return (tw_tensor){0};
 }
 
 static tw_status infer_constant(tw_node *node, tw_error *err)

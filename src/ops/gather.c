@@ -3,16 +3,11 @@
 
 #include <string.h>
 
-static tw_status gather_axis(const tw_node *node, int *axis, tw_error *err)
-{
-    return tw_resolve_axis(tw_attr_int(node, "axis", 0), node->in[0]->shape.rank, axis, err);
-}
-
 static tw_status infer_gather(tw_node *node, tw_error *err)
 {
     const tw_shape *data = &node->in[0]->shape, *indices = &node->in[1]->shape;
     int axis;
-    TW_TRY(gather_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     TW_TRY(tw_check_rank(data->rank + indices->rank - 1, err));
     TW_REQUIRE(!tw_dtype_is_real(node->in[1]->dtype), "its indices must be integers");
     tw_shape shape = {0};
@@ -27,7 +22,7 @@ static tw_status eval_gather(const tw_node *node, const void *const *in, void *c
 {
     const tw_shape *data = &node->in[0]->shape;
     int axis;
-    TW_TRY(gather_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     int64_t outer = tw_dims_product(data, 0, axis), count = tw_shape_count(&node->in[1]->shape);
     size_t width = tw_dims_product(data, axis + 1, data->rank) * tw_dtype_size(node->in[0]->dtype);
     char *to = out[0];
@@ -54,7 +49,7 @@ static tw_status lower_gather(tw_lowering *l, const tw_node *node, tw_error *err
     tw_fx_builder *b = tw_lower_builder(l);
     const tw_tensor *indices = node->in[1];
     int axis;
-    TW_TRY(gather_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     int64_t count = tw_shape_count(&indices->shape), dim = node->in[0]->shape.dims[axis];
     tw_fixed x = tw_lower_operand(l, node->in[0]);
     if (!indices->data) {

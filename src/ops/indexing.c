@@ -7,7 +7,7 @@ static tw_status plan_elements(const tw_node *node, tw_indexing *x, tw_error *er
     const tw_shape *data = &node->in[0]->shape, *indices = &x->indices->shape;
     int axis;
     int64_t strides[TW_MAX_RANK];
-    TW_TRY(tw_resolve_axis(tw_attr_int(node, "axis", 0), data->rank, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     tw_shape_strides(data, strides);
     for (int i = 0; i < data->rank; i++) {
         TW_REQUIRE(indices->rank == data->rank && (i == axis || indices->dims[i] <= data->dims[i]),

@@ -18,7 +18,7 @@ static tw_status read_norm(const tw_node *node, norm *n, tw_error *err)
     if (n->is_per_channel)
         TW_REQUIRE(x->rank >= 2, "its input has no channels");
     else
-        TW_TRY(tw_resolve_axis(tw_attr_int(node, "axis", -1), x->rank, &n->axis, err));
+        TW_TRY(tw_read_axis(node, -1, &n->axis, err));
     int64_t groups = is_group ? tw_attr_int(node, "num_groups", 0) : 1;
     TW_REQUIRE(groups > 0 && (!is_group || x->dims[1] % groups == 0),
                "%" PRId64 " groups do not divide its channels", groups);

@@ -1,11 +1,28 @@
 #include "ops/operands.h"
 
+#include <string.h>
+
 tw_status tw_resolve_axis(int64_t axis, int rank, int *out, tw_error *err)
 {
     TW_REQUIRE(axis >= -rank && axis < rank, "axis %" PRId64 " is out of range for rank %d", axis,
                rank);
     *out = (int)(axis < 0 ? axis + rank : axis);
     return TW_OK;
+}
+
+tw_status tw_read_axis(const tw_node *node, int64_t fallback, int *out, tw_error *err)
+{
+    return tw_resolve_axis(tw_attr_int(node, "axis", fallback), node->in[0]->shape.rank, out, err);
+}
+
+tw_status tw_read_choice(const tw_node *node, const char *attribute, const char *const *names,
+                         int *out, tw_error *err)
+{
+    const char *given = tw_attr_string(node, attribute, names[0]);
+    for (*out = 0; names[*out]; ++*out)
+        if (strcmp(given, names[*out]) == 0)
+            return TW_OK;
+    return tw_fail(err, TW_ERROR_INPUT, "its %s '%s' is not one that ONNX has", attribute, given);
 }
 
 tw_status tw_resolve_axes(tw_int_list *axes, int rank, unsigned *mask, tw_error *err)
@@ -65,14 +82,6 @@ int64_t tw_optional_int(const tw_node *node, int index, const void *data, int64_
                                                     : fallback;
 }
 
-tw_status tw_check_rank(int64_t rank, tw_error *err)
-{
-    if (rank > TW_MAX_RANK)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED, "rank %" PRId64 " is beyond the limit of %d",
-                       rank, TW_MAX_RANK);
-    return TW_OK;
-}
-
 tw_status tw_read_dtype(const tw_node *node, const char *name, tw_dtype fallback, tw_dtype *out,
                         tw_error *err)
 {
@@ -90,12 +99,4 @@ tw_status tw_give(tw_node *node, tw_dtype dtype, const tw_shape *shape)
     node->out[0]->dtype = dtype;
     node->out[0]->shape = *shape;
     return TW_OK;
-}
-
-int64_t tw_dims_product(const tw_shape *shape, int first, int end)
-{
-    int64_t product = 1;
-    for (int i = first; i < end; i++)
-        product *= shape->dims[i];
-    return product;
 }

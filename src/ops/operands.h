@@ -22,6 +22,14 @@ typedef struct tw_int_list {
 /* Counts an axis below zero from the end. */
 tw_status tw_resolve_axis(int64_t axis, int rank, int *out, tw_error *err);
 
+/* The attribute `axis`, as an axis of input 0. */
+tw_status tw_read_axis(const tw_node *node, int64_t fallback, int *out, tw_error *err);
+
+/* The place of a string attribute's value among TW_CHOICES, of which the first is the default. */
+tw_status tw_read_choice(const tw_node *node, const char *attribute, const char *const *names,
+                         int *out, tw_error *err);
+#define TW_CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Resolves each in place and gives a bit for each. No axis may come twice. */
 tw_status tw_resolve_axes(tw_int_list *axes, int rank, unsigned *mask, tw_error *err);
 
@@ -38,16 +46,11 @@ tw_status tw_read_dims(const tw_node *node, int index, tw_shape *out, tw_error *
 /* The one element of an input, or `fallback` when it is omitted. `data` holds the input. */
 int64_t tw_optional_int(const tw_node *node, int index, const void *data, int64_t fallback);
 
-tw_status tw_check_rank(int64_t rank, tw_error *err);
-
 /* The element type that an integer attribute names. */
 tw_status tw_read_dtype(const tw_node *node, const char *name, tw_dtype fallback, tw_dtype *out,
                         tw_error *err);
 
 /* Sets the type and shape of output 0. */
 tw_status tw_give(tw_node *node, tw_dtype dtype, const tw_shape *shape);
-
-/* The product of the dimensions from `first` up to, but not including, `end`. */
-int64_t tw_dims_product(const tw_shape *shape, int first, int end);
 
 #endif

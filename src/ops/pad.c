@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-typedef enum pad_mode { CONSTANT, EDGE, REFLECT, WRAP, MODE_COUNT } pad_mode;
+typedef enum pad_mode { CONSTANT, EDGE, REFLECT, WRAP } pad_mode;
 
 /* Along one axis: `kept` elements from `first` on, which follow `before` padded ones. */
 typedef struct extent {
@@ -15,16 +15,6 @@ typedef struct padding {
     tw_shape shape;
     extent axes[TW_MAX_RANK];
 } padding;
-
-static tw_status read_mode(const tw_node *node, pad_mode *mode, tw_error *err)
-{
-    static const char *const names[MODE_COUNT] = {"constant", "edge", "reflect", "wrap"};
-    const char *name = tw_attr_string(node, "mode", "constant");
-    for (*mode = CONSTANT; *mode < MODE_COUNT; ++*mode)
-        if (strcmp(name, names[*mode]) == 0)
-            return TW_OK;
-    return tw_fail(err, TW_ERROR_INPUT, "'%s' is not a mode of padding", name);
-}
 
 static tw_status pad_axis(padding *p, int axis, int64_t before, int64_t after, tw_error *err)
 {
@@ -46,7 +36,10 @@ static tw_status plan(const tw_node *node, padding *p, tw_error *err)
     *p = (padding){.shape = node->in[0]->shape};
     tw_int_list pads, axes;
     unsigned mask;
-    TW_TRY(read_mode(node, &p->mode, err));
+    int mode;
+    TW_TRY(tw_read_choice(node, "mode", TW_CHOICES("constant", "edge", "reflect", "wrap"), &mode,
+                          err));
+    p->mode = mode;
     TW_TRY(tw_read_int_list(node, 1, "list of pads", &pads, err));
     TW_TRY(tw_read_int_list(node, 3, "list of axes", &axes, err));
     for (int i = 0; i < p->shape.rank; i++) {

@@ -20,7 +20,7 @@ static tw_status read_layout(const tw_node *node, layout *out, tw_error *err)
     if (tw_shape_count(scale) == 1)
         return TW_OK;
     int axis;
-    TW_TRY(tw_resolve_axis(tw_attr_int(node, "axis", 1), x->rank, &axis, err));
+    TW_TRY(tw_read_axis(node, 1, &axis, err));
     *out =
         (layout){tw_dims_product(x, 0, axis), x->dims[axis], tw_dims_product(x, axis + 1, x->rank),
                  tw_attr_int(node, "block_size", 0), axis};

@@ -29,7 +29,7 @@ static tw_status infer_flatten(tw_node *node, tw_error *err)
     const tw_shape *from = &node->in[0]->shape;
     int axis = from->rank;
     if (tw_attr_int(node, "axis", 1) != axis)
-        TW_TRY(tw_resolve_axis(tw_attr_int(node, "axis", 1), from->rank, &axis, err));
+        TW_TRY(tw_read_axis(node, 1, &axis, err));
     tw_shape shape = {2, {tw_dims_product(from, 0, axis), tw_dims_product(from, axis, from->rank)}};
     return tw_give(node, node->in[0]->dtype, &shape);
 }

@@ -13,36 +13,23 @@ enum {
 enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
-/* The first of `names`, which end with NULL, is the default. */
-static tw_status read_choice(const tw_node *node, const char *attribute, const char *const *names,
-                             int *out, tw_error *err)
-{
-    const char *given = tw_attr_string(node, attribute, names[0]);
-    for (*out = 0; names[*out]; ++*out)
-        if (strcmp(given, names[*out]) == 0)
-            return TW_OK;
-    return tw_fail(err, TW_ERROR_INPUT, "'%s' is not a %s", given, attribute);
-}
-
-#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static tw_status read_attributes(const tw_node *node, tw_resize *r, tw_error *err)
 {
     int mode;
-    TW_TRY(read_choice(node, "mode", CHOICES("nearest", "linear", "cubic"), &mode, err));
-    TW_TRY(read_choice(node, "coordinate_transformation_mode",
-                       CHOICES("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                               "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                               "tf_crop_and_resize"),
-                       &r->coordinates, err));
+    TW_TRY(tw_read_choice(node, "mode", TW_CHOICES("nearest", "linear", "cubic"), &mode, err));
+    TW_TRY(tw_read_choice(node, "coordinate_transformation_mode",
+                          TW_CHOICES("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                                     "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                                     "tf_crop_and_resize"),
+                          &r->coordinates, err));
     r->mode = mode;
     r->antialiases = tw_attr_int(node, "antialias", 0) && r->mode != TW_RESIZE_NEAREST;
     r->excludes_outside = tw_attr_int(node, "exclude_outside", 0);
     r->cubic_a = tw_attr_float(node, "cubic_coeff_a", -0.75f);
     r->outside_value = tw_attr_float(node, "extrapolation_value", 0);
-    return read_choice(node, "nearest_mode",
-                       CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
-                       &r->rounding, err);
+    return tw_read_choice(node, "nearest_mode",
+                          TW_CHOICES("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+                          &r->rounding, err);
 }
 
 /* A constant input of `count` elements. Exporters leave out one that is unused, or make it empty.
@@ -79,8 +66,8 @@ tw_status tw_read_resize(const tw_node *node, tw_resize *r, tw_error *err)
     const tw_tensor *regions = NULL, *scales, *sizes;
     TW_TRY(read_attributes(node, r, err));
     TW_TRY(read_axes(node, &axes, err));
-    TW_TRY(read_choice(node, "keep_aspect_ratio_policy",
-                       CHOICES("stretch", "not_larger", "not_smaller"), &policy, err));
+    TW_TRY(tw_read_choice(node, "keep_aspect_ratio_policy",
+                          TW_CHOICES("stretch", "not_larger", "not_smaller"), &policy, err));
     if (tw_resize_crops(r))
         TW_TRY(read_operand(node, 1, "roi", 2 * axes.count, &regions, err));
     TW_TRY(read_operand(node, 2, "scales", axes.count, &scales, err));

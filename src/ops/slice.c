@@ -88,16 +88,11 @@ static tw_status lower_slice(tw_lowering *l, const tw_node *node, tw_error *err)
                           tw_fx_slice(tw_lower_builder(l), x.value, b.start, b.step, &b.shape));
 }
 
-static tw_status split_axis(const tw_node *node, int *axis, tw_error *err)
-{
-    return tw_resolve_axis(tw_attr_int(node, "axis", 0), node->in[0]->shape.rank, axis, err);
-}
-
 static tw_status infer_split(tw_node *node, tw_error *err)
 {
     const tw_tensor *x = node->in[0], *sizes = tw_node_input(node, 1);
     int axis;
-    TW_TRY(split_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     TW_TRY(tw_require_constant(node, 1, "list of sizes", err));
     if (sizes && !tw_shape_count(&sizes->shape))
         sizes = NULL;
@@ -123,7 +118,7 @@ static tw_status eval_split(const tw_node *node, const void *const *in, void *co
                             tw_error *err)
 {
     int axis;
-    TW_TRY(split_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     slice_box b = whole(&node->in[0]->shape);
     for (int i = 0; i < node->out_count; i++) {
         b.shape = node->out[i]->shape;
@@ -136,7 +131,7 @@ static tw_status eval_split(const tw_node *node, const void *const *in, void *co
 static tw_status lower_split(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     int axis;
-    TW_TRY(split_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
     tw_fixed x = tw_lower_operand(l, node->in[0]);
     int64_t start = 0;
     for (int i = 0; i < node->out_count; i++) {

@@ -1,16 +1,11 @@
 /* Softmax and LogSoftmax. */
 #include "ops/numeric.h"
 
-static tw_status read_axis(const tw_node *node, int *axis, tw_error *err)
-{
-    return tw_resolve_axis(tw_attr_int(node, "axis", -1), node->in[0]->shape.rank, axis, err);
-}
-
 static tw_status infer(tw_node *node, tw_error *err)
 {
     int axis;
     TW_TRY(tw_require_floats(node, err));
-    TW_TRY(read_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, -1, &axis, err));
     return tw_give(node, TW_FLOAT, &node->in[0]->shape);
 }
 
@@ -46,7 +41,7 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
 {
     const tw_shape *shape = &node->in[0]->shape;
     int axis;
-    TW_TRY(read_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, -1, &axis, err));
     int64_t length = shape->dims[axis], inner = tw_dims_product(shape, axis + 1, shape->rank);
     int64_t rows = tw_shape_count(shape) / length;
     bool takes_log = tw_node_is(node, "LogSoftmax");
@@ -61,7 +56,7 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     int axis;
-    TW_TRY(read_axis(node, &axis, err));
+    TW_TRY(tw_read_axis(node, -1, &axis, err));
     const tw_levels *levels = tw_lower_destination(l, node->out[0]);
     bool takes_log = tw_node_is(node, "LogSoftmax");
     bool is_coarse = levels && !takes_log && node->in[0]->shape.dims[axis] <= TW_LONG_ROW;

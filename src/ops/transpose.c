@@ -1,8 +1,6 @@
 /* Transpose, and DepthToSpace and SpaceToDepth, which transpose a view of rank 6. */
 #include "ops/moving.h"
 
-#include <string.h>
-
 typedef struct shuffle {
     tw_shape view, result;
     int perm[TW_MAX_RANK];
@@ -30,9 +28,9 @@ static tw_status plan_blocks(const tw_node *node, shuffle *s, tw_error *err)
 {
     const tw_shape *from = &node->in[0]->shape;
     int64_t side = tw_attr_int(node, "blocksize", 0);
-    const char *mode = tw_attr_string(node, "mode", "DCR");
-    bool depth_first = strcmp(mode, "DCR") == 0, to_space = tw_node_is(node, "DepthToSpace");
-    TW_REQUIRE(depth_first || strcmp(mode, "CRD") == 0, "mode '%s' is not DCR or CRD", mode);
+    int mode;
+    TW_TRY(tw_read_choice(node, "mode", TW_CHOICES("DCR", "CRD"), &mode, err));
+    bool depth_first = mode == 0, to_space = tw_node_is(node, "DepthToSpace");
     TW_REQUIRE(from->rank == 4, "its input must have rank 4, not %d", from->rank);
     TW_REQUIRE(side > 0 && side <= UINT16_MAX, "%" PRId64 " is not a block size", side);
     int64_t n = from->dims[0], c = from->dims[1], h = from->dims[2], w = from->dims[3];

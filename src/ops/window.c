@@ -27,16 +27,6 @@ static tw_status read_list(const tw_node *node, const char *name, int count, int
 
 typedef enum auto_padding { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER } auto_padding;
 
-static tw_status read_padding(const tw_node *node, auto_padding *out, tw_error *err)
-{
-    static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"};
-    const char *name = tw_attr_string(node, "auto_pad", "");
-    for (*out = EXPLICIT; *out <= SAME_LOWER; ++*out)
-        if (!name[0] || strcmp(name, names[*out]) == 0)
-            return TW_OK;
-    return tw_fail(err, TW_ERROR_INPUT, "'%s' is not a kind of auto_pad", name);
-}
-
 static int64_t extent_of(const tw_window_axis *a)
 {
     return (a->size - 1) * a->dilation + 1;
@@ -96,10 +86,13 @@ tw_status tw_read_window(const tw_node *node, tw_window *window, tw_error *err)
 
     int64_t sizes[3] = {0}, strides[3] = {1, 1, 1}, dilations[3] = {1, 1, 1}, pads[6] = {0};
     int64_t extra[3] = {0}, wanted[3] = {0};
-    auto_padding kind;
+    int kind = EXPLICIT;
     for (int i = 0; weights && i < rank; i++)
         sizes[i] = weights->shape.dims[2 + i];
-    TW_TRY(read_padding(node, &kind, err));
+    if (*tw_attr_string(node, "auto_pad", ""))
+        TW_TRY(tw_read_choice(node, "auto_pad",
+                              TW_CHOICES("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), &kind,
+                              err));
     TW_TRY(read_list(node, "kernel_shape", rank, 1, sizes, err));
     TW_TRY(read_list(node, "strides", rank, 1, strides, err));
     TW_TRY(read_list(node, "dilations", rank, 1, dilations, err));

@@ -25,10 +25,7 @@ typedef struct fact {
 typedef struct cutter {
     tw_graph *graph;
     const tw_cut *cut;
-    tw_pieces *pieces;
     fact *facts; /* by tensor id */
-    tw_node **part;
-    int part_count;
 } cutter;
 
 static fact *fact_of(const cutter *c, const tw_node *node)
@@ -96,16 +93,11 @@ static void select_producer(const cutter *c, const tw_tensor *tensor)
 static void select_following_outputs(const cutter *c)
 {
     bool *follows = TW_NEW(&c->graph->arena, bool, c->graph->tensor_count);
-    for (const tw_node *node = c->graph->first; node; node = node->next) {
-        bool any = false;
-        for (int i = 0; i < tw_node_read_count(node); i++) {
-            const tw_tensor *read = tw_node_read(node, i);
-            any |= read && (follows[read->id] || c->facts[read->id].is_start);
-        }
-        for (int i = 0; any && i < node->out_count; i++)
-            if (node->out[i])
-                follows[node->out[i]->id] = true;
-    }
+    for (int id = 0; id < c->graph->tensor_count; id++)
+        follows[id] = c->facts[id].is_start;
+    for (const tw_node *node = c->graph->first; node; node = node->next)
+        if (tw_reads_any(node, follows))
+            tw_mark_outputs(node, follows, true);
     for (int i = 0; i < c->graph->output_count; i++)
         if (follows[c->graph->outputs[i]->id])
             select_producer(c, c->graph->outputs[i]);
@@ -206,20 +198,14 @@ static void gather_nodes(const cutter *c, int piece, tw_graph *view, bool *is_ne
     view->first = view->last = NULL;
     for (const tw_node *node = c->graph->last; node; node = node->prev) {
         const fact *own = fact_of(c, node);
-        bool belongs = !own->is_weights && own->piece == piece;
-        for (int i = 0; own->is_weights && i < node->out_count; i++)
-            belongs |= node->out[i] && is_needed[node->out[i]->id];
+        bool belongs = own->is_weights ? tw_gives_any(node, is_needed) : own->piece == piece;
         if (!belongs)
             continue;
         tw_node *copy = tw_arena_copy(&c->graph->arena, node, sizeof *node);
         copy->next = view->first;
         view->first = copy;
-        for (int i = 0; i < node->out_count; i++)
-            if (node->out[i])
-                is_needed[node->out[i]->id] = false;
-        for (int i = 0; i < tw_node_read_count(node); i++)
-            if (tw_node_read(node, i))
-                is_needed[tw_node_read(node, i)->id] = true;
+        tw_mark_outputs(node, is_needed, false);
+        tw_mark_reads(node, is_needed);
     }
 }
 
@@ -238,7 +224,7 @@ static tw_status copy_piece(const cutter *c, int piece, tw_graph **out, tw_error
         return TW_OK;
     gather_nodes(c, piece, &view, is_needed);
     for (int id = 0; id < graph->tensor_count; id++)
-        is_needed[id] &= !graph->tensors[id]->data && !graph->tensors[id]->opaque;
+        is_needed[id] &= !tw_is_constant(graph->tensors[id]);
     view.inputs = list_ports(c, is_needed, cut->from, piece == PART ? cut->from_count : 0,
                              graph->inputs, graph->input_count, &view.input_count);
     for (int i = 0; i < view.input_count; i++)
@@ -248,40 +234,6 @@ static tw_status copy_piece(const cutter *c, int piece, tw_graph **out, tw_error
                            "declare it",
                            view.inputs[i]->name);
     return tw_graph_copy(&view, out, err);
-}
-
-static tw_status select_part(cutter *c, tw_error *err)
-{
-    TW_GUARD(&c->graph->arena, err);
-    tw_arena *arena = &c->graph->arena;
-    c->facts = TW_NEW(arena, fact, c->graph->tensor_count);
-    find_weights(c);
-    bool matches = false;
-    for (int i = 0; i < c->cut->pattern_count; i++)
-        TW_TRY(select_matching(c, c->cut->patterns[i], &matches, err));
-    if (!c->cut->pattern_count)
-        TW_TRY(select_between(c, err));
-    else if (!matches)
-        return tw_fail(
-            err, TW_ERROR_INPUT,
-            "no node's name starts with a match of '%s'; `tilewright inspect` lists them",
-            c->cut->patterns[0]);
-    TW_TRY(settle_other_nodes(c, err));
-    for (tw_node *node = c->graph->first; node; node = node->next)
-        if (fact_of(c, node)->piece == PART)
-            *TW_PUSH(arena, c->part, c->part_count) = node;
-    if (!c->part_count)
-        return tw_fail(err, TW_ERROR_INPUT, "no node lies between those tensors");
-    return TW_OK;
-}
-
-static tw_status copy_pieces(const cutter *c, tw_error *err)
-{
-    TW_GUARD(&c->graph->arena, err);
-    mark_given(c);
-    TW_TRY(copy_piece(c, BEFORE, &c->pieces->before, err));
-    TW_TRY(copy_piece(c, PART, &c->pieces->part, err));
-    return copy_piece(c, REST, &c->pieces->rest, err);
 }
 
 static void keep_named(const tw_graph *graph, const char *const *names, int count)
@@ -299,25 +251,53 @@ static tw_status simplify_and_select(cutter *c, tw_error *err)
     keep_named(c->graph, cut->from, cut->from_count);
     keep_named(c->graph, cut->to, cut->to_count);
     TW_TRY(tw_graph_simplify(c->graph, cut->shapes, cut->shape_count, err));
-    return select_part(c, err);
+    c->facts = TW_NEW(&c->graph->arena, fact, c->graph->tensor_count);
+    find_weights(c);
+    bool matches = false;
+    for (int i = 0; i < cut->pattern_count; i++)
+        TW_TRY(select_matching(c, cut->patterns[i], &matches, err));
+    if (!cut->pattern_count)
+        TW_TRY(select_between(c, err));
+    else if (!matches)
+        return tw_fail(
+            err, TW_ERROR_INPUT,
+            "no node's name starts with a match of '%s'; `tilewright inspect` lists them",
+            cut->patterns[0]);
+    TW_TRY(settle_other_nodes(c, err));
+    for (const tw_node *node = c->graph->first; node; node = node->next)
+        if (fact_of(c, node)->piece == PART)
+            return TW_OK;
+    return tw_fail(err, TW_ERROR_INPUT, "no node lies between those tensors");
 }
 
 tw_status tw_graph_select(tw_graph *graph, const tw_cut *cut, tw_node ***nodes, int *count,
                           tw_error *err)
 {
+    TW_GUARD(&graph->arena, err);
     cutter c = {.graph = graph, .cut = cut};
     TW_TRY(simplify_and_select(&c, err));
-    *nodes = c.part;
-    *count = c.part_count;
+    *nodes = NULL;
+    *count = 0;
+    for (tw_node *node = graph->first; node; node = node->next)
+        if (fact_of(&c, node)->piece == PART)
+            *TW_PUSH(&graph->arena, *nodes, *count) = node;
     return TW_OK;
+}
+
+static tw_status copy_pieces(cutter *c, tw_pieces *out, tw_error *err)
+{
+    TW_GUARD(&c->graph->arena, err);
+    TW_TRY(simplify_and_select(c, err));
+    mark_given(c);
+    TW_TRY(copy_piece(c, BEFORE, &out->before, err));
+    TW_TRY(copy_piece(c, PART, &out->part, err));
+    return copy_piece(c, REST, &out->rest, err);
 }
 
 tw_status tw_graph_extract(tw_graph *graph, const tw_cut *cut, tw_pieces *out, tw_error *err)
 {
-    cutter c = {graph, cut, .pieces = out};
     *out = (tw_pieces){0};
-    TW_TRY(simplify_and_select(&c, err));
-    tw_status status = copy_pieces(&c, err);
+    tw_status status = copy_pieces(&(cutter){.graph = graph, .cut = cut}, out, err);
     if (status != TW_OK)
         tw_pieces_free(out);
     return status;

@@ -1,27 +1,14 @@
 /* An inspection as text for people, and as JSON. */
+#include "base/table.h"
 #include "passes/inspect.h"
 
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* Names come from the model, so each line is made safe for a terminal. */
-static TW_PRINTF(2) void print_line(FILE *file, const char *format, ...)
-{
-    char *line;
-    va_list args;
-    va_start(args, format);
-    int length = vasprintf(&line, format, args);
-    va_end(args);
-    if (length < 0)
-        return;
-    tw_text_make_printable(line, false);
-    fprintf(file, "%s\n", line);
-    free(line);
-}
+#define PRINT_LINE(arena, file, ...) \
+    fprintf(file, "%s\n", tw_printable(arena, tw_arena_printf(arena, __VA_ARGS__)))
 
 static tw_shape_text shape_text(const tw_tensor *tensor)
 {
@@ -29,32 +16,33 @@ static tw_shape_text shape_text(const tw_tensor *tensor)
                                        : (tw_shape_text){"unknown"};
 }
 
-static void print_ports(FILE *file, const char *title, tw_tensor *const *ports, int count)
+static void print_ports(tw_arena *arena, FILE *file, const char *title, tw_tensor *const *ports,
+                        int count)
 {
     fprintf(file, "\n%s\n", title);
     for (int i = 0; i < count; i++)
-        print_line(file, "  %-8s %-20s %s", tw_dtype_name(ports[i]->dtype),
+        PRINT_LINE(arena, file, "  %-8s %-20s %s", tw_dtype_name(ports[i]->dtype),
                    shape_text(ports[i]).text, ports[i]->name);
 }
 
-static void print_nodes(FILE *file, const tw_inspection *r)
+static void print_nodes(tw_arena *arena, FILE *file, const tw_inspection *r)
 {
     fprintf(file, "%-22s %-20s %14s  %s\n", "Operator", "Output", "MACs", "Node");
     for (const tw_node *node = r->graph->first; node; node = node->next) {
-        print_line(file, "%-22s %-20s %14" PRId64 "  %s", node->op_type,
+        PRINT_LINE(arena, file, "%-22s %-20s %14" PRId64 "  %s", node->op_type,
                    shape_text(node->out_count ? node->out[0] : NULL).text, tw_node_macs(node),
                    node->name);
         for (int i = 1; i < node->out_count; i++)
             if (node->out[i])
-                print_line(file, "%-22s %s", "", shape_text(node->out[i]).text);
+                PRINT_LINE(arena, file, "%-22s %s", "", shape_text(node->out[i]).text);
     }
     fprintf(file, "\n%-22s %20s %14s\n", "Operator", "Nodes", "MACs");
     for (int i = 0; i < r->op_count; i++)
-        print_line(file, "%-22s %20d %14" PRId64, r->ops[i].op_type, r->ops[i].count,
+        PRINT_LINE(arena, file, "%-22s %20d %14" PRId64, r->ops[i].op_type, r->ops[i].count,
                    r->ops[i].macs);
 }
 
-static void print_obstacles(FILE *file, const tw_inspection *r)
+static void print_obstacles(tw_arena *arena, FILE *file, const tw_inspection *r)
 {
     fprintf(file, r->obstacle_count ? "\nWill not compile\n" : "\nEvery node will compile.\n");
     for (int i = 0; i < r->obstacle_count; i++) {
@@ -63,46 +51,31 @@ static void print_obstacles(FILE *file, const tw_inspection *r)
         if (o->cut >= 0 && r->command_count > 1)
             snprintf(cut, sizeof cut, " [see part%d.onnx]", o->cut + 1);
         if (o->node)
-            print_line(file, "  node '%s' (%s): %s%s", o->node->name, o->node->op_type, o->reason,
-                       cut);
+            PRINT_LINE(arena, file, "  node '%s' (%s): %s%s", o->node->name, o->node->op_type,
+                       o->reason, cut);
         else
-            print_line(file, "  %s", o->reason);
+            PRINT_LINE(arena, file, "  %s", o->reason);
     }
     if (r->command_count)
         fprintf(file, "\nTo cut around these (add --rest FILE for what the host runs after it):\n");
     for (int i = 0; i < r->command_count; i++)
-        print_line(file, "  %s", r->commands[i]);
+        PRINT_LINE(arena, file, "  %s", r->commands[i]);
+}
+
+static void print_inspection(const void *subject, tw_arena *arena, FILE *file)
+{
+    const tw_inspection *r = subject;
+    print_nodes(arena, file, r);
+    print_ports(arena, file, "Inputs", r->graph->inputs, r->graph->input_count);
+    print_ports(arena, file, "Outputs", r->graph->outputs, r->graph->output_count);
+    fprintf(file, "\n%d nodes, %" PRId64 " parameters, %" PRId64 " MACs (%.3f G)\n", r->node_count,
+            r->parameters, r->macs, (double)r->macs / 1e9);
+    print_obstacles(arena, file, r);
 }
 
 tw_status tw_inspection_text(const tw_inspection *inspection, char **out, tw_error *err)
 {
-    const tw_graph *graph = inspection->graph;
-    size_t size;
-    FILE *file = open_memstream(out, &size);
-    if (!file)
-        return tw_out_of_memory(err);
-    print_nodes(file, inspection);
-    print_ports(file, "Inputs", graph->inputs, graph->input_count);
-    print_ports(file, "Outputs", graph->outputs, graph->output_count);
-    fprintf(file, "\n%d nodes, %" PRId64 " parameters, %" PRId64 " MACs (%.3f G)\n",
-            inspection->node_count, inspection->parameters, inspection->macs,
-            (double)inspection->macs / 1e9);
-    print_obstacles(file, inspection);
-    bool failed = ferror(file);
-    if (fclose(file) == 0 && !failed)
-        return TW_OK;
-    free(*out);
-    *out = NULL;
-    return tw_out_of_memory(err);
-}
-
-/* Gives NULL, from then on, once memory has run out. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
+    return tw_print_to_text(print_inspection, inspection, out, err);
 }
 
 static json_t *tensors_json(tw_tensor *const *tensors, int count)
@@ -114,10 +87,12 @@ static json_t *tensors_json(tw_tensor *const *tensors, int count)
             continue;
         json_t *shape = tensor->has_shape ? json_array() : json_null();
         for (int k = 0; tensor->has_shape && k < tensor->shape.rank; k++)
-            shape = append(shape, tensor->shape.dims[k] < 0 ? json_null()
-                                                            : json_integer(tensor->shape.dims[k]));
-        list = append(list, json_pack("{so ss so}", "name", tw_json_name(tensor->name), "dtype",
-                                      tw_dtype_name(tensor->dtype), "shape", shape));
+            shape = tw_json_appended(shape, tensor->shape.dims[k] < 0
+                                                ? json_null()
+                                                : json_integer(tensor->shape.dims[k]));
+        list = tw_json_appended(list,
+                                json_pack("{so ss so}", "name", tw_json_name(tensor->name), "dtype",
+                                          tw_dtype_name(tensor->dtype), "shape", shape));
     }
     return list;
 }
@@ -137,17 +112,18 @@ tw_status tw_inspection_json(const tw_inspection *inspection, char **out, tw_err
     json_t *nodes = json_array(), *ops = json_array();
     json_t *obstacles = json_array(), *cuts = json_array();
     for (const tw_node *node = graph->first; node; node = node->next)
-        nodes = append(nodes, json_pack("{so so so sI}", "name", tw_json_name(node->name), "op",
-                                        tw_json_name(node->op_type), "outputs",
-                                        tensors_json(node->out, node->out_count), "macs",
-                                        (json_int_t)tw_node_macs(node)));
+        nodes = tw_json_appended(nodes, json_pack("{so so so sI}", "name", tw_json_name(node->name),
+                                                  "op", tw_json_name(node->op_type), "outputs",
+                                                  tensors_json(node->out, node->out_count), "macs",
+                                                  (json_int_t)tw_node_macs(node)));
     for (int i = 0; i < r->op_count; i++)
-        ops = append(ops, json_pack("{so si sI}", "op", tw_json_name(r->ops[i].op_type), "count",
-                                    r->ops[i].count, "macs", (json_int_t)r->ops[i].macs));
+        ops = tw_json_appended(ops, json_pack("{so si sI}", "op", tw_json_name(r->ops[i].op_type),
+                                              "count", r->ops[i].count, "macs",
+                                              (json_int_t)r->ops[i].macs));
     for (int i = 0; i < r->obstacle_count; i++)
-        obstacles = append(obstacles, obstacle_json(&r->obstacles[i]));
+        obstacles = tw_json_appended(obstacles, obstacle_json(&r->obstacles[i]));
     for (int i = 0; i < r->command_count; i++)
-        cuts = append(cuts, tw_json_name(r->commands[i]));
+        cuts = tw_json_appended(cuts, tw_json_name(r->commands[i]));
     json_t *json = json_pack("{si sb sI sI so so so so so so}", "version", 1, "compiles",
                              r->obstacle_count == 0, "macs", (json_int_t)r->macs, "parameters",
                              (json_int_t)r->parameters, "inputs",

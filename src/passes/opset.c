@@ -6,19 +6,13 @@
 #include <float.h>
 #include <string.h>
 
-/* Moves an attribute, if the node has it, to a constant input. */
+/* Moves an attribute, if the node has it, to a constant input. An index of 0 only removes it. */
 static void move_to_input(tw_graph *graph, tw_node *node, const char *name, int index)
 {
-    for (int i = 0; i < node->attr_count; i++) {
-        const tw_attr *attr = &node->attrs[i];
-        if (strcmp(attr->name, name) != 0 || (!attr->ints && !attr->floats))
-            continue;
-        tw_shape shape = {attr->kind == TW_ATTR_INTS || attr->kind == TW_ATTR_FLOATS,
-                          {attr->count}};
-        if (attr->ints)
-            tw_use_constant(graph, node, index, TW_INT64, &shape, attr->ints);
-        else
-            tw_use_constant(graph, node, index, TW_FLOAT, &shape, attr->floats);
+    for (int i = 0; index > 0 && i < node->attr_count; i++) {
+        tw_tensor value = tw_attr_tensor(&node->attrs[i]);
+        if (strcmp(node->attrs[i].name, name) == 0 && value.data)
+            tw_use_constant(graph, node, index, value.dtype, &value.shape, value.data);
     }
     tw_node_remove_attr(node, name);
 }
@@ -28,29 +22,11 @@ static bool mode_is(const tw_node *node, const char *name, const char *value)
     return strcmp(tw_attr_string(node, name, ""), value) == 0;
 }
 
-static void drop_spatial(tw_graph *graph, tw_node *node)
-{
-    (void)graph;
-    tw_node_remove_attr(node, "spatial");
-}
-
-static void move_scales(tw_graph *graph, tw_node *node)
-{
-    move_to_input(graph, node, "scales", 1);
-}
-
 static void rename_upsample(tw_graph *graph, tw_node *node)
 {
     tw_node_set_op(graph, node, "Resize");
     if (mode_is(node, "mode", "bilinear"))
         tw_node_set_string(graph, node, "mode", "linear");
-}
-
-static void move_slice_bounds(tw_graph *graph, tw_node *node)
-{
-    move_to_input(graph, node, "starts", 1);
-    move_to_input(graph, node, "ends", 2);
-    move_to_input(graph, node, "axes", 3);
 }
 
 static void move_k(tw_graph *graph, tw_node *node)
@@ -93,21 +69,6 @@ static void move_pads(tw_graph *graph, tw_node *node)
 static void rename_scatter(tw_graph *graph, tw_node *node)
 {
     tw_node_set_op(graph, node, "ScatterElements");
-}
-
-static void move_ratio(tw_graph *graph, tw_node *node)
-{
-    move_to_input(graph, node, "ratio", 1);
-}
-
-static void move_axes(tw_graph *graph, tw_node *node)
-{
-    move_to_input(graph, node, "axes", 1);
-}
-
-static void move_split(tw_graph *graph, tw_node *node)
-{
-    move_to_input(graph, node, "split", 1);
 }
 
 /* These used to work on all the axes from `axis` on, as one. */
@@ -159,28 +120,33 @@ static const struct change {
     int opset;
     const char *op_types;
     void (*apply)(tw_graph *graph, tw_node *node);
+    /* Without `apply`, the change is that this attribute became this input. */
+    const char *attribute;
+    int input;
 } changes[] = {
-    {9, "BatchNormalization", drop_spatial},
-    {9, "Upsample", move_scales},
-    {10, "Upsample", rename_upsample},
-    {10, "Slice", move_slice_bounds},
-    {10, "TopK", move_k},
-    {11, "Resize", state_resize_modes},
-    {11, "Clip", move_clip_bounds},
-    {11, "Pad", move_pads},
-    {11, "Scatter", rename_scatter},
-    {12, "Dropout", move_ratio},
-    {13, "Squeeze Unsqueeze ReduceSum", move_axes},
-    {13, "Split", move_split},
-    {13, "Softmax LogSoftmax Hardmax", flatten_softmax},
-    {16, "RoiAlign", state_roi_mode},
-    {18, "Split", count_outputs},
+    {9, "BatchNormalization", .attribute = "spatial"},
+    {9, "Upsample", .attribute = "scales", .input = 1},
+    {10, "Upsample", .apply = rename_upsample},
+    {10, "Slice", .attribute = "starts", .input = 1},
+    {10, "Slice", .attribute = "ends", .input = 2},
+    {10, "Slice", .attribute = "axes", .input = 3},
+    {10, "TopK", .apply = move_k},
+    {11, "Resize", .apply = state_resize_modes},
+    {11, "Clip", .apply = move_clip_bounds},
+    {11, "Pad", .apply = move_pads},
+    {11, "Scatter", .apply = rename_scatter},
+    {12, "Dropout", .attribute = "ratio", .input = 1},
+    {13, "Squeeze Unsqueeze ReduceSum", .attribute = "axes", .input = 1},
+    {13, "Split", .attribute = "split", .input = 1},
+    {13, "Softmax LogSoftmax Hardmax", .apply = flatten_softmax},
+    {16, "RoiAlign", .apply = state_roi_mode},
+    {18, "Split", .apply = count_outputs},
     {18,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSumSquare",
-     move_axes},
-    {20, "GridSample", rename_sampling_mode},
-    {21, "GroupNormalization", spread_over_channels},
+     .attribute = "axes", .input = 1},
+    {20, "GridSample", .apply = rename_sampling_mode},
+    {21, "GroupNormalization", .apply = spread_over_channels},
 };
 
 static tw_status raise_subgraph(tw_graph *graph, void *opset, tw_error *err)
@@ -198,10 +164,15 @@ static tw_status raise_node(tw_graph *graph, tw_node *node, tw_error *err)
                        from);
     TW_TRY(tw_edit_subgraphs(graph, node, raise_subgraph, &to, err));
     bool has_operands = tw_node_input(node, 0) && node->out_count && node->out[0];
-    for (size_t i = 0; has_operands && i < sizeof changes / sizeof *changes; i++)
-        if (from < changes[i].opset && changes[i].opset <= to &&
-            tw_is_op(node, changes[i].op_types))
-            changes[i].apply(graph, node);
+    for (size_t i = 0; has_operands && i < sizeof changes / sizeof *changes; i++) {
+        const struct change *change = &changes[i];
+        if (change->opset <= from || change->opset > to || !tw_is_op(node, change->op_types))
+            continue;
+        if (change->apply)
+            change->apply(graph, node);
+        else
+            move_to_input(graph, node, change->attribute, change->input);
+    }
     node->opset = to;
     return TW_OK;
 }

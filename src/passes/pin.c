@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <string.h>
 
+enum { MOST_NAMES_LISTED = 8 };
+
 typedef struct pinning {
     tw_graph *graph;
     tw_names sizes; /* an int64_t for each dimension's name */
@@ -34,15 +36,13 @@ static tw_status spread(const pinning *p, tw_error *err)
 {
     for (int id = 0; id < p->graph->tensor_count; id++) {
         tw_tensor *tensor = p->graph->tensors[id];
-        tw_shape least = tensor->shape;
-        for (int i = 0; i < least.rank; i++) {
-            const char *name = least.dims[i] < 0 ? name_of(tensor, i) : NULL;
+        for (int i = 0; i < tensor->shape.rank; i++) {
+            const char *name = tensor->shape.dims[i] < 0 ? name_of(tensor, i) : NULL;
             const int64_t *size = name ? tw_names_find(&p->sizes, name) : NULL;
             if (size)
                 tensor->shape.dims[i] = *size;
-            least.dims[i] = tw_max(tensor->shape.dims[i], 1);
         }
-        if (tw_check_size(&least, err) != TW_OK)
+        if (tw_check_least_size(tensor->shape, err) != TW_OK)
             return tw_error_wrap(err, "tensor '%s'", tensor->name);
     }
     return TW_OK;
@@ -55,7 +55,7 @@ static tw_status find_input(tw_graph *graph, const char *name, tw_tensor **out, 
         *out = graph->inputs[i];
         if (name ? strcmp((*out)->name, name) == 0 : graph->input_count == 1)
             return TW_OK;
-        if (i < 8)
+        if (i < MOST_NAMES_LISTED)
             names = tw_arena_printf(&graph->arena, "%s%s'%s'", names, i ? ", " : "", (*out)->name);
     }
     if (!name)

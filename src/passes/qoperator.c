@@ -29,11 +29,6 @@ static const struct form {
     {microsoft, "QLinearConcat", "Concat", "SZxsz"}, /* the last three repeat */
 };
 
-static bool is_named(const tw_node *node, const char *domain, const char *op_type)
-{
-    return strcmp(node->op_type, op_type) == 0 && strcmp(node->domain, domain) == 0;
-}
-
 static char role_of(const struct form *form, int index)
 {
     int length = (int)strlen(form->inputs);
@@ -44,13 +39,13 @@ static char role_of(const struct form *form, int index)
 
 static bool fits(const tw_node *node, const struct form *form)
 {
-    if (!is_named(node, form->domain, form->op_type) || node->out_count != 1 || !node->out[0] ||
-        tw_attr_int(node, "channels_last", 0))
+    if (!tw_node_is_from(node, form->domain, form->op_type) || node->out_count != 1 ||
+        !node->out[0] || tw_attr_int(node, "channels_last", 0))
         return false;
     for (int i = 0; i < tw_max(node->in_count, strlen(form->inputs)); i++) {
         char role = role_of(form, i);
         bool is_optional =
-            strchr("zZb", role) || (role == 'S' && is_named(node, microsoft, "QGemm"));
+            strchr("zZb", role) || (role == 'S' && tw_node_is_from(node, microsoft, "QGemm"));
         if (!role || (!is_optional && !tw_node_input(node, i)))
             return false;
     }
@@ -175,8 +170,8 @@ tw_status tw_rewrite_as_qdq(tw_graph *graph, tw_error *err)
 {
     (void)err;
     for (tw_node *node = graph->first; node; node = node->next) {
-        if (is_named(node, microsoft, "QuantizeLinear") ||
-            is_named(node, microsoft, "DequantizeLinear"))
+        if (tw_node_is_from(node, microsoft, "QuantizeLinear") ||
+            tw_node_is_from(node, microsoft, "DequantizeLinear"))
             make_standard(graph, node);
         if (tw_is_op(node, "MatMulInteger ConvInteger"))
             rewrite_dynamic(graph, node);

@@ -9,9 +9,6 @@ typedef struct replacing {
     tw_graph *graph;
     const tw_cut *cut;
     const tw_call *call;
-    const tw_node **out;
-    tw_node **selected;
-    int selected_count;
     bool *inside; /* by tensor id: whether a node of the body gives it */
     tw_tensor **operands, **results;
     int operand_count, result_count;
@@ -58,12 +55,8 @@ static tw_status check_body(const replacing *r, tw_error *err)
 {
     bool *in_other_op = TW_NEW(&r->graph->arena, bool, r->graph->tensor_count);
     for (const tw_node *node = r->graph->first; node; node = node->next) {
-        bool is_taken = tw_is_enter(node);
-        for (int i = 0; i < node->in_count; i++)
-            is_taken |= node->in[i] && in_other_op[node->in[i]->id];
-        for (int i = 0; i < node->out_count; i++)
-            if (node->out[i])
-                in_other_op[node->out[i]->id] = is_taken && !tw_is_call(node);
+        bool is_taken = tw_is_enter(node) || tw_reads_any(node, in_other_op);
+        tw_mark_outputs(node, in_other_op, is_taken && !tw_is_call(node));
         if (is_inside(r, node) && (is_taken || node->unresolved)) {
             tw_error_set(err, is_taken ? TW_ERROR_INPUT : TW_ERROR_UNSUPPORTED, "%s",
                          is_taken ? "it is part of a custom op already" : node->unresolved);
@@ -194,32 +187,27 @@ static const tw_node *add_markers(const replacing *r, const bool *is_constant)
                        r->result_count);
 }
 
-static tw_status replace(replacing *r, tw_error *err)
+tw_status tw_graph_replace(tw_graph *graph, const tw_cut *cut, const tw_call *call,
+                           const tw_node **out, tw_error *err)
 {
-    TW_GUARD(&r->graph->arena, err);
-    r->inside = TW_NEW(&r->graph->arena, bool, r->graph->tensor_count);
-    for (int n = 0; n < r->selected_count; n++)
-        for (int i = 0; i < r->selected[n]->out_count; i++)
-            if (r->selected[n]->out[i])
-                r->inside[r->selected[n]->out[i]->id] = true;
+    TW_GUARD(&graph->arena, err);
+    tw_node **selected;
+    int count;
+    TW_TRY(tw_call_check(call, err));
+    TW_TRY(tw_graph_select(graph, cut, &selected, &count, err));
+    replacing *r = &(replacing){.graph = graph, .cut = cut, .call = call};
+    r->inside = TW_NEW(&graph->arena, bool, graph->tensor_count);
+    for (int n = 0; n < count; n++)
+        tw_mark_outputs(selected[n], r->inside, true);
     leave_out_edge_quantization(r);
     TW_TRY(check_body(r, err));
-    const bool *is_constant = tw_find_constants(&r->graph->arena, r->graph);
+    const bool *is_constant = tw_find_constants(&graph->arena, graph);
     find_ports(r, is_constant);
     if (r->operand_count == 0 || r->result_count == 0)
         return tw_fail(err, TW_ERROR_INPUT,
                        "those nodes only quantize: there is nothing to replace");
-    *r->out = add_markers(r, is_constant);
-    TW_TRY(tw_graph_sort(r->graph, err));
-    tw_graph_link(r->graph);
+    *out = add_markers(r, is_constant);
+    TW_TRY(tw_graph_sort(graph, err));
+    tw_graph_link(graph);
     return TW_OK;
-}
-
-tw_status tw_graph_replace(tw_graph *graph, const tw_cut *cut, const tw_call *call,
-                           const tw_node **out, tw_error *err)
-{
-    TW_TRY(tw_call_check(call, err));
-    replacing r = {.graph = graph, .cut = cut, .call = call, .out = out};
-    TW_TRY(tw_graph_select(graph, cut, &r.selected, &r.selected_count, err));
-    return replace(&r, err);
 }

@@ -26,14 +26,6 @@ bool tw_is_contracted(const tw_tensor *tensor)
     return false;
 }
 
-static int64_t count_from(const tw_shape *shape, int first_axis)
-{
-    int64_t count = 1;
-    for (int axis = first_axis; axis < shape->rank; axis++)
-        count *= shape->dims[axis];
-    return count;
-}
-
 bool tw_find_weights(const tw_node *node, tw_weights *out)
 {
     if (!tw_has_role(node, TW_ROLE_CONTRACTION) || !tw_is_activation(node->in[0]) ||
@@ -50,16 +42,16 @@ bool tw_find_weights(const tw_node *node, tw_weights *out)
         .groups = windowed ? tw_attr_int(node, "group", 1) : 1,
         .rows = shape->dims[0],
         .cells = shape->dims[1],
-        .taps = count_from(shape, 2),
+        .taps = tw_dims_product(shape, 2, shape->rank),
         .output_axis = node->op->weight_axis(node),
     };
     w.in = (tw_channels){w.output_axis ? w.rows : w.groups * w.cells, 1};
     w.out = (tw_channels){w.output_axis ? w.groups * w.cells : w.rows, 1};
     if (windowed) {
-        w.in.stride = count_from(&node->in[0]->shape, 2);
-        w.out.stride = count_from(&node->out[0]->shape, 2);
+        w.in.stride = tw_dims_product(&node->in[0]->shape, 2, node->in[0]->shape.rank);
+        w.out.stride = tw_dims_product(&node->out[0]->shape, 2, node->out[0]->shape.rank);
     } else if (tw_attr_int(node, "transA", 0)) {
-        w.in.stride = count_from(&node->in[0]->shape, 1);
+        w.in.stride = tw_dims_product(&node->in[0]->shape, 1, node->in[0]->shape.rank);
     }
     *out = w;
     return true;

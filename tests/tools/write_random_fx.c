@@ -21,8 +21,12 @@ static bool write_arrays(FILE *file, const tw_fx_port *ports, const int32_t **ar
 static tw_status write_case(const random_fx *r, const char *folder, long seed, tw_error *err)
 {
     tw_fx_graph *graph = r->graph;
-    TW_TRY(
-        tw_fx_onnx_write(graph, tw_arena_printf(&graph->arena, "%s/%ld.onnx", folder, seed), err));
+    tw_bytes model;
+    TW_TRY(tw_fx_onnx_serialize(graph, &model, err));
+    tw_status status = tw_write_file(tw_arena_printf(&graph->arena, "%s/%ld.onnx", folder, seed),
+                                     model.data, model.size, err);
+    free(model.data);
+    TW_TRY(status);
     FILE *file = fopen(tw_arena_printf(&graph->arena, "%s/%ld.bin", folder, seed), "wb");
     bool written = file && write_arrays(file, graph->inputs, r->inputs, graph->input_count) &&
                    write_arrays(file, graph->outputs, r->expected, graph->output_count);
