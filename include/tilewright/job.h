@@ -9,6 +9,7 @@
 #define TILEWRIGHT_JOB_H
 
 #include <tilewright/hardware.h>
+#include <tilewright/options.h>
 
 #include <stddef.h>
 
@@ -37,10 +38,16 @@ TW_API tw_status tw_job_new(const tw_observer *observer, tw_job **out, tw_error 
 TW_API void tw_job_free(tw_job *job);
 
 /*
- * `key` is a flag of `tilewright run` without its dashes, and `value` is as typed; docs/c-api.md
+ * `key` is a flag of `tilewright run` without its dashes, and `value` is as typed; tw_job_option
  * lists them. A setting must come before the stage that it affects.
  */
 TW_API tw_status tw_job_set(tw_job *job, const char *key, const char *value, tw_error *err);
+
+/*
+ * Warns, once for each, of settings that have made no difference, such as "mean" when no image was
+ * read. Call it when the job's work is done.
+ */
+TW_API tw_status tw_job_warn_unused(const tw_job *job, tw_error *err);
 
 /* Reads a float, quantized, fixed-point or compiled model. Once for each job. */
 TW_API tw_status tw_job_load(tw_job *job, const char *path, tw_error *err);

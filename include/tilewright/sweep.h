@@ -21,11 +21,14 @@ TW_API void tw_sweep_free(tw_sweep *sweep);
 /* `key` is as for tw_hardware_configure, and commas separate `values`. Comes before any model. */
 TW_API tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw_error *err);
 
-/* Adds the points of a job that has the fixed-point stage. The job may then be freed. */
+/*
+ * Adds the points of a job that has the fixed-point stage. The job may then be freed: its model
+ * goes into one file with its settings for compiling and simulating, and its kernels' sources.
+ */
 TW_API tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err);
 
 TW_API int tw_sweep_point_count(const tw_sweep *sweep);
-/* Whether a point awaits its record. If so, gives its model's path and its hardware as JSON. */
+/* Whether a point awaits its record. If so, gives that file's path and its hardware as JSON. */
 TW_API bool tw_sweep_pending(const tw_sweep *sweep, int point, const char **model,
                              const char **hardware);
 

@@ -8,6 +8,7 @@
 #include <tilewright/image.h>
 #include <tilewright/job.h>
 #include <tilewright/model.h>
+#include <tilewright/options.h>
 #include <tilewright/report.h>
 #include <tilewright/status.h>
 #include <tilewright/sweep.h>

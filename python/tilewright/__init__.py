@@ -3,6 +3,7 @@
 from . import constants, graphutils, host_python_bindings
 from ._native import VERSION
 from ._samples import Port
+from ._settings import Option, options
 from .buffers import DeviceBufferOffsetRef, DeviceBufferRef, KernelArgument
 from .configuration import DeviceConfiguration, MacCfg, WeightModeEnabled
 from .constants import DEFAULT_ONNX_OPSET
@@ -61,6 +62,7 @@ __all__ = [
     "KernelArgument",
     "MacCfg",
     "ModelHelper",
+    "Option",
     "OutOfMemoryError",
     "Pipeline",
     "Port",
@@ -77,6 +79,7 @@ __all__ = [
     "get_kernel",
     "graphutils",
     "host_python_bindings",
+    "options",
     "quadric_quantize",
     "quantize",
     "quantize_onnx_model",

@@ -97,6 +97,7 @@ def evaluate(
 
     scorer = _Scorer(job, handle, metrics or {})
     scorer.score(data)
+    call(lib.tw_job_warn_unused, job)
     report = json.loads(call_for_text(lib.tw_eval_report, handle, lib.TW_FORMAT_JSON))
     lines = [call_for_text(lib.tw_eval_report, handle, lib.TW_FORMAT_TEXT).rstrip("\n")]
     call(lib.tw_eval_check, handle)

@@ -234,6 +234,7 @@ class Job:
         if engine is not InferenceEngine.SIMULATOR:
             run.evaluate(engine.value)
             return run
+        call(lib.tw_job_warn_unused, self._job)
         try:
             with watched(self.quiet_iss):
                 if self.validate_iss:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._paths import COMMAND, offer_zig
+from ._settings import as_typed
 from .errors import Error, InputError
 
 StrPath = str | os.PathLike[str]
@@ -15,11 +16,9 @@ StrPath = str | os.PathLike[str]
 
 def _flag(name: str, value: object) -> list[str]:
     flag = "--" + name.replace("_", "-")
-    if value is None or isinstance(value, bool):
+    if isinstance(value, bool):
         return [flag] if value else []
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        value = ",".join(map(str, value))
-    return [f"{flag}={value}"]
+    return [f"{flag}={text}" for text in as_typed(name, value)]
 
 
 def _command(name: str, operands: Iterable[StrPath], **flags: object) -> str:

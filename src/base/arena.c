@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/decimal.h"
+
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -63,12 +65,12 @@ char *tw_arena_printf(tw_arena *arena, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    size_t size = (size_t)tw_vsnprintf(NULL, 0, format, args) + 1;
     va_end(args);
     char *text = tw_arena_alloc(arena, 1, size);
     if (text) {
         va_start(args, format);
-        vsnprintf(text, size, format, args);
+        tw_vsnprintf(text, size, format, args);
         va_end(args);
     }
     return text;

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/decimal.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,7 +10,7 @@ void tw_error_set(tw_error *err, tw_status status, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    tw_vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
     err->status = status;
 }
@@ -20,7 +22,7 @@ tw_status tw_error_wrap(tw_error *err, const char *format, ...)
     char cause[sizeof err->message];
     va_list args;
     va_start(args, format);
-    vsnprintf(context, sizeof context, format, args);
+    tw_vsnprintf(context, sizeof context, format, args);
     va_end(args);
     memcpy(cause, err->message, sizeof cause);
     return tw_fail(err, err->status, "%s: %s", context, cause);
@@ -33,7 +35,7 @@ void tw_warn(const tw_observer *observer, const char *format, ...)
     char message[1024];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    tw_vsnprintf(message, sizeof message, format, args);
     va_end(args);
     observer->warning(observer->context, message);
 }

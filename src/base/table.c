@@ -1,5 +1,6 @@
 #include "base/table.h"
 
+#include "base/decimal.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -14,7 +15,7 @@ void tw_table_cell(tw_table *table, const char *format, ...)
     char text[LONGEST_CELL];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    tw_vsnprintf(text, sizeof text, format, args);
     va_end(args);
     tw_text_make_printable(text, false);
     char *cell = tw_arena_copy(table->arena, text, strlen(text) + 1);
@@ -104,6 +105,7 @@ static tw_status print_guarded(tw_printer print, const void *subject, tw_arena *
 
 tw_status tw_print_to_text(tw_printer print, const void *subject, char **text, tw_error *err)
 {
+    TW_USE_C_LOCALE;
     char *buffer;
     size_t size;
     FILE *out = open_memstream(&buffer, &size);

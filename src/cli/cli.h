@@ -2,40 +2,58 @@
 #ifndef TW_CLI_CLI_H
 #define TW_CLI_CLI_H
 
-#include "base/error.h"
+#include "base/option.h"
 
-#include <tilewright/hardware.h>
+#include <tilewright/tilewright.h>
 
-typedef struct cli_option {
-    const char *name;  /* without dashes */
-    const char *value; /* what the help calls its value, or NULL when it takes none */
-    const char *help;
-    char letter; /* its short form, or 0 */
-    bool required;
-} cli_option;
-
-/* Options under one heading of the help. The list ends with a row that has no name. */
+/* The options under one heading of the help. */
 typedef struct cli_group {
     const char *title;
-    const cli_option *options;
+    int topics;               /* all of the library's options on these */
+    const tw_option *options; /* those that the command acts on itself, or NULL */
 } cli_group;
 
-/* An option as it was given. `value` is "" when it takes none. */
+#define CLI_OPTIONS(...)           \
+    .options = (const tw_option[]) \
+    {                              \
+        __VA_ARGS__, {0}           \
+    }
+#define CLI_OUT_OPTION(value, what) {"out", value, what, .letter = 'o', .flags = TW_OPTION_REQUIRED}
+#define CLI_JSON_OPTION {"json", .help = "print JSON instead of text"}
+
+/* An option of a command. Once it is given it has a `value`, which is "true" for a switch. */
 typedef struct cli_setting {
     const cli_group *group;
-    const char *name;
+    const tw_option *option;
     const char *value;
-    bool is_switch;
 } cli_setting;
 
 typedef struct cli_args {
+    tw_arena *arena;       /* guarded while the command runs */
     cli_setting *settings; /* in the order typed */
     int setting_count;
     char **operands; /* at least one, unless the command's operand is in brackets */
     int operand_count;
 } cli_args;
 
-enum { CLI_MAX_GROUPS = 8 };
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a name */
+/* Declares a handle that is freed at the end of its block: CLI_OWNED(tw_job, job). */
+#define CLI_OWNED(type, name) type *name __attribute__((cleanup(cli_free_##type))) = NULL
+#define CLI_DEFINE_FREE(type)                         \
+    static inline void cli_free_##type(type **handle) \
+    {                                                 \
+        type##_free(*handle);                         \
+    }
+CLI_DEFINE_FREE(tw_eval)
+CLI_DEFINE_FREE(tw_hardware)
+CLI_DEFINE_FREE(tw_job)
+CLI_DEFINE_FREE(tw_kernel)
+CLI_DEFINE_FREE(tw_model)
+CLI_DEFINE_FREE(tw_run)
+CLI_DEFINE_FREE(tw_sweep)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+enum { CLI_MAX_GROUPS = 12 };
 
 typedef struct cli_command {
     const char *name;
@@ -48,24 +66,24 @@ typedef struct cli_command {
 
 /* options.c */
 
-/* `argv[0]` is the command's name. The caller frees `args->settings`, on failure too. */
+/* `argv[0]` is the command's name. */
 tw_status cli_parse(const cli_command *command, int argc, char **argv, cli_args *args,
                     tw_error *err);
-void cli_print_help(const cli_command *command);
-/* The last value given for an option, or NULL. */
+void cli_print_help(const cli_command *command, tw_arena *arena);
+
+typedef struct cli_list {
+    const char **items;
+    int count;
+} cli_list;
+
+/* Every value given for an option; and the last one, or NULL. */
+cli_list cli_values(const cli_args *args, const char *name);
 const char *cli_value(const cli_args *args, const char *name);
-/* Puts every value given for it into `values`, and gives how many. */
-int cli_values(const cli_args *args, const char *name, const char **values);
 /* Leaves `*number` as it is when the option is not given. */
 tw_status cli_positive_number(const cli_args *args, const char *name, double *number,
                               tw_error *err);
-
-/* hardware.c */
-
-extern const cli_option cli_hardware_options[];
-extern const cli_group cli_hardware_group;
-/* Applies --hw, then the other hardware flags, and checks the result. */
-tw_status cli_configure_hardware(const cli_args *args, tw_hardware *hw, tw_error *err);
+/* Says why an option has no effect, if it is given. */
+void cli_warn_unused(const cli_args *args, const char *name, const char *reason);
 
 /* python.c */
 
@@ -83,6 +101,8 @@ tw_status cli_check_cancelled(tw_error *err);
 /* Ends the process by the signal that was deferred, if any. */
 void cli_deliver_signal(void);
 void cli_clear_progress(void);
+/* Prints a report on standard output, and frees it. */
+void cli_print(char *text);
 /* A line on standard error, safe for a terminal whatever `message` holds. */
 void cli_message(const char *kind, const char *message);
 

@@ -3,9 +3,9 @@
 
 #include "base/drafts.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
+
+#define DEFAULT_VLEN "128"
 
 static tw_status draft_files(const tw_job *job, const cli_args *args, tw_drafts *drafts,
                              tw_error *err)
@@ -20,59 +20,8 @@ static tw_status draft_files(const tw_job *job, const cli_args *args, tw_drafts 
     return cli_check_cancelled(err);
 }
 
-static tw_status compile_job(tw_job *job, const cli_args *args, void *context, tw_error *err)
+static tw_status compile_for_mesh(const cli_args *args, tw_error *err)
 {
-    (void)context;
-    if (tw_job_has(job, TW_STAGE_COMPILED))
-        return tw_fail(err, TW_ERROR_INPUT, "%s is compiled already", args->operands[0]);
-    TW_TRY(cli_calibrate(job, args, err));
-    TW_TRY(tw_job_compile(job, err));
-    tw_drafts drafts = {0};
-    TW_TRY(tw_drafts_finish(&drafts, draft_files(job, args, &drafts, err), err));
-    if (tw_is_stream(cli_value(args, "out")))
-        return TW_OK;
-    char *report;
-    TW_TRY(tw_job_report(job, cli_format(args), &report, err));
-    cli_print(report);
-    return TW_OK;
-}
-
-static tw_status export_job(tw_job *job, const cli_args *args, void *vlen, tw_error *err)
-{
-    if (!tw_job_has(job, TW_STAGE_COMPILED))
-        TW_TRY(cli_calibrate(job, args, err));
-    return tw_job_export_rvv(job, cli_value(args, "out"), *(int *)vlen, err);
-}
-
-static bool is_for_mesh_alone(const cli_setting *flag)
-{
-    if (flag->group == &cli_hardware_group)
-        return strcmp(flag->name, "ocm-size") != 0 && strcmp(flag->name, "lrm-size") != 0;
-    return !strcmp(flag->name, "source") || !strcmp(flag->name, "json") ||
-           !strcmp(flag->name, "kernel");
-}
-
-static tw_status export_rvv(const cli_args *args, tw_error *err)
-{
-    for (int i = 0; i < args->setting_count; i++)
-        if (is_for_mesh_alone(&args->settings[i]))
-            return tw_fail(err, TW_ERROR_INPUT, "--%s does not go with --target rvv",
-                           args->settings[i].name);
-    const char *text = cli_value(args, "vlen");
-    char *end = NULL;
-    long bits = text ? strtol(text, &end, 10) : 128;
-    if ((end && (end == text || *end)) || bits != (int)bits)
-        return tw_fail(err, TW_ERROR_INPUT, "--vlen: '%s' is not a number of bits", text);
-    return cli_with_job(args, args->operands[0], export_job, &(int){(int)bits}, err);
-}
-
-static tw_status compile(const cli_args *args, tw_error *err)
-{
-    const char *target = cli_value(args, "target");
-    if (target && strcasecmp(target, "rvv") == 0)
-        return export_rvv(args, err);
-    if (target && strcasecmp(target, "mesh") != 0)
-        return tw_fail(err, TW_ERROR_INPUT, "--target: '%s' is neither mesh nor rvv", target);
     if (cli_value(args, "vlen"))
         return tw_fail(err, TW_ERROR_INPUT, "--vlen needs --target rvv");
     const char *out = cli_value(args, "out"), *source = cli_value(args, "source");
@@ -81,26 +30,73 @@ static tw_status compile(const cli_args *args, tw_error *err)
         TW_TRY(cli_check_output(args, source, err));
     if (source && tw_same_file(source, out))
         return tw_fail(err, TW_ERROR_INPUT, "--out and --source are the same file");
-    return cli_with_job(args, args->operands[0], compile_job, NULL, err);
+    CLI_OWNED(tw_job, job);
+    TW_TRY(cli_open_job(args, args->operands[0], &job, err));
+    if (tw_job_has(job, TW_STAGE_COMPILED))
+        return tw_fail(err, TW_ERROR_INPUT, "%s is compiled already", args->operands[0]);
+    TW_TRY(cli_calibrate(job, args, err));
+    TW_TRY(tw_job_compile(job, err));
+    TW_TRY(tw_job_warn_unused(job, err));
+    tw_drafts drafts = {0};
+    TW_TRY(tw_drafts_finish(&drafts, draft_files(job, args, &drafts, err), err));
+    if (tw_is_stream(out)) {
+        cli_warn_unused(args, "json", "no report is printed when the program goes to a stream");
+        return TW_OK;
+    }
+    char *report;
+    TW_TRY(tw_job_report(job, cli_format(args), &report, err));
+    cli_print(report);
+    return TW_OK;
+}
+
+static bool is_for_mesh_alone(const tw_option *option)
+{
+    if (option->topic == TW_TOPIC_HARDWARE)
+        return tw_choice_index(option->name, "ocm-size, lrm-size") < 0;
+    return tw_choice_index(option->name, "source, json, kernel, hw") >= 0;
+}
+
+static tw_status export_rvv(const cli_args *args, tw_error *err)
+{
+    for (int i = 0; i < args->setting_count; i++)
+        if (is_for_mesh_alone(args->settings[i].option))
+            return tw_fail(err, TW_ERROR_INPUT, "--%s does not go with --target rvv",
+                           args->settings[i].option->name);
+    static const tw_option bits = {.member_type = TW_MEMBER_INT, .unit = TW_UNIT_COUNT};
+    const char *text = cli_value(args, "vlen");
+    int vlen;
+    if (tw_option_set(&bits, &vlen, text ? text : DEFAULT_VLEN, NULL, err) != TW_OK)
+        return tw_error_wrap(err, "--vlen");
+    CLI_OWNED(tw_job, job);
+    TW_TRY(cli_open_job(args, args->operands[0], &job, err));
+    TW_TRY(cli_calibrate(job, args, err));
+    TW_TRY(tw_job_export_rvv(job, cli_value(args, "out"), vlen, err));
+    return tw_job_warn_unused(job, err);
+}
+
+static tw_status compile(const cli_args *args, tw_error *err)
+{
+    const char *target = cli_value(args, "target");
+    if (!target || strcasecmp(target, "mesh") == 0)
+        return compile_for_mesh(args, err);
+    if (strcasecmp(target, "rvv") == 0)
+        return export_rvv(args, err);
+    return tw_fail(err, TW_ERROR_INPUT, "--target: '%s' is neither mesh nor rvv", target);
 }
 
 static const cli_group group = {
-    "Output",
-    (const cli_option[]){
-        CLI_OUT_OPTION("the program, an ELF file: NAME.qo"),
-        {.name = "source", .value = "FILE", .help = "also write its C"},
-        {.name = "target",
-         .value = "NAME",
-         .help = "mesh, or rvv for a folder of C for standard RISC-V vector cores (mesh)"},
-        {.name = "vlen", .value = "BITS", .help = "with rvv, the least VLEN to run on (128)"},
-        CLI_KERNEL_OPTION,
-        CLI_JSON_OPTION,
-        {0}}};
+    "Output", TW_TOPIC_COMPILER,
+    CLI_OPTIONS(CLI_OUT_OPTION("FILE", "the program, an ELF file: NAME.qo"),
+                {"source", "FILE", .help = "also write its C"},
+                {"target", "NAME",
+                 "mesh, or rvv for a folder of C for standard RISC-V vector cores",
+                 .preset = "mesh"},
+                {"vlen", "BITS", "with rvv, the least VLEN to run on", .preset = DEFAULT_VLEN},
+                CLI_JSON_OPTION)};
 
 const cli_command cli_compile_command = {
     .name = "compile",
     .operand = "MODEL",
     .summary = "make a device program that carries its weights",
-    .groups = {&group, &cli_model_group, &cli_calibration_group, &cli_image_group,
-               &cli_hardware_group, &cli_mode_group, &cli_host_group},
+    .groups = {&group, CLI_QUANTIZER_GROUPS, &cli_hardware_group, &cli_mode_group, &cli_host_group},
     .run = compile};

@@ -1,67 +1,69 @@
 /* tilewright eval: the float, quantized and simulated models side by side on a data set. */
 #include "cli/job.h"
 
+#include <strings.h>
+
+enum {
+    DEVICE_TOPICS = TW_TOPIC_MODES | TW_TOPIC_COMPILER | TW_TOPIC_SIMULATOR | TW_TOPIC_HARDWARE
+};
+
 static const cli_group data_group = {
-    "Data", (const cli_option[]){
-                {.name = "data",
-                 .value = "DIR",
-                 .help = "images, .npy or .npz files; a subfolder for each class labels them",
-                 .required = true},
-                CLI_JSON_OPTION,
-                CLI_KERNEL_OPTION,
-                {0}}};
+    "Data", TW_TOPIC_COMPILER | TW_TOPIC_SIMULATOR,
+    CLI_OPTIONS({"data", "DIR",
+                 "images, .npy or .npz files; a subfolder for each class labels them",
+                 .flags = TW_OPTION_REQUIRED},
+                CLI_JSON_OPTION)};
 
 /* Each is passed to tw_eval_set under its own name. */
 static const cli_group scoring_group = {
     "Scoring",
-    (const cli_option[]){
-        {.name = "limit", .value = "N", .help = "score only the first N, in order of their paths"},
-        {.name = "stages",
-         .value = "LIST",
-         .help = "of float, quantized, fixed and simulated (all but fixed)"},
-        {.name = "head", .value = "MODEL", .help = "runs on the host, on each stage's outputs"},
-        {.name = "classes", .value = "FILE", .help = "the model's classes in order, a name a line"},
-        {.name = "numbering",
-         .value = "HOW",
-         .help = "a COCO category's class: by order, ids or coco"},
-        {.name = "boxes",
-         .value = "LAYOUT",
-         .help = "score a detector: anchors, columns, grid, queries or corners"},
-        {.name = "labels",
-         .value = "PATH",
-         .help = "a COCO .json file, a folder of YOLO files, or none"},
-        {.name = "min-top1",
-         .value = "PERCENT",
-         .help = "exit with 1 if the last stage is under it"},
-        {.name = "min-map", .value = "PERCENT", .help = "likewise, for mAP at 0.5:0.95"},
-        {0}}};
+    CLI_OPTIONS(
+        {"limit", "N", .help = "score only the first N, in order of their paths"},
+        {"stages", "LIST", .help = "of float, quantized, fixed and simulated (all but fixed)"},
+        {"head", "MODEL", .help = "runs on the host, on each stage's outputs"},
+        {"classes", "FILE", .help = "the model's classes in order, a name a line"},
+        {"numbering", "HOW", .help = "a COCO category's class: by order, ids or coco"},
+        {"boxes", "LAYOUT", .help = "score a detector: anchors, columns, grid, queries or corners"},
+        {"labels", "PATH", .help = "a COCO .json file, a folder of YOLO files, or none"},
+        {"min-top1", "PERCENT", .help = "exit with 1 if the last stage is under it"},
+        {"min-map", "PERCENT", .help = "likewise, for mAP at 0.5:0.95"})};
 
-static tw_status score(tw_job *job, tw_eval *eval, const cli_args *args, tw_error *err)
+static void warn_of_stages_left_out(const tw_job *job, const cli_args *args)
 {
-    for (int i = 0; i < args->setting_count; i++)
-        if (args->settings[i].group == &scoring_group)
-            TW_TRY(tw_eval_set(eval, args->settings[i].name, args->settings[i].value, err));
-    TW_TRY(cli_calibrate(job, args, err));
-    TW_TRY(tw_eval_folder(eval, cli_value(args, "data"), err));
-    char *report;
-    TW_TRY(tw_eval_report(eval, cli_format(args), &report, err));
-    cli_print(report);
-    return tw_eval_check(eval, err);
-}
-
-static tw_status evaluate_job(tw_job *job, const cli_args *args, void *context, tw_error *err)
-{
-    (void)context;
-    tw_eval *eval;
-    TW_TRY(tw_eval_new(job, &eval, err));
-    tw_status status = score(job, eval, args, err);
-    tw_eval_free(eval);
-    return status;
+    for (int i = 0; i < args->setting_count; i++) {
+        const cli_setting *flag = &args->settings[i];
+        tw_stage needed = TW_STAGE_COMPILED;
+        if (flag->group == &cli_calibration_group && tw_job_has(job, TW_STAGE_FLOAT))
+            needed = TW_STAGE_QUANTIZED;
+        else if (flag->option->topic == TW_TOPIC_PORTS)
+            needed = TW_STAGE_FIXED;
+        else if (!(flag->option->topic & DEVICE_TOPICS) && flag->group != &cli_hardware_group)
+            continue;
+        if (!tw_job_has(job, needed) && !tw_job_has(job, TW_STAGE_COMPILED))
+            cli_warn_unused(args, flag->option->name,
+                            "--stages leaves out the stage that it is for");
+    }
 }
 
 static tw_status evaluate(const cli_args *args, tw_error *err)
 {
-    return cli_with_job(args, args->operands[0], evaluate_job, NULL, err);
+    CLI_OWNED(tw_job, job);
+    CLI_OWNED(tw_eval, eval);
+    TW_TRY(cli_open_job(args, args->operands[0], &job, err));
+    TW_TRY(tw_eval_new(job, &eval, err));
+    for (int i = 0; i < args->setting_count; i++)
+        if (args->settings[i].group == &scoring_group)
+            TW_TRY(tw_eval_set(eval, args->settings[i].option->name, args->settings[i].value, err));
+    const char *stages = cli_value(args, "stages");
+    if (!stages || strcasecmp(stages, "float") != 0)
+        TW_TRY(cli_calibrate(job, args, err));
+    TW_TRY(tw_eval_folder(eval, cli_value(args, "data"), err));
+    warn_of_stages_left_out(job, args);
+    TW_TRY(tw_job_warn_unused(job, err));
+    char *report;
+    TW_TRY(tw_eval_report(eval, cli_format(args), &report, err));
+    cli_print(report);
+    return tw_eval_check(eval, err);
 }
 
 const cli_command cli_eval_command = {
@@ -72,6 +74,6 @@ const cli_command cli_eval_command = {
                "each output, and the signal-to-noise ratio and saturation of each layer.\n\n"
                "Without --calibrate a float model is calibrated on the first 32 samples of the "
                "data.",
-    .groups = {&data_group, &scoring_group, &cli_model_group, &cli_calibration_group,
-               &cli_image_group, &cli_hardware_group, &cli_mode_group, &cli_host_group},
+    .groups = {&data_group, &scoring_group, CLI_QUANTIZER_GROUPS, &cli_hardware_group,
+               &cli_mode_group, &cli_host_group},
     .run = evaluate};

@@ -13,7 +13,8 @@ enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2 };
 /* clang-format off */
 #define COMMANDS(X) \
     X(run) \
-    X(eval) X(inspect) \
+    X(eval) \
+    X(inspect) \
     X(extract) \
     X(replace) \
     X(simplify) \
@@ -60,25 +61,26 @@ static tw_status find_command(const char *name, const cli_command **out, tw_erro
                    name);
 }
 
-static tw_status run_command(const cli_command *command, int argc, char **argv, tw_error *err)
+static tw_status run_command(const cli_command *command, int argc, char **argv, tw_arena *arena,
+                             tw_error *err)
 {
-    cli_args args;
-    tw_status status = cli_parse(command, argc, argv, &args, err);
-    if (status != TW_OK) {
+    cli_args args = {.arena = arena};
+    if (cli_parse(command, argc, argv, &args, err) != TW_OK) {
         tw_error cause = *err;
-        tw_error_set(err, status, "%s\nsee 'tilewright %s --help'", cause.message, command->name);
-    } else if (cli_value(&args, "help")) {
-        cli_print_help(command);
-    } else {
-        cli_defer_signals();
-        status = command->run(&args, err);
+        return tw_fail(err, cause.status, "%s\nsee 'tilewright %s --help'", cause.message,
+                       command->name);
     }
-    free(args.settings);
-    return status;
+    if (cli_value(&args, "help")) {
+        cli_print_help(command, arena);
+        return TW_OK;
+    }
+    cli_defer_signals();
+    return command->run(&args, err);
 }
 
-static tw_status dispatch(int argc, char **argv, tw_error *err)
+static tw_status dispatch(int argc, char **argv, tw_arena *arena, tw_error *err)
 {
+    TW_GUARD(arena, err);
     const char *word = argv[0];
     bool wants_help = !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
     if (strcmp(word, "--version") == 0) {
@@ -92,8 +94,8 @@ static tw_status dispatch(int argc, char **argv, tw_error *err)
     const cli_command *command;
     TW_TRY(find_command(argv[wants_help], &command, err));
     if (!wants_help)
-        return run_command(command, argc, argv, err);
-    cli_print_help(command);
+        return run_command(command, argc, argv, arena, err);
+    cli_print_help(command, arena);
     return TW_OK;
 }
 
@@ -128,7 +130,9 @@ int main(int argc, char **argv)
         return EXIT_BAD_INPUT;
     }
     tw_error err;
-    tw_status status = dispatch(argc - 1, argv + 1, &err);
+    tw_arena arena = {0};
+    tw_status status = dispatch(argc - 1, argv + 1, &arena, &err);
+    tw_arena_free(&arena);
     cli_clear_progress();
     cli_deliver_signal();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == TW_OK)

@@ -21,11 +21,8 @@ static tw_status measure(const cli_args *args, tw_error *err)
 }
 
 static const cli_group group = {
-    "Options",
-    (const cli_option[]){
-        {.name = "point", .value = "N", .help = "printed before the record", .required = true},
-        {.name = "hardware", .value = "JSON", .help = "as in a report", .required = true},
-        {0}}};
+    "Options", CLI_OPTIONS({"point", "N", "printed before the record", .flags = TW_OPTION_REQUIRED},
+                           {"hardware", "JSON", "as in a report", .flags = TW_OPTION_REQUIRED})};
 
 const cli_command cli_measure_command = {
     .name = "measure",

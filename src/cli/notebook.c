@@ -18,11 +18,8 @@ static tw_status notebook(const cli_args *args, tw_error *err)
                    words[0], strerror(errno));
 }
 
-static const cli_option options[] = {
-    {"write-only", .help = "write the notebooks and do not start Jupyter"},
-    {0},
-};
-static const cli_group group = {"Options", options};
+static const cli_group group = {
+    "Options", CLI_OPTIONS({"write-only", .help = "write the notebooks and do not start Jupyter"})};
 
 const cli_command cli_notebook_command = {
     .name = "notebook",

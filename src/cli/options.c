@@ -3,44 +3,57 @@
 
 #include <getopt.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPTIONS = 64, FIRST_LONG_CODE = 256, HELP_INDENT = 30, HELP_WIDTH = 100 };
+enum { FIRST_LONG_CODE = 256, HELP_INDENT = 30, HELP_WIDTH = 100 };
 
 static const cli_group general_group = {
-    "General",
-    (const cli_option[]){{.name = "help", .help = "show this help", .letter = 'h'}, {0}}};
+    "General", CLI_OPTIONS({"help", .help = "show this help", .letter = 'h'})};
 
-/* A command's options, flattened for getopt_long. */
+/* A command's options in one list, and in the forms that getopt_long takes. */
 typedef struct option_table {
-    struct option longs[MAX_OPTIONS + 1];
-    char shorts[2 * MAX_OPTIONS + 2];
-    const cli_option *options[MAX_OPTIONS];
-    const cli_group *groups[MAX_OPTIONS];
+    tw_arena *arena;
+    cli_setting *flags;
+    struct option *longs;
+    const char *shorts;
     int count;
 } option_table;
 
-static void add_group(option_table *table, const cli_group *group)
+static void add_option(option_table *table, const cli_group *group, const tw_option *option)
 {
-    for (const cli_option *option = group->options; option->name; option++) {
-        int index = table->count++;
-        table->options[index] = option;
-        table->groups[index] = group;
-        table->longs[index] =
-            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
-                            option->letter ? option->letter : FIRST_LONG_CODE + index};
-        if (option->letter)
-            sprintf(strchr(table->shorts, 0), "%c%s", option->letter, option->value ? ":" : "");
-    }
+    *TW_PUSH(table->arena, table->flags, table->count) = (cli_setting){group, option, NULL};
 }
 
-static void fill_table(option_table *table, const cli_command *command)
+static void add_group(option_table *table, const cli_group *group)
 {
-    *table = (option_table){.shorts = ":"};
+    const tw_option *option;
+    for (option = group->options; option && option->name; option++)
+        add_option(table, group, option);
+    for (int i = 0; (option = tw_job_option(i)); i++)
+        if (option->topic & group->topics)
+            add_option(table, group, option);
+    for (int i = 0; (option = tw_hardware_option(i)); i++)
+        if (option->topic & group->topics)
+            add_option(table, group, option);
+}
+
+static option_table make_table(const cli_command *command, tw_arena *arena)
+{
+    option_table table = {arena, .shorts = ":"};
     for (int i = 0; i < CLI_MAX_GROUPS && command->groups[i]; i++)
-        add_group(table, command->groups[i]);
-    add_group(table, &general_group);
+        add_group(&table, command->groups[i]);
+    add_group(&table, &general_group);
+    table.longs = TW_NEW(arena, struct option, table.count + 1);
+    for (int i = 0; i < table.count; i++) {
+        const tw_option *option = table.flags[i].option;
+        table.longs[i] =
+            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                            option->letter ? option->letter : FIRST_LONG_CODE + i};
+        if (option->letter)
+            table.shorts = tw_arena_printf(arena, "%s%c%s", table.shorts, option->letter,
+                                           option->value ? ":" : "");
+    }
+    return table;
 }
 
 static int find_code(const option_table *table, int code)
@@ -67,7 +80,7 @@ static tw_status read_options(const option_table *table, int argc, char **argv, 
             return tw_fail(err, TW_ERROR_INPUT, "unknown option -%c", optopt);
         if (index < 0)
             return tw_fail(err, TW_ERROR_INPUT, "unknown option %s", typed);
-        const cli_option *option = table->options[index];
+        const tw_option *option = table->flags[index].option;
         if (code == '?')
             return tw_fail(err, TW_ERROR_INPUT, "--%s takes no value", option->name);
 
@@ -77,23 +90,15 @@ static tw_status read_options(const option_table *table, int argc, char **argv, 
         if (long_index >= 0 && strcspn(typed + 2, "=") != strlen(option->name))
             return tw_fail(err, TW_ERROR_INPUT, "unknown option %s: did you mean --%s?", typed,
                            option->name);
-        args->settings[args->setting_count++] = (cli_setting){
-            table->groups[index], option->name, option->value ? optarg : "", !option->value};
+        *TW_PUSH(args->arena, args->settings, args->setting_count) =
+            (cli_setting){table->flags[index].group, option, option->value ? optarg : "true"};
     }
 }
 
 tw_status cli_parse(const cli_command *command, int argc, char **argv, cli_args *args,
                     tw_error *err)
 {
-    size_t most_settings = 1;
-    for (int i = 0; i < argc; i++)
-        most_settings += strlen(argv[i]); /* short options can share a word */
-    *args = (cli_args){.settings = calloc(most_settings, sizeof *args->settings)};
-    if (!args->settings)
-        return tw_out_of_memory(err);
-
-    option_table table;
-    fill_table(&table, command);
+    option_table table = make_table(command, args->arena);
     TW_TRY(read_options(&table, argc, argv, args, err));
     args->operands = argv + optind;
     args->operand_count = argc - optind;
@@ -104,40 +109,43 @@ tw_status cli_parse(const cli_command *command, int argc, char **argv, cli_args 
     if (args->operand_count > 1 && !strstr(command->operand, "..."))
         return tw_fail(err, TW_ERROR_INPUT, "expected one %s, but '%s' follows '%s'",
                        command->operand, args->operands[1], args->operands[0]);
-    for (int i = 0; i < table.count; i++)
-        if (table.options[i]->required && !cli_value(args, table.options[i]->name))
-            return tw_fail(err, TW_ERROR_INPUT, "--%s %s is missing", table.options[i]->name,
-                           table.options[i]->value);
+    for (int i = 0; i < table.count; i++) {
+        const tw_option *option = table.flags[i].option;
+        if (option->flags & TW_OPTION_REQUIRED && !cli_value(args, option->name))
+            return tw_fail(err, TW_ERROR_INPUT, "--%s %s is missing", option->name, option->value);
+    }
     return TW_OK;
+}
+
+cli_list cli_values(const cli_args *args, const char *name)
+{
+    cli_list values = {0};
+    for (int i = 0; i < args->setting_count; i++)
+        if (strcmp(args->settings[i].option->name, name) == 0)
+            *TW_PUSH(args->arena, values.items, values.count) = args->settings[i].value;
+    return values;
 }
 
 const char *cli_value(const cli_args *args, const char *name)
 {
-    for (int i = args->setting_count - 1; i >= 0; i--)
-        if (strcmp(args->settings[i].name, name) == 0)
-            return args->settings[i].value;
-    return NULL;
+    cli_list values = cli_values(args, name);
+    return values.count ? values.items[values.count - 1] : NULL;
 }
 
 tw_status cli_positive_number(const cli_args *args, const char *name, double *number, tw_error *err)
 {
+    static const tw_option positive = {
+        .member_type = TW_MEMBER_DOUBLE, .unit = TW_UNIT_REAL, .flags = TW_OPTION_ABOVE_LOW};
     const char *text = cli_value(args, name);
-    if (!text)
-        return TW_OK;
-    char *end;
-    *number = strtod(text, &end);
-    if (*end || !(*number > 0 && *number < 1e18))
-        return tw_fail(err, TW_ERROR_INPUT, "--%s: '%s' is not a number above zero", name, text);
+    if (text && tw_option_set(&positive, number, text, NULL, err) != TW_OK)
+        return tw_error_wrap(err, "--%s", name);
     return TW_OK;
 }
 
-int cli_values(const cli_args *args, const char *name, const char **values)
+void cli_warn_unused(const cli_args *args, const char *name, const char *reason)
 {
-    int count = 0;
-    for (int i = 0; i < args->setting_count; i++)
-        if (strcmp(args->settings[i].name, name) == 0)
-            values[count++] = args->settings[i].value;
-    return count;
+    if (cli_value(args, name))
+        tw_warn(&cli_observer, "--%s has no effect: %s", name, reason);
 }
 
 /* Goes on from `column`, and starts each word no further left than `indent`. */
@@ -161,32 +169,40 @@ static void print_wrapped(const char *text, int column, int indent)
     putchar('\n');
 }
 
-static void print_option(const cli_option *option)
+static void print_option(const tw_option *option, tw_arena *arena)
 {
     int column = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
     column += printf("--%s", option->name);
     if (option->value)
         column += printf(" %s", option->value);
-    print_wrapped(option->help, column, HELP_INDENT);
+    const char *help = option->help;
+    if (option->choices)
+        help = tw_arena_printf(arena, "%s: one of %s", help, option->choices);
+    if (option->flags & TW_OPTION_REPEATS)
+        help = tw_arena_printf(arena, "%s; may repeat", help);
+    if (option->preset)
+        help = tw_arena_printf(arena, "%s (%s)", help, option->preset);
+    print_wrapped(help, column, HELP_INDENT);
 }
 
-void cli_print_help(const cli_command *command)
+void cli_print_help(const cli_command *command, tw_arena *arena)
 {
-    option_table table;
-    fill_table(&table, command);
+    option_table table = make_table(command, arena);
     printf("usage: tilewright %s %s", command->name, command->operand);
     for (int i = 0; i < table.count; i++) {
-        const cli_option *option = table.options[i];
-        if (option->required && option->letter)
+        const tw_option *option = table.flags[i].option;
+        if (!(option->flags & TW_OPTION_REQUIRED))
+            continue;
+        if (option->letter)
             printf(" -%c %s", option->letter, option->value);
-        else if (option->required)
+        else
             printf(" --%s %s", option->name, option->value);
     }
     printf(" [options]\n\n");
     print_wrapped(command->details ? command->details : command->summary, 0, 0);
     for (int i = 0; i < table.count; i++) {
-        if (i == 0 || table.groups[i] != table.groups[i - 1])
-            printf("\n%s:\n", table.groups[i]->title);
-        print_option(table.options[i]);
+        if (i == 0 || table.flags[i].group != table.flags[i - 1].group)
+            printf("\n%s:\n", table.flags[i].group->title);
+        print_option(table.flags[i].option, arena);
     }
 }

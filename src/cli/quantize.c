@@ -3,14 +3,17 @@
 
 #include "base/drafts.h"
 
-static tw_status quantize_job(tw_job *job, const cli_args *args, void *context, tw_error *err)
+static tw_status quantize(const cli_args *args, tw_error *err)
 {
-    (void)context;
+    TW_TRY(cli_check_output(args, cli_value(args, "out"), err));
+    CLI_OWNED(tw_job, job);
+    TW_TRY(cli_open_job(args, args->operands[0], &job, err));
     if (!tw_job_has(job, TW_STAGE_FLOAT) &&
         !(tw_job_has(job, TW_STAGE_QUANTIZED) && cli_value(args, "calibrate")))
         return tw_fail(err, TW_ERROR_INPUT, "%s is quantized already", args->operands[0]);
     TW_TRY(cli_calibrate(job, args, err));
     TW_TRY(tw_job_quantize(job, err));
+    TW_TRY(tw_job_warn_unused(job, err));
     TW_TRY(cli_check_cancelled(err));
     TW_TRY(tw_job_save(job, TW_ARTIFACT_QUANTIZED, cli_value(args, "out"), err));
     /* The model itself may be going to standard output. */
@@ -22,15 +25,8 @@ static tw_status quantize_job(tw_job *job, const cli_args *args, void *context, 
     return TW_OK;
 }
 
-static tw_status quantize(const cli_args *args, tw_error *err)
-{
-    TW_TRY(cli_check_output(args, cli_value(args, "out"), err));
-    return cli_with_job(args, args->operands[0], quantize_job, NULL, err);
-}
-
 static const cli_group group = {
-    "Output",
-    (const cli_option[]){CLI_OUT_OPTION("the QDQ model; its ranges go in FILE.tranges"), {0}}};
+    "Output", CLI_OPTIONS(CLI_OUT_OPTION("FILE", "the QDQ model; its ranges go in FILE.tranges"))};
 
 const cli_command cli_quantize_command = {
     .name = "quantize",
@@ -38,5 +34,5 @@ const cli_command cli_quantize_command = {
     .summary = "make an INT8 model in standard QDQ form",
     .details = "Calibrates a float model and writes it in standard QDQ form. A model that is "
                "quantized already keeps its scales, and --calibrate only measures its ranges.",
-    .groups = {&group, &cli_model_group, &cli_calibration_group, &cli_image_group, &cli_host_group},
+    .groups = {&group, CLI_QUANTIZER_GROUPS, &cli_host_group},
     .run = quantize};

@@ -24,7 +24,7 @@ static tw_status report(const cli_args *args, tw_error *err)
     return status;
 }
 
-static const cli_group group = {"Output", (const cli_option[]){CLI_OUT_OPTION("the page"), {0}}};
+static const cli_group group = {"Output", CLI_OPTIONS(CLI_OUT_OPTION("FILE", "the page"))};
 
 const cli_command cli_report_command = {
     .name = "report",

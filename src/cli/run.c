@@ -1,22 +1,24 @@
 /* tilewright run: the steps that remain, a simulation, the run folder and the report. */
 #include "cli/job.h"
 
-#include "base/arena.h"
 #include "base/drafts.h"
 #include "base/file.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
-typedef struct session {
-    tw_arena arena;
-    tw_sample **samples;
-    int sample_count;
-    tw_run *run;
-    double max_cycles;
-} session;
+/* The samples of --input, or one of noise. */
+typedef struct given_samples {
+    tw_sample **items;
+    int count;
+} given_samples;
+
+static void free_samples(const given_samples *samples)
+{
+    for (int i = 0; i < samples->count; i++)
+        tw_sample_free(samples->items[i]);
+}
 
 /* "NAME=FILE" when NAME is an input's: names and paths may both have '=' in them. */
 static tw_status split_input(const tw_job *job, const char *text, const char **name,
@@ -43,62 +45,52 @@ static tw_status split_input(const tw_job *job, const char *text, const char **n
 }
 
 /* Several files for a model's only input are a batch. */
-static tw_status load_samples(session *s, const tw_job *job, const cli_args *args, tw_error *err)
+static tw_status load_samples(const tw_job *job, const cli_args *args, given_samples *samples,
+                              tw_error *err)
 {
-    const char **names = TW_NEW(&s->arena, const char *, args->setting_count);
-    const char **paths = TW_NEW(&s->arena, const char *, args->setting_count);
-    s->samples = TW_NEW(&s->arena, tw_sample *, args->setting_count + 1);
-    if (!names || !paths || !s->samples)
-        return tw_out_of_memory(err);
-    int count = 0;
-    for (int i = 0; i < args->setting_count; i++) {
-        if (!strcmp(args->settings[i].name, "input")) {
-            TW_TRY(split_input(job, args->settings[i].value, &names[count], &paths[count], err));
-            count++;
-        }
+    cli_list files = cli_values(args, "input");
+    if (files.count == 0) {
+        TW_TRY(tw_sample_new(job, TW_PUSH(args->arena, samples->items, samples->count), err));
+        return tw_sample_noise(samples->items[0], err);
     }
-    int step = tw_job_input(job, 1) || count == 0 ? count : 1;
-    for (int first = 0; first < count || !s->sample_count; first += step) {
-        TW_TRY(tw_sample_new(job, &s->samples[s->sample_count], err));
-        tw_sample *sample = s->samples[s->sample_count++];
-        TW_TRY(count ? tw_sample_load(sample, names + first, paths + first, step, err)
-                     : tw_sample_noise(sample, err));
+    const char **names = TW_NEW(args->arena, const char *, files.count);
+    for (int i = 0; i < files.count; i++)
+        TW_TRY(split_input(job, files.items[i], &names[i], &files.items[i], err));
+    int files_each = tw_job_input(job, 1) ? files.count : 1;
+    for (int first = 0; first < files.count; first += files_each) {
+        tw_sample **sample = TW_PUSH(args->arena, samples->items, samples->count);
+        TW_TRY(tw_sample_new(job, sample, err));
+        TW_TRY(tw_sample_load(*sample, names + first, files.items + first, files_each, err));
     }
     return TW_OK;
 }
 
-static tw_status start_run(session *s, const tw_job *job, const cli_args *args, tw_error *err)
+/* Reads the inputs and, unless --calibrate names others, calibrates a float model on them. */
+static tw_status start_run(tw_job *job, const cli_args *args, tw_run **run, tw_error *err)
 {
-    if (cli_value(args, "batch"))
-        return tw_run_new_folder(job, cli_value(args, "batch"), &s->run, err);
-    TW_TRY(load_samples(s, job, args, err));
-    return tw_run_new_batch(job, (const tw_sample *const *)s->samples, s->sample_count, &s->run,
-                            err);
+    bool on_inputs = !cli_value(args, "calibrate") && tw_job_has(job, TW_STAGE_FLOAT);
+    const char *batch = cli_value(args, "batch");
+    if (batch) {
+        TW_TRY(tw_run_new_folder(job, batch, run, err));
+        return on_inputs ? tw_job_calibrate_folder(job, batch, err) : cli_calibrate(job, args, err);
+    }
+    given_samples given __attribute__((cleanup(free_samples))) = {0};
+    TW_TRY(load_samples(job, args, &given, err));
+    const tw_sample *const *samples = (const tw_sample *const *)given.items;
+    TW_TRY(tw_run_new_batch(job, samples, given.count, run, err));
+    if (on_inputs && cli_value(args, "input"))
+        return tw_job_calibrate_samples(job, samples, given.count, err);
+    return cli_calibrate(job, args, err);
 }
 
-static tw_status calibrate(const session *s, tw_job *job, const cli_args *args, tw_error *err)
+static const char *run_folder(const cli_args *args)
 {
-    if (cli_value(args, "calibrate") || !tw_job_has(job, TW_STAGE_FLOAT))
-        return cli_calibrate(job, args, err);
-    if (cli_value(args, "batch"))
-        return tw_job_calibrate_folder(job, cli_value(args, "batch"), err);
-    if (cli_value(args, "input"))
-        return tw_job_calibrate_samples(job, (const tw_sample *const *)s->samples, s->sample_count,
-                                        err);
-    return TW_OK;
-}
-
-static tw_path run_folder(const cli_args *args)
-{
-    tw_path folder;
-    const char *name = basename(args->operands[0]), *dot = strrchr(name, '.');
     if (cli_value(args, "out"))
-        snprintf(folder.text, sizeof folder.text, "%s", cli_value(args, "out"));
-    else
-        snprintf(folder.text, sizeof folder.text, "tilewright-runs/%.*s",
-                 (int)(dot && dot > name + strspn(name, ".") ? (size_t)(dot - name) : strlen(name)),
-                 name);
-    return folder;
+        return cli_value(args, "out");
+    const char *name = basename(args->operands[0]);
+    const char *suffix = strrchr(name + strspn(name, "."), '.'); /* leading dots start none */
+    size_t length = suffix ? (size_t)(suffix - name) : strlen(name);
+    return tw_arena_printf(args->arena, "tilewright-runs/%.*s", (int)length, name);
 }
 
 static tw_status publish(const tw_run *run, const cli_args *args, const char *folder, tw_error *err)
@@ -117,76 +109,56 @@ static tw_status publish(const tw_run *run, const cli_args *args, const char *fo
     return TW_OK;
 }
 
-static tw_status run_job(tw_job *job, const cli_args *args, void *context, tw_error *err)
+static tw_status warn_unused(const tw_job *job, const cli_args *args, tw_error *err)
 {
-    session *s = context;
-    tw_path folder = run_folder(args);
-    TW_TRY(tw_job_check_folder(job, folder.text, err));
-    TW_TRY(start_run(s, job, args, err));
-    TW_TRY(calibrate(s, job, args, err));
-    TW_TRY(tw_job_compile(job, err));
-    for (tw_stage stage = TW_STAGE_FLOAT; stage < TW_STAGE_FIXED; stage++)
-        if (tw_job_has(job, stage) && !cli_value(args, "no-compare"))
-            TW_TRY(tw_run_evaluate(s->run, stage, err));
-
-    /* A run that fails its check is saved all the same: that is how to find out why. */
-    tw_status verdict = cli_value(args, "check") ? tw_run_check(s->run, err)
-                                                 : tw_run_evaluate(s->run, TW_STAGE_COMPILED, err);
-    if (verdict != TW_OK && verdict != TW_ERROR_CHECK)
-        return verdict;
-    TW_TRY(publish(s->run, args, folder.text, err));
-    if (verdict == TW_OK && s->max_cycles && (double)tw_run_cycles(s->run) > s->max_cycles)
-        return tw_fail(err, TW_ERROR_CHECK, "--max-cycles: %llu cycles is over the limit of %.0f",
-                       (unsigned long long)tw_run_cycles(s->run), s->max_cycles);
-    return verdict;
+    if (!tw_job_has(job, TW_STAGE_QUANTIZED))
+        cli_warn_unused(args, "no-compare", "there is no float or quantized model to compare with");
+    if (!cli_value(args, "check") && cli_value(args, "kernel"))
+        cli_warn_unused(args, "min-snr", "only --check measures custom ops");
+    return tw_job_warn_unused(job, err);
 }
 
-/* Samples and runs must go before their job does. */
-static tw_status run_and_release(tw_job *job, const cli_args *args, void *context, tw_error *err)
-{
-    session *s = context;
-    tw_status status = run_job(job, args, s, err);
-    tw_run_free(s->run);
-    for (int i = 0; i < s->sample_count; i++)
-        tw_sample_free(s->samples[i]);
-    tw_arena_free(&s->arena);
-    return status;
-}
-
-static tw_status run(const cli_args *args, tw_error *err)
+static tw_status run_model(const cli_args *args, tw_error *err)
 {
     if (cli_value(args, "batch") && cli_value(args, "input"))
         return tw_fail(err, TW_ERROR_INPUT, "give --input or --batch, but not both");
-    session s = {0};
-    TW_TRY(cli_positive_number(args, "max-cycles", &s.max_cycles, err));
-    return cli_with_job(args, args->operands[0], run_and_release, &s, err);
+    double max_cycles = INFINITY;
+    TW_TRY(cli_positive_number(args, "max-cycles", &max_cycles, err));
+    const char *folder = run_folder(args);
+    CLI_OWNED(tw_job, job);
+    CLI_OWNED(tw_run, run);
+    TW_TRY(cli_open_job(args, args->operands[0], &job, err));
+    TW_TRY(tw_job_check_folder(job, folder, err));
+    TW_TRY(start_run(job, args, &run, err));
+    TW_TRY(tw_job_compile(job, err));
+    TW_TRY(warn_unused(job, args, err));
+    for (tw_stage stage = TW_STAGE_FLOAT; stage < TW_STAGE_FIXED; stage++)
+        if (tw_job_has(job, stage) && !cli_value(args, "no-compare"))
+            TW_TRY(tw_run_evaluate(run, stage, err));
+
+    /* A run that fails its check is saved all the same: that is how to find out why. */
+    tw_status verdict = cli_value(args, "check") ? tw_run_check(run, err)
+                                                 : tw_run_evaluate(run, TW_STAGE_COMPILED, err);
+    if (verdict != TW_OK && verdict != TW_ERROR_CHECK)
+        return verdict;
+    TW_TRY(publish(run, args, folder, err));
+    if (verdict == TW_OK && (double)tw_run_cycles(run) > max_cycles)
+        return tw_fail(err, TW_ERROR_CHECK, "--max-cycles: %llu cycles is over the limit of %.0f",
+                       (unsigned long long)tw_run_cycles(run), max_cycles);
+    return verdict;
 }
 
 static const cli_group run_group = {
-    "Run",
-    (const cli_option[]){
-        {.name = "input",
-         .value = "[NAME=]FILE",
-         .help = "an image, .npy or .npz file; several for a model's only input are a batch",
-         .letter = 'i'},
-        {.name = "batch", .value = "DIR", .help = "run every sample in a folder or stacked array"},
-        {.name = "out",
-         .value = "DIR",
-         .help = "the run folder (tilewright-runs/MODEL)",
-         .letter = 'o'},
-        {.name = "check", .help = "compare with the reference evaluation, and watch for DMA races"},
-        {.name = "min-snr", .value = "DB", .help = "what --check demands of a custom op (25)"},
-        {.name = "json", .help = "print report.json instead of text"},
-        {.name = "no-compare", .help = "skip the error against the float and INT8 models"},
-        {.name = "max-cycles", .value = "N", .help = "exit with 1 if the run takes more"},
-        {.name = "cycle-limit", .value = "N", .help = "stop the simulation, as a fault, after N"},
-        {.name = "trace", .help = "write trace.json, a timeline for Perfetto"},
-        CLI_KERNEL_OPTION,
-        {.name = "keep-assembly", .help = "write program.s"},
-        {.name = "power-table",
-         .value = "FILE",
-         .help = "energies for the power estimate, as JSON"},
-        {0}}};
+    "Run", TW_TOPIC_COMPILER | TW_TOPIC_SIMULATOR | TW_TOPIC_POWER | TW_TOPIC_RUN,
+    CLI_OPTIONS({"input", "[NAME=]FILE",
+                 "an image, .npy or .npz file; several for a model's only input are a batch",
+                 .letter = 'i'},
+                {"batch", "DIR", .help = "run every sample in a folder or stacked array"},
+                {"out", "DIR", "the run folder (tilewright-runs/MODEL)", .letter = 'o'},
+                {"check", .help = "compare with the reference evaluation, and watch for DMA races"},
+                {"json", .help = "print report.json instead of text"},
+                {"no-compare", .help = "skip the error against the float and INT8 models"},
+                {"max-cycles", "N", .help = "exit with 1 if the run takes more"})};
 
 const cli_command cli_run_command = {
     .name = "run",
@@ -196,6 +168,6 @@ const cli_command cli_run_command = {
                "remain, simulates it, writes a run folder and prints a report.\n\n"
                "Without --calibrate a float model is calibrated on its inputs. Without inputs it "
                "gets seeded noise: cycles are then right, and accuracy figures mean nothing.",
-    .groups = {&run_group, &cli_model_group, &cli_calibration_group, &cli_image_group,
-               &cli_hardware_group, &cli_mode_group, &cli_host_group},
-    .run = run};
+    .groups = {&run_group, CLI_QUANTIZER_GROUPS, &cli_hardware_group, &cli_mode_group,
+               &cli_host_group},
+    .run = run_model};

@@ -51,6 +51,14 @@ void cli_clear_progress(void)
     bar_is_shown = false;
 }
 
+void cli_print(char *text)
+{
+    cli_clear_progress();
+    fputs(text, stdout);
+    fflush(stdout);
+    tw_free(text);
+}
+
 void cli_message(const char *kind, const char *message)
 {
     char text[sizeof((tw_error *)NULL)->message];

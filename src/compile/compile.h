@@ -9,10 +9,10 @@
 
 typedef struct tw_compile_options {
     bool keep_assembly;
-    bool standard_rvv;          /* C for a standard vector core, and no program: see rvv.h */
-    bool steady_state;          /* weights that fit stay in L2 from frame to frame */
-    bool byte_ports;            /* ports that tw_fx_narrow_ports has narrowed are stored as bytes */
-    const char *const *kernels; /* absolute paths of the C files of custom ops */
+    bool standard_rvv;    /* C for a standard vector core, and no program: see rvv.h */
+    bool steady_state;    /* weights that fit stay in L2 from frame to frame */
+    bool byte_ports;      /* ports that tw_fx_narrow_ports has narrowed are stored as bytes */
+    const char **kernels; /* absolute paths of the C files of custom ops */
     int kernel_count;
     const char *before, *after; /* functions of those files that are stages; each may be NULL */
     const tw_observer *observer;

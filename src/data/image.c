@@ -20,11 +20,6 @@ typedef struct fitting {
     double window_x, window_y;
 } fitting;
 
-tw_image_options tw_image_defaults(void)
-{
-    return (tw_image_options){.std = {1, 1, 1}, .scale = 1.0f / 255};
-}
-
 tw_status tw_image_fit_parse(const char *text, tw_image_fit *out, tw_error *err)
 {
     static const char *const names[] = {

@@ -30,9 +30,6 @@ typedef struct tw_image_options {
     tw_image_fit fit;
 } tw_image_options;
 
-/* Mean 0, std 1, scale 1/255, RGB, stretch. */
-tw_image_options tw_image_defaults(void);
-
 /* The input's shape tells NCHW from NHWC. The image is repeated along a batch axis. */
 tw_status tw_image_read(const char *path, const tw_image_options *options,
                         const tw_input_spec *input, void *out, tw_error *err);

@@ -75,8 +75,11 @@ static tw_status read_column(file_source *source, int index, void *out, tw_error
         const char *path = c->paths[c->next_path++];
         if (index == 0)
             source->samples->path = path;
-        if (!tw_has_extension(path, "npy") && !tw_has_extension(path, "npz"))
+        if (!tw_has_extension(path, "npy") && !tw_has_extension(path, "npz")) {
+            if (format->has_read_image)
+                *format->has_read_image = true;
             return tw_image_read(path, &format->image, &format->inputs[index], out, err);
+        }
         TW_TRY(load_array(source, index, path, err));
     }
     tw_array slice = c->stack;

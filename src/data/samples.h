@@ -4,6 +4,8 @@
 
 #include "data/image.h"
 
+#include <stdatomic.h>
+
 typedef struct tw_samples tw_samples;
 
 /* Every source copies this. `inputs` must outlive the source. */
@@ -11,6 +13,7 @@ typedef struct tw_sample_format {
     const tw_input_spec *inputs;
     int input_count;
     tw_image_options image;
+    atomic_bool *has_read_image; /* is set when one is read; may be NULL */
 } tw_sample_format;
 
 /* An image, .npy or .npz file. */

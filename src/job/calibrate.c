@@ -114,7 +114,6 @@ static tw_status finish_key(const tw_job *job, const source *from, tw_hasher *ha
                           tw_tensor_bytes(job->real->tensors[i]));
     for (int i = 0; i < job->input_count; i++)
         tw_hasher_add_text(hasher, tw_shape_format(&job->specs[i].shape).text);
-    tw_hasher_add_text(hasher, job->settings.quantizer_history.text);
     source_reading r;
     tw_status status = start_reading(&r, job, from, err);
     if (status == TW_OK)
@@ -190,9 +189,10 @@ static tw_status quantize(tw_job *job, const source *from, tw_error *err)
 {
     tw_hasher hasher;
     /* A stream can be read only once. */
-    const char *cache = from->kind != STREAM && tw_cache_start_key("quantize", &hasher)
-                            ? job->settings.cache
-                            : NULL;
+    bool has_key = from->kind != STREAM && tw_cache_start_key("quantize", &hasher) &&
+                   tw_settings_hash(&job->settings, TW_STEP_LOAD, &hasher) &&
+                   tw_settings_hash(&job->settings, TW_STEP_QUANTIZE, &hasher);
+    const char *cache = has_key ? job->settings.cache : NULL;
     tw_digest key;
     if (cache) {
         TW_TRY(finish_key(job, from, &hasher, err));

@@ -25,7 +25,7 @@ static tw_status lower_graph(const tw_job *job, const tw_graph *quantized, lower
                              tw_error *err)
 {
     TW_TRY(tw_lower(quantized, job->ranges, model->observer, &model->graph, err));
-    if (job->settings.byte_ports)
+    if (job->settings.compile.byte_ports)
         TW_TRY(tw_fx_narrow_ports(model->graph, err));
     return tw_fx_onnx_serialize(model->graph, &model->file, err);
 }
@@ -78,20 +78,15 @@ tw_status tw_job_number_formats(const tw_job *job, tw_format format, char **tabl
     return tw_number_formats(job->quantized, job->ranges, format, table, err);
 }
 
-typedef struct toolchain_query {
-    tw_workspace space;
-    tw_hasher *hasher;
-} toolchain_query;
-
-static tw_status hash_toolchain(toolchain_query *query, tw_error *err)
+static tw_status hash_toolchain(tw_workspace *space, tw_hasher *hasher, tw_error *err)
 {
-    TW_GUARD(&query->space.arena, err);
+    TW_GUARD(&space->arena, err);
     tw_tools tools = {0};
-    TW_TRY(tw_workspace_open(&query->space, err));
-    TW_TRY(tw_tools_find(&query->space, &tools, err));
-    tw_hasher_add_text(query->hasher, tools.version);
+    TW_TRY(tw_workspace_open(space, err));
+    TW_TRY(tw_tools_find(space, &tools, err));
+    tw_hasher_add_text(hasher, tools.version);
     for (int i = 0; i < tools.clang.word_count; i++)
-        tw_hasher_add_text(query->hasher, tools.clang.words[i]);
+        tw_hasher_add_text(hasher, tools.clang.words[i]);
     return TW_OK;
 }
 
@@ -99,22 +94,19 @@ static tw_status hash_toolchain(toolchain_query *query, tw_error *err)
 static bool program_key(const tw_job *job, const lowered *model, tw_digest *key)
 {
     tw_hasher hasher;
-    /* A custom op's file may include others, which no key would cover. */
-    if (!job->settings.cache || job->settings.kernel_count || job->settings.before ||
-        job->settings.after || !tw_cache_start_key("compile", &hasher))
+    if (!job->settings.cache || !tw_cache_start_key("compile", &hasher) ||
+        !tw_settings_hash(&job->settings, TW_STEP_FIX, &hasher) ||
+        !tw_settings_hash(&job->settings, TW_STEP_COMPILE, &hasher))
         return false;
     tw_error err;
-    toolchain_query query = {.hasher = &hasher};
-    tw_status status = hash_toolchain(&query, &err);
-    tw_workspace_close(&query.space);
+    tw_workspace space = {0};
+    tw_status status = hash_toolchain(&space, &hasher, &err);
+    tw_workspace_close(&space);
     char *hardware;
     if (status != TW_OK || tw_hardware_describe(&job->hardware, &hardware, &err) != TW_OK)
         return false;
     tw_hasher_add_text(&hasher, hardware);
     free(hardware);
-    const tw_settings *settings = &job->settings;
-    const bool switches[] = {settings->keep_assembly, settings->steady_state, settings->byte_ports};
-    tw_hasher_add(&hasher, switches, sizeof switches);
     tw_hasher_add(&hasher, model->file.data, model->file.size);
     *key = tw_hasher_finish(&hasher);
     return true;
@@ -130,7 +122,7 @@ static bool find_program(const tw_job *job, const lowered *model, const tw_diges
     tw_repeat_warnings(note, model->observer);
     json_decref(note);
     *out = (tw_compiled){.source = parts[SOURCE_PART], .elf = parts[ELF_PART]};
-    if (job->settings.keep_assembly)
+    if (job->settings.compile.keep_assembly)
         out->assembly = parts[ASSEMBLY_PART];
     else
         free(parts[ASSEMBLY_PART].data);
@@ -143,14 +135,8 @@ static tw_status build_program(const tw_job *job, const lowered *model, const tw
 {
     tw_recorder recorder;
     tw_recorder_start(&recorder, model->observer);
-    tw_compile_options options = {.keep_assembly = job->settings.keep_assembly,
-                                  .steady_state = job->settings.steady_state,
-                                  .byte_ports = job->settings.byte_ports,
-                                  .kernels = (const char *const *)job->settings.kernels,
-                                  .kernel_count = job->settings.kernel_count,
-                                  .before = job->settings.before,
-                                  .after = job->settings.after,
-                                  .observer = &recorder.observer};
+    tw_compile_options options = job->settings.compile;
+    options.observer = &recorder.observer;
     tw_status status = tw_compile(model->graph, &job->hardware, &options, out, err);
     if (status == TW_OK && key) {
         const tw_bytes parts[PART_COUNT] = {out->source, out->elf, out->assembly};

@@ -20,11 +20,6 @@ void tw_hardware_free(tw_hardware *hw)
     free(hw);
 }
 
-tw_status tw_hardware_configure(tw_hardware *hw, const char *key, const char *value, tw_error *err)
-{
-    return tw_hardware_set(hw, key, value, err);
-}
-
 tw_status tw_hardware_load(tw_hardware *hw, const char *path, tw_error *err)
 {
     json_t *json;

@@ -1,7 +1,7 @@
 /* The public way to the image reader. */
 #include <tilewright/image.h>
 
-#include "data/image.h"
+#include "job/settings.h"
 
 #include <math.h>
 
@@ -11,7 +11,7 @@ tw_status tw_image_load(const char *path, int channels, int height, int width, c
     if ((channels != 1 && channels != 3) || height < 1 || width < 1)
         return tw_fail(err, TW_ERROR_INPUT, "an image cannot have %d channels of %dx%d pixels",
                        channels, width, height);
-    tw_image_options options = tw_image_defaults();
+    tw_image_options options = tw_settings_default().image;
     if (tw_image_fit_parse(fit, &options.fit, err) != TW_OK)
         return tw_error_wrap(err, "fit");
     for (int i = 0; i < channels; i++) {

@@ -36,7 +36,6 @@ void tw_job_free(tw_job *job)
     tw_graph_free(job->quantized);
     free(job->quantized_file.data);
     tw_graph_free(job->real);
-    tw_settings_free(&job->settings);
     tw_arena_free(&job->arena);
     free(job);
 }

@@ -51,6 +51,7 @@ struct tw_job {
 
     double quantize_seconds, compile_seconds;
     bool cached_quantization, cached_program;
+    atomic_bool has_read_image;
 };
 
 struct tw_sample {
@@ -73,6 +74,11 @@ int tw_threads_limit(const tw_job *job);
 void tw_threads_restore(int previous);
 /* Writes one file directly, where tw_job_save may write two. */
 tw_status tw_job_write(const tw_job *job, tw_artifact artifact, const char *path, tw_error *err);
+
+/* settings.c */
+
+/* Warns of the options that a model of the loaded stage has no use for. */
+void tw_job_warn_of_stage(const tw_job *job);
 
 /* load.c */
 

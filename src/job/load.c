@@ -207,22 +207,6 @@ static tw_status load_graph(tw_job *job, tw_bytes *file, const char *path, tw_er
     return status;
 }
 
-static void warn_of_unused_settings(const tw_job *job)
-{
-    const tw_settings *settings = &job->settings;
-    const char *unused[] = {
-        job->loaded >= TW_STAGE_QUANTIZED ? settings->quantizer_key : NULL,
-        job->loaded >= TW_STAGE_FIXED ? settings->onnx_key : NULL,
-        job->loaded == TW_STAGE_FLOAT && settings->ranges_path ? "tranges" : NULL,
-        job->loaded == TW_STAGE_COMPILED && settings->keep_assembly ? "keep-assembly" : NULL,
-        job->loaded == TW_STAGE_COMPILED && settings->steady_state ? "steady-state" : NULL,
-        job->loaded == TW_STAGE_COMPILED && settings->byte_ports ? "io-bits" : NULL};
-    for (size_t i = 0; i < sizeof unused / sizeof *unused; i++)
-        if (unused[i])
-            tw_warn(&job->observer, "--%s has no effect: %s is a %s model", unused[i], job->path,
-                    tw_stage_name(job->loaded));
-}
-
 tw_status tw_job_load(tw_job *job, const char *path, tw_error *err)
 {
     if (job->path)
@@ -247,6 +231,6 @@ tw_status tw_job_load(tw_job *job, const char *path, tw_error *err)
     }
     job->path = kept_path;
     job->calibration = job->loaded == TW_STAGE_FLOAT ? NULL : "model";
-    warn_of_unused_settings(job);
+    tw_job_warn_of_stage(job);
     return TW_OK;
 }

@@ -50,7 +50,6 @@ void tw_model_free(tw_model *model)
     if (!model)
         return;
     tw_graph_free(model->graph);
-    tw_arena_free(&model->pinned.arena);
     tw_arena_free(&model->arena);
     free(model);
 }
@@ -64,9 +63,9 @@ tw_status tw_model_pin_shape(tw_model *model, const char *shape, tw_error *err)
 {
     if (model->is_simplified)
         return tw_fail(err, TW_ERROR_INPUT, "--input-shape: the model is simplified already");
-    if (tw_pin_shape(&model->pinned, shape, err) != TW_OK)
-        return tw_error_wrap(err, "--input-shape");
     TW_GUARD(&model->arena, err);
+    if (tw_pin_shape(&model->pinned, shape, &model->arena, err) != TW_OK)
+        return tw_error_wrap(err, "--input-shape");
     model->words = tw_arena_printf(&model->arena, "%s --input-shape %s", model->words,
                                    tw_shell_word(&model->arena, shape));
     return TW_OK;

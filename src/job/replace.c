@@ -2,7 +2,6 @@
 #include "job/model.h"
 
 #include "base/text.h"
-#include "machine/quantity.h"
 #include "passes/replace.h"
 
 #include <inttypes.h>

@@ -55,7 +55,7 @@ static tw_status list_files(contents *c, tw_error *err)
     if (job->loaded != TW_STAGE_COMPILED) {
         add(c, "fixed.onnx", (run_file){ARTIFACT, .index = TW_ARTIFACT_FIXED});
         add(c, "program.c", (run_file){ARTIFACT, .index = TW_ARTIFACT_SOURCE});
-        if (job->settings.keep_assembly)
+        if (job->settings.compile.keep_assembly)
             add(c, "program.s", (run_file){ARTIFACT, .index = TW_ARTIFACT_ASSEMBLY});
     }
     add(c, "program.qo", (run_file){ARTIFACT, .index = TW_ARTIFACT_PROGRAM});

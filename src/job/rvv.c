@@ -22,7 +22,7 @@ static tw_status check_network(const tw_job *job, tw_error *err)
 {
     if (!job->fixed)
         return tw_fail(err, TW_ERROR_INPUT, "%s is compiled already", job->path);
-    if (job->settings.steady_state)
+    if (job->settings.compile.steady_state)
         return tw_fail(err, TW_ERROR_INPUT, "steady-state does not go with the target rvv");
     for (int i = 0; i < job->fixed->value_count; i++)
         if (job->fixed->values[i]->op == TW_FX_CUSTOM)
@@ -55,8 +55,9 @@ tw_status tw_job_export_rvv(tw_job *job, const char *folder, int least_vlen, tw_
     TW_TRY(tw_job_fix(job, err));
     TW_TRY(check_network(job, err));
 
-    const tw_compile_options options = {
-        .standard_rvv = true, .byte_ports = job->settings.byte_ports, .observer = &job->observer};
+    const tw_compile_options options = {.standard_rvv = true,
+                                        .byte_ports = job->settings.compile.byte_ports,
+                                        .observer = &job->observer};
     tw_compiled compiled;
     if (tw_compile(job->fixed, &hw, &options, &compiled, err) != TW_OK)
         return tw_error_wrap(err, "%s", job->path);

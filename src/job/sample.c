@@ -6,7 +6,8 @@
 
 tw_sample_format tw_job_sample_format(const tw_job *job)
 {
-    return (tw_sample_format){job->specs, job->input_count, job->settings.image};
+    return (tw_sample_format){job->specs, job->input_count, job->settings.image,
+                              (atomic_bool *)&job->has_read_image};
 }
 
 tw_status tw_sample_new(const tw_job *job, tw_sample **out, tw_error *err)

@@ -3,43 +3,70 @@
 #define TW_JOB_SETTINGS_H
 
 #include "base/digest.h"
+#include "base/option.h"
+#include "compile/compile.h"
 #include "machine/power.h"
 #include "passes/passes.h"
 #include "quant/quantize.h"
 
-/* Shapes as users type them, for tw_graph_simplify. A zeroed struct has none. */
+#include <stdatomic.h>
+
+/*
+ * The step that reads an option. From it follow the last moment at which the option may be set,
+ * the cache key that it is part of, and the models on which it has no effect. A sweep's workers
+ * get the options from TW_STEP_FIX to TW_STEP_SIMULATE.
+ */
+typedef enum tw_job_step {
+    TW_STEP_ANY, /* it changes no model, output or cycle count */
+    TW_STEP_LOAD,
+    TW_STEP_READ_IMAGES, /* keys cover this and the next through the samples themselves */
+    TW_STEP_READ_SAMPLES,
+    TW_STEP_QUANTIZE,
+    TW_STEP_FIX,
+    TW_STEP_COMPILE,
+    TW_STEP_SIMULATE
+} tw_job_step;
+
+/* Shapes for tw_graph_simplify. */
 typedef struct tw_pinned_shapes {
-    tw_arena arena;
     tw_input_shape *shapes;
     int count;
 } tw_pinned_shapes;
 
-/* `text` is as in "images=1x3x224x224". The name may be left out when there is one input. */
-tw_status tw_pin_shape(tw_pinned_shapes *pinned, const char *text, tw_error *err);
+/* Adds "images=1x3x224x224" to a tw_pinned_shapes. With one input the name may be left out. */
+tw_status tw_pin_shape(void *pinned, const char *text, tw_arena *arena, tw_error *err);
 
+typedef struct tw_given_option {
+    const tw_option *option;
+    const char *text;
+    atomic_bool is_settled; /* it needs no warning: it has had one, or was given again */
+} tw_given_option;
+
+/* What it points to is in the job's arena. */
 typedef struct tw_settings {
     tw_pinned_shapes pinned;
-    char *ranges_path;
+    const char *ranges_path;
     tw_image_options image;
+    int64_t most_samples; /* 0 for all */
     tw_quant_options quant;
     double target_snr_db; /* 0 for none */
-    int64_t most_samples; /* 0 for all */
-    int threads;          /* 0 for all of the host's cores */
-    char *cache;          /* NULL for none */
-    bool keep_assembly, steady_state, byte_ports;
-    char **kernels;
-    int kernel_count;
-    char *before, *after; /* C functions around the network, or NULL */
-    double min_snr_db;    /* of a custom op */
-    tw_energy_table energy;
+    tw_compile_options compile;
     int64_t cycle_limit; /* 0 for the default */
+    double min_snr_db;   /* of a custom op */
     bool trace;
-    /* The first setting given that only a float model, or only an ONNX one, has a use for. */
-    const char *quantizer_key, *onnx_key;
-    tw_digest quantizer_history; /* of all that the quantizer was told, for the cache */
+    tw_energy_table energy;
+    int threads;       /* 0 for all of the host's cores */
+    const char *cache; /* NULL for none */
+
+    tw_given_option *given; /* in the order given */
+    int given_count;
 } tw_settings;
 
+extern const tw_option tw_job_options[];
+
 tw_settings tw_settings_default(void);
-void tw_settings_free(tw_settings *settings);
+
+/* Adds the options given for a step to a cache key. False if one of them rules the cache out. */
+bool tw_settings_hash(const tw_settings *settings, tw_job_step step, tw_hasher *hasher);
 
 #endif

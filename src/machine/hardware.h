@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <jansson.h>
+#include <tilewright/hardware.h>
 
 enum { TW_MAX_CORES = 8, TW_MAX_CLUSTERS = 4 };
 
@@ -17,7 +18,7 @@ typedef struct tw_port {
     int burst_bytes;   /* the longest request; 0 for no limit */
 } tw_port;
 
-typedef struct tw_hardware {
+struct tw_hardware {
     int mesh_side; /* D */
     int border_width;
     int macs_per_pe;
@@ -33,19 +34,11 @@ typedef struct tw_hardware {
     bool four_bit_weights;
     bool ecc;
     bool infinite_bandwidth;
-} tw_hardware;
+};
 
 tw_hardware tw_hardware_default(void);
 
-/*
- * Sets a field from text as users type it. `key` is a flag without its dashes: "ocm-size".
- * docs/timing.md lists the keys.
- */
-tw_status tw_hardware_set(tw_hardware *hw, const char *key, const char *value, tw_error *err);
 tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err);
-
-/* The index-th key that tw_hardware_set takes, or NULL after the last. */
-const char *tw_hardware_key(int index);
 
 /* "QC-N", "QC-P" or "QC-U". */
 const char *tw_hardware_product(const tw_hardware *hw);

@@ -10,12 +10,6 @@ typedef struct quantization {
     tw_ranges *ranges;
 } quantization;
 
-tw_quant_options tw_quant_defaults(void)
-{
-    return (tw_quant_options){
-        .method = TW_RANGE_LEAST_ERROR, .percentile = 99.999, .weight_bits = 8};
-}
-
 bool tw_graph_is_quantized(const tw_graph *graph)
 {
     bool takes_bytes = false, contracts_floats = false;
@@ -150,11 +144,6 @@ tw_status tw_quantize(tw_graph *graph, tw_samples *samples, const tw_quant_optio
 {
     if (tw_graph_is_quantized(graph))
         return tw_fail(err, TW_ERROR_INPUT, "the model is quantized already");
-    if (options->method == TW_RANGE_PERCENTILE &&
-        !(options->percentile > 50 && options->percentile <= 100))
-        return tw_fail(err, TW_ERROR_INPUT,
-                       "the percentile must be above 50 and at most 100, not %g",
-                       options->percentile);
     quantization r = {graph, options, .calibration = {samples, options->threads, observer}};
     return perform(&r, rewrite, ranges, err);
 }

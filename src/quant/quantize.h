@@ -22,8 +22,6 @@ typedef struct tw_quant_options {
     struct tw_repair *repair; /* NULL, or a target to reach and room for the outcome */
 } tw_quant_options;
 
-tw_quant_options tw_quant_defaults(void);
-
 /*
  * True when a simplified graph quantizes activations already. It is then lowered as it is, with
  * ranges from its .tranges file, from tw_calibrate_ranges or, failing those, from its scales.

@@ -62,7 +62,7 @@ static void print_listing(const void *subject, tw_arena *arena, FILE *out)
 static tw_status choose_product(listing *l, const char *product, tw_error *err)
 {
     tw_hardware wanted = l->image->hardware;
-    TW_TRY(tw_hardware_set(&wanted, "product", product, err));
+    TW_TRY(tw_hardware_configure(&wanted, "product", product, err));
     l->image = tw_kernel_image(l->kernel, wanted.mesh_side);
     if (l->image->hardware.mesh_side != wanted.mesh_side)
         return tw_fail(err, TW_ERROR_INPUT, "the program has no code for %s",

@@ -1,6 +1,7 @@
 /* Every log is a table: a heading that starts with '#', then rows of words between spaces. */
 #include "runtime/monitor.h"
 
+#include "base/decimal.h"
 #include "machine/instructions.h"
 #include "runtime/device.h"
 
@@ -34,7 +35,7 @@ static TW_PRINTF(3) void write_log(tw_monitor *m, tw_log log, const char *format
     char line[LONGEST_LINE];
     va_list args;
     va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
+    tw_vsnprintf(line, sizeof line, format, args);
     va_end(args);
     if (m->files[log])
         fputs(line, m->files[log]);

@@ -1,5 +1,6 @@
 #include "study/lines.h"
 
+#include "base/decimal.h"
 #include "base/file.h"
 
 #include <math.h>
@@ -22,7 +23,7 @@ char *tw_trim(char *text)
 bool tw_parse_real(const char *text, double *out)
 {
     char *end;
-    *out = strtod(text, &end);
+    *out = tw_strtod(text, &end);
     return end != text && !end[strspn(end, white_space)] && isfinite(*out);
 }
 

@@ -1,6 +1,6 @@
 /*
- * A sweep's points and its folder. A point's record is a file named by the hash of its model, its
- * hardware and this build, so no record is ever taken for another question's answer.
+ * A sweep's points and its folder. A point's record is a file named by the hash of its model's
+ * task, its hardware and this build, so no record is ever taken for another question's answer.
  */
 #include <tilewright/sweep.h>
 
@@ -11,6 +11,7 @@
 #include "job/job.h"
 #include "job/report.h"
 #include "study/sweep.h"
+#include "study/sweep_task.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ typedef struct axis {
 } axis;
 
 typedef struct model {
-    const char *path; /* of its fixed-point form, in the folder */
+    const char *path; /* of its task, in the folder */
     tw_digest digest;
     json_t *facts; /* what a report of that form cannot say of the original */
     tw_energy_table energy;
@@ -152,7 +153,7 @@ static tw_status configure(const tw_sweep *sweep, int combination, tw_hardware *
 {
     *hw = sweep->base;
     for (int i = 0; i < sweep->axis_count; i++)
-        TW_TRY(tw_hardware_set(hw, sweep->axes[i].key, value_at(sweep, combination, i), err));
+        TW_TRY(tw_hardware_configure(hw, sweep->axes[i].key, value_at(sweep, combination, i), err));
     return tw_hardware_validate(hw, err);
 }
 
@@ -212,6 +213,18 @@ static tw_status require_a_processor(const tw_sweep *sweep, tw_error *err)
     return err->status;
 }
 
+static tw_status write_task(tw_sweep *sweep, const tw_job *job, model *m, tw_error *err)
+{
+    tw_bytes task;
+    TW_TRY(tw_task_pack(job, &task, err));
+    m->digest = tw_digest_of(task.data, task.size);
+    m->path = tw_arena_printf(&sweep->arena, "%s/points/%.*s.onnx", sweep->folder, NAME_DIGITS,
+                              m->digest.text);
+    tw_status status = tw_write_file(m->path, task.data, task.size, err);
+    free(task.data);
+    return status;
+}
+
 tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
 {
     TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
@@ -223,11 +236,8 @@ tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
     if (sweep->lock < 0)
         TW_TRY(hold_folder(sweep, err));
 
-    model added = {.digest = tw_digest_of(job->fixed_file.data, job->fixed_file.size),
-                   .energy = job->settings.energy};
-    added.path = tw_arena_printf(&sweep->arena, "%s/points/%.*s.onnx", sweep->folder, NAME_DIGITS,
-                                 added.digest.text);
-    TW_TRY(tw_job_write(job, TW_ARTIFACT_FIXED, added.path, err));
+    model added = {.energy = job->settings.energy};
+    TW_TRY(write_task(sweep, job, &added, err));
     model *m = TW_PUSH(&sweep->arena, sweep->models, sweep->model_count);
     *m = added;
     m->facts =

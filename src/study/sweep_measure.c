@@ -5,10 +5,12 @@
 #include "job/cache.h"
 #include "job/job.h"
 #include "job/report.h"
+#include "study/sweep_task.h"
 
 #include <string.h>
 
-static tw_status prepare(tw_job *job, const char *model, const char *hardware, tw_error *err)
+static tw_status prepare(tw_job *job, tw_workspace *space, const char *model, const char *hardware,
+                         tw_error *err)
 {
     tw_hardware hw = tw_hardware_default();
     json_t *json;
@@ -17,7 +19,7 @@ static tw_status prepare(tw_job *job, const char *model, const char *hardware, t
     json_decref(json);
     TW_TRY(status);
     TW_TRY(tw_job_set(job, "threads", "1", err));
-    TW_TRY(tw_job_load(job, model, err));
+    TW_TRY(tw_task_load(model, space, job, err));
     return tw_job_set_hardware(job, &hw, err);
 }
 
@@ -60,10 +62,11 @@ tw_status tw_sweep_measure(const char *model, const char *hardware, const tw_obs
     tw_recorder recorder;
     tw_recorder_start(&recorder, observer);
     tw_job *job = NULL;
+    tw_workspace space = {0};
     json_t *record = NULL;
     tw_status status = tw_job_new(&recorder.observer, &job, err);
     if (status == TW_OK)
-        status = prepare(job, model, hardware, err);
+        status = prepare(job, &space, model, hardware, err);
     if (status == TW_OK)
         status = measure(job, &record, err);
     if (status == TW_OK && (json_object_update(record, recorder.note) != 0 ||
@@ -72,5 +75,6 @@ tw_status tw_sweep_measure(const char *model, const char *hardware, const tw_obs
     json_decref(record);
     json_decref(recorder.note);
     tw_job_free(job);
+    tw_workspace_close(&space);
     return status;
 }

@@ -17,7 +17,7 @@ tw_hardware hardware_with(const char *settings)
         if (strcmp(key, "mesh") == 0)
             hw.mesh_side = (int)strtol(value, NULL, 10);
         else
-            assert_ok(tw_hardware_set(&hw, key, value, &err), &err);
+            assert_ok(tw_hardware_configure(&hw, key, value, &err), &err);
     }
     return hw;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilewright/options.h>
 
 /* Each word beside the text that we give it, which clang must assemble into the same word. */
 static void clang_reads_our_disassembly(void **state)
@@ -114,9 +115,9 @@ static void settings_are_read_as_people_type_them(void **state)
     json_decref(json);
     json_decref(again);
 
-    assert_refused(tw_hardware_set(&hw, "macs-per-pe", "12", &err), &err, "--macs-per-pe");
-    assert_refused(tw_hardware_set(&hw, "ocm-size", "lots", &err), &err, "--ocm-size");
-    assert_refused(tw_hardware_set(&hw, "clock-ghz", "nan", &err), &err, "--clock-ghz");
+    assert_refused(tw_hardware_configure(&hw, "macs-per-pe", "12", &err), &err, "--macs-per-pe");
+    assert_refused(tw_hardware_configure(&hw, "ocm-size", "lots", &err), &err, "--ocm-size");
+    assert_refused(tw_hardware_configure(&hw, "clock-ghz", "nan", &err), &err, "--clock-ghz");
     hw = hardware_with("cores=8 ocm-size=256kB");
     assert_refused(tw_hardware_validate(&hw, &err), &err, "stacks");
 }
@@ -128,9 +129,9 @@ static void every_setting_and_event_is_documented(void **state)
     tw_error err;
     assert_ok(tw_read_file("docs/timing.md", 1 << 20, &timing, &err), &err);
     assert_ok(tw_read_file("docs/power.md", 1 << 20, &power, &err), &err);
-    for (int i = 0; tw_hardware_key(i); i++)
-        if (!strstr((char *)timing.data, tw_hardware_key(i)))
-            fail_msg("docs/timing.md lacks %s", tw_hardware_key(i));
+    for (int i = 0; tw_hardware_option(i); i++)
+        if (!strstr((char *)timing.data, tw_option_name(tw_hardware_option(i))))
+            fail_msg("docs/timing.md lacks %s", tw_option_name(tw_hardware_option(i)));
     for (int event = 0; event < TW_EVENT_COUNT; event++)
         assert_non_null(strstr((char *)power.data, tw_event_name(event)));
     free(timing.data);
