@@ -1,5 +1,7 @@
 """Layers that between them use every operator of the device, with numbers of any size."""
 
+from collections.abc import Callable
+
 import numpy as np
 from onnx import TensorProto
 
@@ -238,13 +240,14 @@ def integers(g: Graph, x: Tensor) -> Tensor:
     """Arithmetic on an integer input, which then meets the reals."""
     n = integer_input(g, g.pick(2, 10, 256, 2048, 30_000), *g.pick(x.shape, x.shape[-1:]))
     number = n.values.dtype.type
+    steps: list[Callable[[Tensor], Tensor]] = [
+        lambda t: g.pick(g.Add, g.Sub, g.Mul, g.Div, g.Mod)(t, number(g.between(2, 100))),
+        lambda t: g.CumSum(t, -1),
+        lambda t: g.Mul(t, t) if t.peak < 2**13 else g.Neg(t),
+        lambda t: g.Where(g.Equal(t, number(1)), number(7), t),
+    ]
     for _ in range(g.between(0, 2)):
-        n = g.pick(
-            lambda t: g.pick(g.Add, g.Sub, g.Mul, g.Div, g.Mod)(t, number(g.between(2, 100))),
-            lambda t: g.CumSum(t, -1),
-            lambda t: g.Mul(t, t) if t.peak < 2**13 else g.Neg(t),
-            lambda t: g.Where(g.Equal(t, number(1)), number(7), t),
-        )(n)
+        n = g.pick(*steps)(n)
     require(n.peak > 0)
     reals = as_real(g, n)
     return g.pick(g.Add, g.Mul)(x, g.Mul(reals, 1 / n.peak) if g.chance(0.5) else reals)
