@@ -1,5 +1,7 @@
 #include "base/process.h"
 
+#include "base/drafts.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -70,10 +72,9 @@ tw_status tw_workspace_write(tw_workspace *space, const char *name, const void *
 {
     if (strstr(name, "../"))
         return tw_fail(err, TW_ERROR_INPUT, "'%s' is outside the build folder", name);
-    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
-        mkdir(tw_arena_printf(&space->arena, "%s/%.*s", space->folder, (int)(slash - name), name),
-              0700);
-    return tw_write_file(tw_workspace_path(space, name), data, size, err);
+    const char *path = tw_workspace_path(space, name);
+    tw_make_parents(path);
+    return tw_write_file(path, data, size, err);
 }
 
 tw_status tw_workspace_read_text(tw_workspace *space, const char *path, char **text, tw_error *err)

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_FOLDER_DEPTH = 16 };
+enum { MAX_FOLDER_DEPTH = 16, MOST_NAMES_LISTED = 16 };
 
 typedef struct column {
     const char **paths;
@@ -237,7 +237,7 @@ static tw_status assign_named_file(source_request *r, const tw_sample_file *file
         return TW_OK;
     }
     const char *names = "";
-    for (int i = 0; i < format->input_count && i < 16; i++)
+    for (int i = 0; i < format->input_count && i < MOST_NAMES_LISTED; i++)
         names = tw_arena_printf(&r->samples->arena, "%s%s'%s'", names, i ? ", " : "",
                                 format->inputs[i].name);
     return tw_fail(err, TW_ERROR_INPUT, "%s: the model has no input '%s', only %s", file->path,

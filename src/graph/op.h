@@ -85,6 +85,13 @@ static inline bool tw_has_role(const tw_node *node, tw_op_role role)
     return node && node->op && node->op->role == role;
 }
 
+/* Each result depends on the elements in the same place alone. */
+static inline bool tw_is_elementwise(const tw_node *node)
+{
+    return tw_has_role(node, TW_ROLE_CLAMP) || tw_has_role(node, TW_ROLE_ACTIVATION) ||
+           tw_has_role(node, TW_ROLE_ARITHMETIC);
+}
+
 /* Whether it has any of `traits`. */
 static inline bool tw_has_trait(const tw_node *node, unsigned traits)
 {

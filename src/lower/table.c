@@ -51,9 +51,7 @@ static void find_source(tw_lowering *l, const tw_tensor *tensor)
 
 static bool is_elementwise(const tw_node *node)
 {
-    tw_op_role role = node->op->role;
-    return (role == TW_ROLE_CLAMP || role == TW_ROLE_ACTIVATION || role == TW_ROLE_ARITHMETIC ||
-            role == TW_ROLE_QUANTIZATION) &&
+    return (tw_is_elementwise(node) || tw_has_role(node, TW_ROLE_QUANTIZATION)) &&
            node->in_count <= MAX_OPERANDS && node->out_count == 1 && node->op->eval;
 }
 

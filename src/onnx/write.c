@@ -5,7 +5,6 @@
 #include "onnx/onnx.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static char **export_names(tw_arena *arena, tw_tensor *const *tensors, int count)
 {

@@ -9,6 +9,9 @@
  * cache. */
 enum { TILE_COLUMNS = 1024 };
 
+/* Weights may be a few nodes away from constants: dequantized, scaled, reshaped. */
+enum { MOST_STEPS_TO_WEIGHTS = 6 };
+
 typedef struct convolution {
     tw_window window;
     int64_t batch, groups, inputs, outputs; /* channels of one group */
@@ -201,7 +204,7 @@ static bool comes_from_constants(const tw_tensor *tensor, int depth)
 static const char *refusal(const tw_node *node)
 {
     for (int i = 1; i < node->in_count; i++)
-        if (node->in[i] && !comes_from_constants(node->in[i], 6))
+        if (node->in[i] && !comes_from_constants(node->in[i], MOST_STEPS_TO_WEIGHTS))
             return "its weights and bias must be constants";
     return tw_window_refusal(node);
 }

@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+/* Past these, a plane with its padding is mostly zeros, and the general way costs less. */
+enum { MOST_GROWTH = 16, SMALL_PLANE = 1024 };
+
 enum { LANES = 8, BLOCK = 4 * LANES };
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
@@ -27,7 +30,7 @@ bool tw_suits_depthwise(const tw_window *window)
     const tw_window_axis *d = &window->axes[0], *h = &window->axes[1], *w = &window->axes[2];
     double padded = (double)(phase_length(h) * h->stride) * (double)(phase_length(w) * w->stride);
     return d->in == 1 && d->out == 1 && d->size == 1 && d->before == 0 &&
-           padded <= 16.0 * (double)window->in_count + 1024;
+           padded <= MOST_GROWTH * (double)window->in_count + SMALL_PLANE;
 }
 
 /* The padding is never written, and so stays 0 from one plane to the next. */

@@ -21,14 +21,9 @@ static reduction_kind kind_of(const tw_node *node)
     return *(const reduction_kind *)node->op->detail;
 }
 
-static bool is_pool(const tw_node *node)
-{
-    return strncmp(node->op_type, "Global", 6) == 0;
-}
-
 static bool finds_index(const tw_node *node)
 {
-    return strncmp(node->op_type, "Arg", 3) == 0;
+    return tw_has_trait(node, TW_OP_GIVES_INT64);
 }
 
 static tw_status read_axes(const tw_node *node, unsigned *mask, tw_error *err)
@@ -37,7 +32,7 @@ static tw_status read_axes(const tw_node *node, unsigned *mask, tw_error *err)
     const tw_attr *attr = tw_attr_find(node, "axes", TW_ATTR_INTS);
     tw_int_list axes = {1, {tw_attr_int(node, "axis", 0)}};
     *mask = (1u << rank) - 1;
-    if (is_pool(node)) {
+    if (tw_has_trait(node, TW_OP_RESAMPLES)) {
         TW_REQUIRE(rank >= 2, "its input has no channels");
         *mask &= ~3u;
         return TW_OK;
@@ -82,6 +77,24 @@ static tw_status infer(tw_node *node, tw_error *err)
     return tw_give(node, finds_index(node) ? TW_INT64 : x->dtype, &shape);
 }
 
+static double empty_total(reduction_kind how, tw_dtype dtype)
+{
+    if (how == MAX || how == LOG_SUM_EXP)
+        return dtype == TW_BOOL ? 0 : -INFINITY;
+    if (how == MIN)
+        return INFINITY;
+    return how == PROD ? 1 : 0;
+}
+
+static double result_from(reduction_kind how, double total, double terms)
+{
+    if (how == MEAN)
+        return total / terms;
+    if (how == L2)
+        return sqrt(total);
+    return how == LOG_SUM ? log(total) : total;
+}
+
 static double accumulate(reduction_kind how, double total, double x)
 {
     switch (how) {
@@ -121,9 +134,8 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
     double *totals = calloc(count, sizeof *totals);
     if (!totals)
         return tw_out_of_memory(err);
-    double lowest = x->dtype == TW_BOOL ? 0 : -INFINITY;
     for (int64_t i = 0; i < count; i++)
-        totals[i] = how == MAX || how == LOG_SUM_EXP ? lowest : how == MIN ? INFINITY : how == PROD;
+        totals[i] = empty_total(how, x->dtype);
     tw_runs runs = tw_runs_plan(&x->shape, (const tw_shape *[]){&kept}, 1);
     for (int64_t run = 0; run < runs.count; run++) {
         double *total = totals + tw_runs_start(&runs, 0, run);
@@ -135,14 +147,8 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
                     accumulate(how, *total, tw_element(x->dtype, in[0], run * runs.length + i));
     }
     double terms = (double)tw_shape_count(&x->shape) / (double)count;
-    for (int64_t i = 0; i < count; i++) {
-        double y = totals[i];
-        tw_set_element(x->dtype, out[0], i,
-                       how == MEAN      ? y / terms
-                       : how == L2      ? sqrt(y)
-                       : how == LOG_SUM ? log(y)
-                                        : y);
-    }
+    for (int64_t i = 0; i < count; i++)
+        tw_set_element(x->dtype, out[0], i, result_from(how, totals[i], terms));
     free(totals);
     return TW_OK;
 }

@@ -8,8 +8,6 @@
 #include "graph/op.h"
 #include "onnx/onnx.h"
 
-#include <string.h>
-
 enum { BEFORE, PART, REST };
 
 /* A node's facts are those of its first output. A simplified graph has no node without one. */

@@ -143,13 +143,16 @@ tw_status tw_fold_constants(tw_graph *graph, tw_error *err)
         tw_node *previous = node->prev;
         tw_status status = TW_OK;
         bool is_replaced = true;
-        if (is_decided_if(node))
+        if (is_decided_if(node)) {
             status = tw_inline_branch(graph, node, !tw_is_all(node->in[0], 0), err);
-        else if (!(is_replaced = tw_expand_composite(graph, node)))
+        } else if (!tw_expand_composite(graph, node)) {
             status = resolve(&f, node, err);
+            is_replaced = false;
+        }
         if (status != TW_OK)
             return tw_node_blame(node, err);
-        next = !is_replaced ? node->next : previous ? previous->next : graph->first;
+        tw_node *replacement = previous ? previous->next : graph->first;
+        next = is_replaced ? replacement : node->next;
     }
     return TW_OK;
 }

@@ -8,6 +8,11 @@
 
 enum { MAX_VISITS = 24, MAX_FACTOR_DEPTH = 3, PROBES = 40 };
 
+/* Probes on either side of 0 are densest near it, and the outermost are moved far out. */
+static const double probe_step = 0.1, outermost_factor = 1e5;
+/* Close enough for constants of five digits, but not to take one kind of Gelu for the other. */
+static const double tolerance = 3e-5;
+
 static double gelu(double x)
 {
     return x * (1 + erf(x / M_SQRT2)) / 2;
@@ -69,13 +74,12 @@ static double value_of(curve_probe *p, const tw_tensor *tensor)
     return fmin(fmax(a, 0), 1);
 }
 
-/* Close enough for constants of five digits, but not to take one kind of Gelu for the other. */
 static bool computes(const tw_node *node, const tw_tensor *input, double (*function)(double))
 {
-    for (int i = 0; i <= 2 * PROBES; i++) {
-        double x = sinh((i - PROBES) * 0.1) * (i == 0 || i == 2 * PROBES ? 1e5 : 1);
+    for (int i = -PROBES; i <= PROBES; i++) {
+        double x = sinh(i * probe_step) * (i == -PROBES || i == PROBES ? outermost_factor : 1);
         double value = value_of(&(curve_probe){input, node->out[0], x, 0}, node->out[0]);
-        if (!(fabs(value - function(x)) <= 3e-5 * fabs(x)))
+        if (!(fabs(value - function(x)) <= tolerance * fabs(x)))
             return false;
     }
     return true;

@@ -20,15 +20,6 @@ static tw_node *inner(const tw_tensor *tensor, const char *op_types)
     return tensor && !tw_is_pinned(tensor) ? tw_made_by(tensor, op_types) : NULL;
 }
 
-/* Of a node of two inputs, the one beside `known`, or NULL if it does not read that. */
-static tw_tensor *beside(const tw_node *node, const tw_tensor *known)
-{
-    return !node                  ? NULL
-           : node->in[0] == known ? node->in[1]
-           : node->in[1] == known ? node->in[0]
-                                  : NULL;
-}
-
 /* What `mean` is the mean of, if it keeps its dimensions. */
 static tw_tensor *averaged(const tw_tensor *mean, unsigned *axes)
 {
@@ -46,10 +37,13 @@ static tw_tensor *match_variance(const tw_tensor *sum, norm_match *n)
 {
     const tw_node *add = inner(sum, "Add");
     double epsilon;
-    if (!add || !tw_uniform_value(add->in[!add->in[0]->data], &epsilon) || !(epsilon >= 0))
+    if (!add)
+        return NULL;
+    const tw_tensor *constant = add->in[0]->data ? add->in[0] : add->in[1];
+    if (!tw_uniform_value(constant, &epsilon) || !(epsilon >= 0))
         return NULL;
     n->epsilon = (float)epsilon;
-    const tw_tensor *squares = averaged(add->in[add->in[0]->data != NULL], &n->axes);
+    const tw_tensor *squares = averaged(tw_input_beside(add, constant), &n->axes);
     const tw_node *square = inner(squares, "Pow Mul");
     if (!square || !n->axes ||
         !(tw_node_is(square, "Pow") ? tw_is_all(square->in[1], 2) : square->in[0] == square->in[1]))
@@ -100,10 +94,15 @@ static bool match_distributed(const tw_node *add, norm_match *n)
         n->bias = sub->in[0];
         if (n->scale->data && match_root(factor->in[scale_first], -1, n) && n->mean &&
             n->input == product->in[!i] &&
-            beside(inner(sub->in[1], "Mul"), product->in[i]) == n->mean)
+            tw_input_beside(inner(sub->in[1], "Mul"), product->in[i]) == n->mean)
             return true;
     }
     return false;
+}
+
+static int opset_for(const norm_match *n)
+{
+    return n->mean ? LAYER_NORM_OPSET : RMS_NORM_OPSET;
 }
 
 static int first_axis(const norm_match *n)
@@ -137,11 +136,12 @@ static tw_tensor *take_following(tw_node **last, const char *op_type, const tw_s
 {
     const tw_tensor *result = (*last)->out[0];
     tw_node *next = tw_only_user(result);
-    if (!tw_node_is(next, op_type) || next->unresolved || !spans_row(beside(next, result), row) ||
+    if (!tw_node_is(next, op_type) || next->unresolved ||
+        !spans_row(tw_input_beside(next, result), row) ||
         !tw_shape_equal(&next->out[0]->shape, &result->shape))
         return NULL;
     *last = next;
-    return beside(next, result);
+    return tw_input_beside(next, result);
 }
 
 static void become_norm(tw_graph *graph, tw_node *node, const norm_match *n, const tw_shape *row)
@@ -149,7 +149,7 @@ static void become_norm(tw_graph *graph, tw_node *node, const norm_match *n, con
     tw_become(graph, node, n->mean ? "LayerNormalization" : "RMSNormalization", n->input);
     float *scale =
         tw_use_constant(graph, node, 1, TW_FLOAT, row, n->scale ? n->scale->data : NULL)->data;
-    for (int64_t i = n->scale ? 0 : tw_shape_count(row); i-- > 0;)
+    for (int64_t i = 0; !n->scale && i < tw_shape_count(row); i++)
         scale[i] = 1;
     if (n->bias)
         tw_use_constant(graph, node, 2, TW_FLOAT, row, n->bias->data);
@@ -178,8 +178,8 @@ static tw_status fuse(tw_graph *graph, tw_node *node, norm_match *n, tw_error *e
     if (n->scale ? !is_trailing || !spans_row(n->scale, &row) || !spans_row(n->bias, &row)
                  : !is_trailing && __builtin_popcount(n->axes) > 1)
         return TW_OK;
-    if (graph->opset < (n->mean ? LAYER_NORM_OPSET : RMS_NORM_OPSET))
-        TW_TRY(tw_raise_opset(graph, n->mean ? LAYER_NORM_OPSET : RMS_NORM_OPSET, err));
+    if (graph->opset < opset_for(n))
+        TW_TRY(tw_raise_opset(graph, opset_for(n), err));
     if (!is_trailing) {
         fuse_transposed(graph, node, n);
         return TW_OK;
@@ -200,7 +200,7 @@ tw_status tw_fuse_norms(tw_graph *graph, tw_error *err)
         if (!node->unresolved && (match_quotient(node, &n) || match_distributed(node, &n)) &&
             node->out[0]->dtype == TW_FLOAT &&
             tw_shape_equal(&n.input->shape, &node->out[0]->shape) &&
-            (may_raise || graph->opset >= (n.mean ? LAYER_NORM_OPSET : RMS_NORM_OPSET)))
+            (may_raise || graph->opset >= opset_for(&n)))
             TW_TRY(fuse(graph, node, &n, err));
     }
     return TW_OK;

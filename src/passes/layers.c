@@ -57,7 +57,7 @@ static bool is_affine_of(const tw_node *node, const tw_tensor *x)
         return !tw_attr_int(node, "training_mode", 0);
     }
     return tw_is_op(node, node->in[0] == x ? "Add Sub Mul Div" : "Add Sub Mul") &&
-           is_per_channel(node->in[node->in[0] == x], &x->shape);
+           is_per_channel(tw_input_beside(node, x), &x->shape);
 }
 
 static affine affine_of(const tw_node *node, int64_t channel)

@@ -19,9 +19,7 @@ typedef struct region {
 
 static bool is_elementwise(const tw_node *node)
 {
-    tw_op_role role = node->op->role;
-    return (role == TW_ROLE_CLAMP || role == TW_ROLE_ACTIVATION || role == TW_ROLE_ARITHMETIC) &&
-           !tw_node_is(node, "BatchNormalization");
+    return tw_is_elementwise(node) && !tw_node_is(node, "BatchNormalization");
 }
 
 static bool can_turn(const tw_node *node)

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+enum { MORE_CODES_OPSET = 21 }; /* from which the standard operators take 4 and 16 bits */
+
 static const char microsoft[] = "com.microsoft";
 
 /*
@@ -121,11 +123,6 @@ static void rewrite(tw_graph *graph, tw_node *node, const struct form *form)
                         old.in[strcspn(form->inputs, "x")]);
 }
 
-static tw_tensor *other_input(const tw_node *node, const tw_tensor *one)
-{
-    return node->in_count == 2 ? node->in[node->in[0] == one] : NULL;
-}
-
 /*
  * Dynamic quantization picks each activation's scale as the model runs, which the device cannot.
  * Its weights keep their scales, and its activations go back to float, to be calibrated.
@@ -141,11 +138,14 @@ static void rewrite_dynamic(tw_graph *graph, tw_node *node)
         return;
     tw_node *mul = tw_only_user(cast->out[0]);
     const tw_node *scales =
-        tw_node_is(mul, "Mul") ? tw_made_by(other_input(mul, cast->out[0]), "Mul") : NULL;
-    tw_tensor *scale = scales ? other_input(scales, source->out[1]) : NULL;
-    if (!tw_is_float_constant(scale) || other_input(scales, scale) != source->out[1] ||
-        scale->shape.rank >
-            tw_node_is(node, "MatMulInteger") + (tw_shape_count(&scale->shape) == 1))
+        tw_node_is(mul, "Mul") ? tw_made_by(tw_input_beside(mul, cast->out[0]), "Mul") : NULL;
+    tw_tensor *scale = tw_input_beside(scales, source->out[1]);
+    if (!tw_is_float_constant(scale))
+        return;
+    /* A MatMul may have a scale for each column, and a lone scale may be wrapped in one more axis.
+     */
+    int most_axes = tw_node_is(node, "MatMulInteger") + (tw_shape_count(&scale->shape) == 1);
+    if (scale->shape.rank > most_axes)
         return;
     tw_tensor *zero = tw_node_input(node, 3);
     tw_node_set_op(graph, node, tw_node_is(node, "ConvInteger") ? "Conv" : "MatMul");
@@ -156,14 +156,13 @@ static void rewrite_dynamic(tw_graph *graph, tw_node *node)
     tw_become(graph, mul, "Identity", node->out[0]);
 }
 
-/* The standard operators took 4-bit and 16-bit codes in opset 21. */
 static void make_standard(tw_graph *graph, tw_node *node)
 {
     const tw_tensor *codes = tw_node_input(node, 2) ? node->in[2] : tw_node_input(node, 0);
     tw_node_set_op(graph, node, node->op_type);
     tw_dtype dtype = codes ? codes->dtype : TW_UINT8;
     if (dtype == TW_INT16 || dtype == TW_UINT16 || dtype == TW_INT4 || dtype == TW_UINT4)
-        node->opset = (int)tw_max(node->opset, 21);
+        node->opset = (int)tw_max(node->opset, MORE_CODES_OPSET);
 }
 
 tw_status tw_rewrite_as_qdq(tw_graph *graph, tw_error *err)

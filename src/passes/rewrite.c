@@ -157,6 +157,15 @@ bool tw_is_all(const tw_tensor *tensor, double value)
     return tw_uniform_value(tensor, &found) && found == value;
 }
 
+tw_tensor *tw_input_beside(const tw_node *node, const tw_tensor *known)
+{
+    if (!node || node->in_count != 2)
+        return NULL;
+    if (node->in[0] == known)
+        return node->in[1];
+    return node->in[1] == known ? node->in[0] : NULL;
+}
+
 tw_node *tw_made_by(const tw_tensor *tensor, const char *op_types)
 {
     tw_node *node = tensor ? tensor->producer : NULL;

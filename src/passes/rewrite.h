@@ -77,6 +77,9 @@ void tw_set_ints(tw_graph *graph, tw_node *node, const char *name, const int64_t
 bool tw_uniform_value(const tw_tensor *tensor, double *value);
 bool tw_is_all(const tw_tensor *tensor, double value);
 
+/* Of a node of two inputs, the one beside `known`. NULL for any other node, or for none. */
+tw_tensor *tw_input_beside(const tw_node *node, const tw_tensor *known);
+
 /* The resolved node of one of those operators that gives `tensor`, or NULL. */
 tw_node *tw_made_by(const tw_tensor *tensor, const char *op_types);
 

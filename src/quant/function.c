@@ -5,9 +5,8 @@ enum { MAX_NODES = 32, MAX_OPERANDS = 3 };
 
 static bool is_elementwise(const tw_node *node)
 {
-    return (tw_has_role(node, TW_ROLE_CLAMP) || tw_has_role(node, TW_ROLE_ACTIVATION) ||
-            tw_has_role(node, TW_ROLE_ARITHMETIC)) &&
-           node->in_count <= MAX_OPERANDS && node->out_count == 1 && tw_is_activation(node->out[0]);
+    return tw_is_elementwise(node) && node->in_count <= MAX_OPERANDS && node->out_count == 1 &&
+           tw_is_activation(node->out[0]);
 }
 
 /* The one tensor that the node's result is a function of, or NULL. `roots` has those so far. */

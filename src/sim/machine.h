@@ -7,6 +7,7 @@
 #ifndef TW_SIM_MACHINE_H
 #define TW_SIM_MACHINE_H
 
+#include "base/arena.h"
 #include "machine/cost.h"
 #include "machine/instructions.h"
 #include "sim/clock.h"
@@ -84,6 +85,7 @@ typedef struct tw_core {
 enum { TW_SCRATCH_PLANES = TW_HOST_MAC_WORDS, TW_OTHER_CORES = 1 << TW_QUEUE_COUNT };
 
 struct tw_sim {
+    tw_arena arena; /* for what lasts as long as the machine, apart from its memories */
     tw_hardware hw;
     tw_sim_options options;
     const tw_host *host;

@@ -238,10 +238,11 @@ static void copy(tw_core *core, tw_memory memory, uint32_t address, uint8_t *dat
         size_t piece = memory == TW_LRM ? plane_bytes - (address & (plane_bytes - 1)) : size;
         piece = piece < size ? piece : size;
         uint8_t *host = tw_host_address(core, memory, address);
-        if (piece == 4)
-            memcpy(is_write ? host : data, is_write ? data : host, 4);
+        uint8_t *to = is_write ? host : data, *from = is_write ? data : host;
+        if (piece == 4) /* the usual size, which needs no call */
+            memcpy(to, from, 4);
         else
-            memcpy(is_write ? host : data, is_write ? data : host, piece);
+            memcpy(to, from, piece);
         address += piece;
         data += piece;
         size -= piece;

@@ -15,14 +15,20 @@ void tw_zero(uint8_t *memory, size_t size);
 void tw_prefer_large_pages(void *memory, size_t size);
 void tw_fill_noise(tw_sim *sim, void *memory, size_t size);
 
+/* Where the addresses that count as each memory's begin: a little under its base. */
+#define TW_NEAR_L2 0xB8000000u
+#define TW_NEAR_LRM 0xD8000000u
+#define TW_NEAR_HALO 0xEC000000u
+#define TW_NEAR_ZERO 0xFC000000u /* external addresses that have wrapped */
+
 /* The nearest memory, since a transfer with padding may start outside its own. */
 static inline tw_memory tw_memory_near(uint32_t address)
 {
-    return address < 0xB8000000u   ? TW_EXTERNAL
-           : address < 0xD8000000u ? TW_L2
-           : address < 0xEC000000u ? TW_LRM
-           : address < 0xFC000000u ? TW_HALO
-                                   : TW_EXTERNAL;
+    if (address < TW_NEAR_L2 || address >= TW_NEAR_ZERO)
+        return TW_EXTERNAL;
+    if (address < TW_NEAR_LRM)
+        return TW_L2;
+    return address < TW_NEAR_HALO ? TW_LRM : TW_HALO;
 }
 
 /* Whether all of [start, end) is in `memory`, and mapped. */

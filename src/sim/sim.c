@@ -57,18 +57,16 @@ static bool create_core(tw_sim *sim, int id)
     core->id = id;
     core->l2 = sim->l2[id / sim->hw.cores];
     core->timeline = &sim->clock.timelines[id];
-    core->timeline->steps = malloc(TW_STEP_CAPACITY * sizeof(tw_step));
-    core->fetch_tags = calloc(sim->fetch_lines, sizeof *core->fetch_tags);
-    core->instruction_counts = calloc(tw_instruction_count, sizeof *core->instruction_counts);
+    core->timeline->steps = TW_NEW(&sim->arena, tw_step, TW_STEP_CAPACITY);
+    core->fetch_tags = TW_NEW(&sim->arena, uint32_t, sim->fetch_lines);
+    core->instruction_counts = TW_NEW(&sim->arena, uint64_t, tw_instruction_count);
     core->regions = calloc(1, sizeof *core->regions);
     core->region_capacity = 1;
-    core->shared_by = calloc(sim->planes, sizeof *core->shared_by);
-    core->shared_word = calloc(sim->planes, sizeof *core->shared_word);
+    core->shared_by = TW_NEW(&sim->arena, uint16_t, sim->planes);
+    core->shared_word = TW_NEW(&sim->arena, uint32_t, sim->planes);
     core->races = sim->options.check_races ? tw_races_create() : NULL;
     core->v = tw_reserve(core_bytes(sim));
-    if (!core->timeline->steps || !core->fetch_tags || !core->instruction_counts ||
-        !core->regions || !core->shared_by || !core->shared_word || !core->v ||
-        (sim->options.check_races && !core->races))
+    if (!core->regions || !core->v || (sim->options.check_races && !core->races))
         return false;
     core->scratch = core->v + 32 * sim->plane_stride;
     core->lrm = core->scratch + TW_SCRATCH_PLANES * sim->plane_stride;
@@ -79,25 +77,26 @@ static bool create_core(tw_sim *sim, int id)
     return true;
 }
 
-static bool create_parts(tw_sim *sim)
+static tw_status create_parts(tw_sim *sim, tw_error *err)
 {
-    sim->cores = calloc(sim->core_count, sizeof *sim->cores);
-    sim->clock.timelines = calloc(sim->core_count, sizeof *sim->clock.timelines);
+    TW_GUARD(&sim->arena, err);
+    sim->cores = TW_NEW(&sim->arena, tw_core, sim->core_count);
+    sim->clock.timelines = TW_NEW(&sim->arena, tw_timeline, sim->core_count);
     sim->external = tw_reserve(TW_EXT_END);
-    if (!sim->cores || !sim->clock.timelines || !sim->external)
-        return false;
+    if (!sim->external)
+        return tw_out_of_memory(err);
     for (int cluster = 0; cluster < sim->hw.clusters; cluster++) {
         sim->l2[cluster] = tw_reserve(sim->hw.ocm_bytes);
         if (!sim->l2[cluster])
-            return false;
+            return tw_out_of_memory(err);
         tw_prefer_large_pages(sim->l2[cluster], sim->hw.ocm_bytes);
         if (sim->options.random_init)
             tw_fill_noise(sim, sim->l2[cluster], sim->hw.ocm_bytes);
     }
     for (int id = 0; id < sim->core_count; id++)
         if (!create_core(sim, id))
-            return false;
-    return true;
+            return tw_out_of_memory(err);
+    return TW_OK;
 }
 
 static tw_status settle_options(tw_sim *sim, tw_error *err)
@@ -134,8 +133,8 @@ tw_status tw_sim_create(const tw_hardware *hw, const tw_sim_options *options, tw
                             .context = sim};
     derive_ports(sim);
     tw_status status = settle_options(sim, err);
-    if (status == TW_OK && !create_parts(sim))
-        status = tw_out_of_memory(err);
+    if (status == TW_OK)
+        status = create_parts(sim, err);
     if (status != TW_OK) {
         tw_sim_free(sim);
         return status;
@@ -159,12 +158,7 @@ void tw_sim_free(tw_sim *sim)
     for (int id = 0; sim->cores && id < sim->core_count; id++) {
         tw_core *core = &sim->cores[id];
         forget_code(core);
-        free(core->timeline ? core->timeline->steps : NULL);
-        free(core->fetch_tags);
-        free(core->instruction_counts);
         free(core->regions);
-        free(core->shared_by);
-        free(core->shared_word);
         tw_races_free(core->races);
         tw_release(core->v, core_bytes(sim));
     }
@@ -172,8 +166,7 @@ void tw_sim_free(tw_sim *sim)
         tw_release(sim->l2[cluster], sim->hw.ocm_bytes);
     tw_release(sim->external, TW_EXT_END);
     free(sim->mapped);
-    free(sim->cores);
-    free(sim->clock.timelines);
+    tw_arena_free(&sim->arena);
     free(sim);
 }
 

@@ -19,6 +19,8 @@
  */
 typedef enum method { NARROW, WIDE } method;
 
+enum { WORDS_PER_SPLIT = 6 }; /* NARROW is chosen if at most one word in so many is taken apart */
+
 typedef struct weight_row {
     int32_t base[8]; /* NARROW: what cannot saturate. WIDE: the even bytes. */
     int32_t rest[8];
@@ -168,7 +170,7 @@ static void mac(const tw_mac_job *job)
 {
     const tw_mac_job j = *job;
     prepared p;
-    if (j.signed_weights && 6 * prepare_narrow(&j, &p) <= j.words * j.accumulators) {
+    if (j.signed_weights && WORDS_PER_SPLIT * prepare_narrow(&j, &p) <= j.words * j.accumulators) {
         if (j.signed_data)
             mac_lanes(&j, &p, NARROW, true);
         else
@@ -202,15 +204,7 @@ INLINE bool multiply(const tw_lane_job *job, bool is_vector)
     return !_mm256_testz_si256(overflows, overflows);
 }
 
-static bool scalar_multiply(const tw_lane_job *job)
-{
-    return multiply(job, false);
-}
-
-static bool vector_multiply(const tw_lane_job *job)
-{
-    return multiply(job, true);
-}
+BOTH_FORMS(multiply)
 
 const tw_host tw_host_avx2 = {"avx2", mac,          LANE_TABLE(scalar_multiply, vector_multiply),
                               survey, splat_groups, copy_rows,

@@ -137,15 +137,7 @@ INLINE bool multiply(const tw_lane_job *job, bool is_vector)
     return overflows;
 }
 
-static bool scalar_multiply(const tw_lane_job *job)
-{
-    return multiply(job, false);
-}
-
-static bool vector_multiply(const tw_lane_job *job)
-{
-    return multiply(job, true);
-}
+BOTH_FORMS(multiply)
 
 const tw_host tw_host_avx512_vnni = {
     "avx512-vnni", mac, LANE_TABLE(scalar_multiply, vector_multiply), survey, splat_groups,

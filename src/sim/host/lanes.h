@@ -138,6 +138,11 @@ MERGE(vector_merge, j.b[i])
 #define LIST_BOTH(op, is_signed, ...) \
     [TW_LANE_##op][is_signed] = {scalar_##op##_##is_signed, vector_##op##_##is_signed},
 
+/* Makes scalar_NAME and vector_NAME of a NAME(job, is_vector) that is inlined into each. */
+#define BOTH_FORMS(name)                                                            \
+    static bool scalar_##name(const tw_lane_job *job) { return name(job, false); }  \
+    static bool vector_##name(const tw_lane_job *job) { return name(job, true); }
+
 /* vsmul is left to the includer, because compilers vectorise it badly. */
 #define LANE_TABLE(scalar_multiply, vector_multiply)          \
     {LANE_KERNELS(LIST_BOTH)                                  \

@@ -104,15 +104,7 @@ INLINE bool multiply(const tw_lane_job *job, bool is_vector)
     return vmaxvq_u32(overflows);
 }
 
-static bool scalar_multiply(const tw_lane_job *job)
-{
-    return multiply(job, false);
-}
-
-static bool vector_multiply(const tw_lane_job *job)
-{
-    return multiply(job, true);
-}
+BOTH_FORMS(multiply)
 
 const tw_host tw_host_neon = {"neon", mac,          LANE_TABLE(scalar_multiply, vector_multiply),
                               survey, splat_groups, copy_rows,
