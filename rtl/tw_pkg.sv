@@ -31,7 +31,8 @@ package tw_pkg;
     MemFaultWrite,       // likewise
     MemFaultDescriptor,  // the description at `address` is not aligned, or not in L2
     MemFaultEnds,        // a transfer has not exactly one end in L2
-    MemFaultTransfer     // a description breaks the rules
+    MemFaultTransfer,    // a description breaks the rules
+    MemFaultReach        // a count times a stride needs more bits than the adders have
   } memory_fault_e;
 
   typedef struct packed {
