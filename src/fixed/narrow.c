@@ -12,7 +12,7 @@ static tw_fx_type byte_type(const tw_fx_port *port)
 /* The ends of the range may each lose a step to saturation. */
 static int bits_to_drop(const tw_fx_port *port)
 {
-    double reach = ldexp(fmax(-port->min, port->max), port->frac_bits);
+    double reach = fmin(ldexp(fmax(-port->min, port->max), port->frac_bits), INT32_MAX);
     int bits = 0;
     while (bits < 24 && ldexp(reach, -bits) > tw_fx_type_bounds(byte_type(port)).max + 1)
         bits++;
@@ -63,22 +63,41 @@ tw_status tw_fx_narrow_ports(tw_fx_graph *graph, tw_error *err)
     return tw_fx_finish(b, err);
 }
 
+/* Whether all that reads a value, or a slice of it, narrows it to `type`. */
+static bool is_only_narrowed(const tw_fx_graph *graph, const tw_fx *value, tw_fx_type type)
+{
+    for (int i = value->id + 1; i < graph->value_count; i++) {
+        const tw_fx *user = graph->values[i];
+        for (int k = 0; k < user->in_count; k++)
+            if (user->in[k] == value && !(user->op == TW_FX_NARROW && user->type == type) &&
+                !(user->op == TW_FX_SLICE && is_only_narrowed(graph, user, type)))
+                return false;
+    }
+    for (int i = 0; i < graph->output_count; i++)
+        if (graph->outputs[i].value == value)
+            return false;
+    return true;
+}
+
+static int use_count(const tw_fx_graph *graph, const tw_fx *value)
+{
+    int uses = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        uses += graph->outputs[i].value == value;
+    for (int i = value->id + 1; i < graph->value_count; i++)
+        for (int k = 0; k < graph->values[i]->in_count; k++)
+            uses += graph->values[i]->in[k] == value;
+    return uses;
+}
+
 tw_fx_type tw_fx_port_type(const tw_fx_graph *graph, const tw_fx_port *port)
 {
     const tw_fx *value = port->value;
     tw_fx_type type = byte_type(port);
     tw_fx_bounds limits = tw_fx_type_bounds(type);
-    bool is_input = value->op == TW_FX_INPUT;
-    bool fits = is_input || (tw_fx_is_elementwise(value->op) && value->bounds.min >= limits.min &&
-                             value->bounds.max <= limits.max);
-    int as_output = 0;
-    for (int i = 0; i < graph->output_count; i++)
-        as_output += graph->outputs[i].value == value;
-    for (int i = value->id + 1; fits && i < graph->value_count; i++) {
-        const tw_fx *user = graph->values[i];
-        for (int k = 0; k < user->in_count; k++)
-            fits &= user->in[k] != value ||
-                    (is_input && user->op == TW_FX_NARROW && user->type == type);
-    }
-    return fits && !port->is_integer && as_output == !is_input ? type : TW_FX_I32;
+    bool fits = value->op == TW_FX_INPUT
+                    ? is_only_narrowed(graph, value, type)
+                    : tw_fx_is_elementwise(value->op) && value->bounds.min >= limits.min &&
+                          value->bounds.max <= limits.max && use_count(graph, value) == 1;
+    return fits && !port->is_integer ? type : TW_FX_I32;
 }

@@ -53,6 +53,13 @@ def test_8_bit_ports_move_a_quarter_of_the_bytes(run, tmp_path, last):
     assert decibels(words["y"], narrow["y"]) > 20
 
 
+@pytest.mark.parametrize("shape", [(1, 19, 201, 31), (1, 2, 3, 20_001)])
+def test_8_bit_ports_may_be_cut_into_bands(run, tmp_path, shape):
+    nodes = [node("GlobalMaxPool", ["x"], ["y"])]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": shape}, ["y"], {})
+    assert run(model, "--io-bits=8", "--ocm-size=256kB")["ext_read_bytes"] < 3 * np.prod(shape)
+
+
 def test_8_bit_ports_cannot_be_added_to_a_fixed_point_model(tilewright, wide_layer, tmp_path):
     tilewright("fix", wide_layer, "-o", tmp_path / "fixed.onnx")
     done = tilewright(
