@@ -108,36 +108,40 @@ bool tw_resize_crops(const tw_resize *resize)
     return resize->coordinates == TF_CROP;
 }
 
-/* Where result `index` lies in the input. */
-static double source_of(const tw_resize *r, int axis, int64_t index)
+/*
+ * Where result `index` lies in the input. This is float arithmetic, as in PyTorch and onnxruntime:
+ * a scale of 1/3 is a little more than that, and only float division gives 3 for 1 over it.
+ */
+static float source_of(const tw_resize *r, int axis, int64_t index)
 {
-    double in = (double)r->in.dims[axis], out = (double)r->out.dims[axis];
-    double scale = r->scales[axis], i = (double)index;
-    tw_range region = r->regions[axis];
+    float in = (float)r->in.dims[axis], out = (float)r->out.dims[axis];
+    float scale = (float)r->scales[axis], i = (float)index;
+    float start = (float)r->regions[axis].min, end = (float)r->regions[axis].max;
     switch (r->coordinates) {
     case HALF_PIXEL_SYMMETRIC:
-        return in / 2 * (1 - out / (scale * in)) + (i + 0.5) / scale - 0.5;
+        return (float)(in / 2 * (1 - out / (scale * in)) + (i + 0.5) / scale - 0.5);
     case PYTORCH_HALF_PIXEL:
-        return out > 1 ? (i + 0.5) / scale - 0.5 : 0;
+        return out > 1 ? (i + 0.5f) / scale - 0.5f : 0;
     case ALIGN_CORNERS:
         return out > 1 ? i * (in - 1) / (out - 1) : 0;
     case ASYMMETRIC:
         return i / scale;
     case TF_NEAREST:
-        return (i + 0.5) / scale;
+        return (i + 0.5f) / scale;
     case TF_CROP:
-        return (in - 1) *
-               (region.min + (region.max - region.min) * (out > 1 ? i / (out - 1) : 0.5));
+        return out > 1 ? start * (in - 1) + i * (end - start) * (in - 1) / (out - 1)
+                       : (start + end) / 2 * (in - 1);
     default:
-        return (i + 0.5) / scale - 0.5;
+        return (i + 0.5f) / scale - 0.5f;
     }
 }
 
 static double nearest(const tw_resize *r, double source)
 {
-    /* A tie that the division missed by a hair is a tie still. */
-    if (fabs(2 * source - rint(2 * source)) < 1e-9)
-        source = rint(2 * source) / 2;
+    /* A tie that the division missed by this much is a tie still, as it is to onnxruntime. */
+    const double hair = 1e-6;
+    if (fabs(source - floor(source) - 0.5) <= hair)
+        source = floor(source) + 0.5;
     switch (r->rounding) {
     case PREFER_FLOOR:
         return ceil(source - 0.5);

@@ -36,17 +36,35 @@ static void move_k(tw_graph *graph, tw_node *node)
     tw_node_remove_attr(node, "k");
 }
 
-/* Opset 10 left the rounding open. onnxruntime rounds down, but up on an axis that shrinks. */
-static void state_resize_modes(tw_graph *graph, tw_node *node)
+static void set_resize_modes(tw_graph *graph, tw_node *node, tw_tensor *scales,
+                             const char *rounding)
 {
-    tw_tensor *scales = tw_node_input(node, 1);
-    bool shrinks = false;
-    for (int64_t i = 0; scales && scales->data && i < tw_shape_count(&scales->shape); i++)
-        shrinks |= tw_element(scales->dtype, scales->data, i) < 1;
     tw_use(graph, node, 2, scales);
     node->in[1] = NULL;
     tw_node_set_string(graph, node, "coordinate_transformation_mode", "asymmetric");
-    tw_node_set_string(graph, node, "nearest_mode", shrinks ? "ceil" : "floor");
+    tw_node_set_string(graph, node, "nearest_mode", rounding);
+}
+
+/*
+ * Opset 10 left the rounding open. onnxruntime rounds down, but up on an axis that shrinks, which
+ * takes two nodes to say if there may be axes of both kinds.
+ */
+static void state_resize_modes(tw_graph *graph, tw_node *node)
+{
+    tw_tensor *scales = tw_node_input(node, 1);
+    bool shrinks = scales && !scales->data && node->opset == 10, grows = shrinks;
+    for (int64_t i = 0; scales && scales->data && i < tw_shape_count(&scales->shape); i++) {
+        shrinks |= tw_element(scales->dtype, scales->data, i) < 1;
+        grows |= tw_element(scales->dtype, scales->data, i) > 1;
+    }
+    if (shrinks && grows && !mode_is(node, "mode", "linear")) {
+        tw_tensor *one = tw_use_constant(graph, node, 2, TW_FLOAT, &(tw_shape){0}, &(float){1});
+        tw_tensor *down = tw_add_binary(graph, node, "Min", scales, one);
+        set_resize_modes(graph, tw_wrap_input(graph, node, 0, "Resize"), down, "ceil");
+        scales = tw_add_binary(graph, node, "Max", scales, one);
+        shrinks = false;
+    }
+    set_resize_modes(graph, node, scales, shrinks ? "ceil" : "floor");
 }
 
 static void move_clip_bounds(tw_graph *graph, tw_node *node)
