@@ -189,7 +189,8 @@ tw_status tw_legalize(const tw_fx_graph *graph, const tw_hardware *hw, bool stre
     tw_fx_graph *result = tw_fx_graph_new();
     if (!result)
         return tw_out_of_memory(err);
-    legalizer l = {graph, {.graph = result, .origin = -1}, hw, streams_inputs, NULL};
+    legalizer l = {
+        graph, {.graph = result, .origin = -1, .allows_wraps = true}, hw, streams_inputs, NULL};
     tw_status status = legalize(&l, err);
     if (status == TW_OK)
         *out = result;

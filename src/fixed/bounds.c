@@ -1,4 +1,4 @@
-/* Interval arithmetic. Wherever a result might wrap, its bounds are the whole 32-bit range. */
+/* Interval arithmetic, in 64 bits. A result that might wrap gets the whole 32-bit range. */
 #include "fixed/arithmetic.h"
 #include "fixed/rules.h"
 
@@ -13,16 +13,26 @@ static interval include(interval range, int64_t low, int64_t high)
     return (interval){tw_min(range.min, low), tw_max(range.max, high)};
 }
 
+static interval widened(tw_fx_bounds bounds)
+{
+    return (interval){bounds.min, bounds.max};
+}
+
+static bool wraps(interval range)
+{
+    return range.min < INT32_MIN || range.max > INT32_MAX;
+}
+
 static tw_fx_bounds wrapped(interval range)
 {
-    if (range.min < INT32_MIN || range.max > INT32_MAX)
+    if (wraps(range))
         return tw_fx_type_bounds(TW_FX_I32);
     return (tw_fx_bounds){(int32_t)range.min, (int32_t)range.max};
 }
 
 static tw_fx_bounds hull(tw_fx_bounds a, tw_fx_bounds b)
 {
-    return wrapped(include((interval){a.min, a.max}, b.min, b.max));
+    return wrapped(include(widened(a), b.min, b.max));
 }
 
 static tw_fx_bounds element_bounds(const tw_fx *constant, int64_t first, int64_t last)
@@ -46,26 +56,26 @@ static interval corners(tw_fx_op op, tw_fx_bounds a, tw_fx_bounds b)
     return range;
 }
 
-static tw_fx_bounds binary_bounds(tw_fx_op op, tw_fx_bounds a, tw_fx_bounds b)
+static interval binary_range(tw_fx_op op, tw_fx_bounds a, tw_fx_bounds b)
 {
     if (op == TW_FX_EQUAL) {
         bool certain = a.min == a.max && b.min == b.max && a.min == b.min;
-        return (tw_fx_bounds){certain, a.min <= b.max && b.min <= a.max};
+        return (interval){certain, a.min <= b.max && b.min <= a.max};
     }
     if (op == TW_FX_AND) {
         if (a.min >= 0 && a.max <= b.min)
-            return a;
-        return (tw_fx_bounds){0, a.min >= 0 ? (int32_t)tw_min(a.max, b.max) : b.max};
+            return widened(a);
+        return (interval){0, a.min >= 0 ? tw_min(a.max, b.max) : b.max};
     }
     if (op == TW_FX_DIV && b.min <= 0)
-        return tw_fx_type_bounds(TW_FX_I32);
+        return widened(tw_fx_type_bounds(TW_FX_I32));
     bool is_shift = op == TW_FX_SSRA || op == TW_FX_SRA || op == TW_FX_SLL;
     if (is_shift && b.min >> 5 != b.max >> 5)
         b = (tw_fx_bounds){0, 31};
     interval range = corners(op, a, b);
     if (tw_fx_saturates(op))
-        return (tw_fx_bounds){tw_fx_saturate(range.min), tw_fx_saturate(range.max)};
-    return wrapped(range);
+        return (interval){tw_fx_saturate(range.min), tw_fx_saturate(range.max)};
+    return range;
 }
 
 static tw_fx_bounds clamped(tw_fx_bounds x, int64_t low, int64_t high)
@@ -92,13 +102,13 @@ tw_fx_bounds tw_fx_elementwise_bounds(const tw_fx *value, const tw_fx_bounds *op
         return clamped(first, range.min, range.max);
     }
     default:
-        return binary_bounds(value->op, first, operands[1]);
+        return wrapped(binary_range(value->op, first, operands[1]));
     }
 }
 
 /* Sums of products of `x` with runs of `length` weights that lie `stride` apart. */
-static tw_fx_bounds weighted_sum_bounds(tw_fx_bounds x, const tw_fx *weights, int64_t length,
-                                        int64_t stride)
+static interval weighted_sum_bounds(tw_fx_bounds x, const tw_fx *weights, int64_t length,
+                                    int64_t stride)
 {
     interval range = empty;
     for (int64_t run = 0, runs = tw_shape_count(&weights->shape) / length; run < runs; run++) {
@@ -113,15 +123,15 @@ static tw_fx_bounds weighted_sum_bounds(tw_fx_bounds x, const tw_fx *weights, in
         range = include(range, positive * x.min + negative * x.max,
                         positive * x.max + negative * x.min);
     }
-    return wrapped(range);
+    return range;
 }
 
-static tw_fx_bounds sum_bounds(tw_fx_bounds term, int64_t count)
+static interval sum_bounds(tw_fx_bounds term, int64_t count)
 {
-    return wrapped((interval){term.min * count, term.max * count});
+    return (interval){term.min * count, term.max * count};
 }
 
-static tw_fx_bounds matmul_bounds(const tw_fx *left, const tw_fx *right)
+static interval matmul_bounds(const tw_fx *left, const tw_fx *right)
 {
     int last = left->shape.rank - 1;
     int64_t depth = left->shape.dims[last];
@@ -129,7 +139,7 @@ static tw_fx_bounds matmul_bounds(const tw_fx *left, const tw_fx *right)
         return weighted_sum_bounds(left->bounds, right, depth, right->shape.dims[last]);
     if (left->op == TW_FX_CONSTANT)
         return weighted_sum_bounds(right->bounds, left, depth, 1);
-    return sum_bounds(binary_bounds(TW_FX_MUL, left->bounds, right->bounds), depth);
+    return sum_bounds(wrapped(binary_range(TW_FX_MUL, left->bounds, right->bounds)), depth);
 }
 
 /* Bounds of what a primitive reads in place of its first operand, padding included. */
@@ -156,17 +166,19 @@ static bool always_meets_operand(const tw_fx *v)
     return true;
 }
 
-tw_fx_bounds tw_fx_prove_bounds(const tw_fx *value)
+static interval exact_range(const tw_fx *value)
 {
     if (value->op == TW_FX_CONSTANT)
-        return element_bounds(value, 0, tw_shape_count(&value->shape) - 1);
+        return widened(element_bounds(value, 0, tw_shape_count(&value->shape) - 1));
     if (value->op == TW_FX_CUSTOM) /* the function need not keep to its body's bounds */
-        return tw_fx_type_bounds(TW_FX_I32);
+        return widened(tw_fx_type_bounds(TW_FX_I32));
+    if (tw_fx_is_binary(value->op))
+        return binary_range(value->op, value->in[0]->bounds, value->in[1]->bounds);
     if (tw_fx_is_elementwise(value->op)) {
         tw_fx_bounds operands[3] = {{0}};
         for (int i = 0; i < value->in_count; i++)
             operands[i] = value->in[i]->bounds;
-        return tw_fx_elementwise_bounds(value, operands);
+        return widened(tw_fx_elementwise_bounds(value, operands));
     }
     tw_fx_bounds x = source_bounds(value);
     switch (value->op) {
@@ -183,8 +195,15 @@ tw_fx_bounds tw_fx_prove_bounds(const tw_fx *value)
     case TW_FX_WINDOW_MAX:
         if (always_meets_operand(value))
             x.min = value->in[0]->bounds.min;
-        return x;
+        return widened(x);
     default:
-        return x;
+        return widened(x);
     }
+}
+
+void tw_fx_prove_bounds(tw_fx *value)
+{
+    interval range = exact_range(value);
+    value->bounds = wrapped(range);
+    value->may_wrap = wraps(range);
 }

@@ -12,6 +12,7 @@
 /* A larger EXPAND of a constant stays a primitive, which costs no memory. */
 enum { MAX_FOLDED_EXPAND = 1024 };
 
+/* What is kept comes from another graph or a file, and may wrap as it did there. */
 typedef enum treatment { SIMPLIFY, KEEP } treatment;
 
 static tw_fx *refuse(tw_fx_builder *b, tw_fx_op op, const char *reason)
@@ -56,7 +57,7 @@ static tw_fx *append_constant(tw_fx_builder *b, tw_fx_type type, const tw_shape 
                               const void *data)
 {
     tw_fx draft = {.op = TW_FX_CONSTANT, .type = type, .shape = *shape, .data = data};
-    draft.bounds = tw_fx_prove_bounds(&draft);
+    tw_fx_prove_bounds(&draft);
     return append(b, &draft);
 }
 
@@ -219,7 +220,9 @@ static tw_fx *submit(tw_fx_builder *b, tw_fx *draft, treatment how)
         return fold(b, draft);
     if (how == SIMPLIFY && broadcasts(draft->op))
         shrink_uniform_constants(b, draft);
-    draft->bounds = tw_fx_prove_bounds(draft);
+    tw_fx_prove_bounds(draft);
+    if (draft->may_wrap && how == SIMPLIFY && !b->allows_wraps)
+        return refuse(b, draft->op, "its result might not fit in 32 bits");
     return append(b, draft);
 }
 
@@ -288,6 +291,26 @@ tw_fx *tw_fx_binary(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y)
     if (!tw_fx_is_binary(op))
         return refuse(b, op, "not an element-wise op of two operands");
     return submit(b, &(tw_fx){.op = op, OPERANDS(x, y)}, SIMPLIFY);
+}
+
+tw_fx *tw_fx_modular(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y)
+{
+    bool allowed = b->allows_wraps;
+    b->allows_wraps = true;
+    tw_fx *value = tw_fx_binary(b, op, x, y);
+    b->allows_wraps = allowed;
+    return value;
+}
+
+tw_fx *tw_fx_guarded(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y, tw_fx_bounds bounds)
+{
+    tw_fx *value = tw_fx_modular(b, op, x, y);
+    if (value && value != x && value != y && value->op == op) {
+        value->bounds.min = (int32_t)tw_max(value->bounds.min, bounds.min);
+        value->bounds.max = (int32_t)tw_min(value->bounds.max, bounds.max);
+        value->may_wrap = false;
+    }
+    return value;
 }
 
 tw_fx *tw_fx_select(tw_fx_builder *b, tw_fx *condition, tw_fx *if_true, tw_fx *if_false)

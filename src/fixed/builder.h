@@ -1,6 +1,7 @@
 /*
  * Builds a fixed-point graph. The builder checks shapes and types, aligns ranks for broadcasting,
  * tracks bounds, folds constants, and drops what does nothing (adding 0, a clamp that cannot bind).
+ * It refuses a primitive whose bounds do not rule out a wrap, unless the caller asks for one.
  *
  * Failure is sticky: a call that fails fills `error` and returns NULL, and so does any call that is
  * given NULL, so a lowering checks once, at its end. Build under TW_GUARD(&graph->arena).
@@ -12,7 +13,8 @@
 
 typedef struct tw_fx_builder {
     tw_fx_graph *graph;
-    int origin; /* given to each new value */
+    int origin;        /* given to each new value */
+    bool allows_wraps; /* for rewriting a graph that was built already */
     tw_error error;
 } tw_fx_builder;
 
@@ -33,6 +35,13 @@ tw_fx *tw_fx_matmul(tw_fx_builder *b, tw_fx *left, tw_fx *right);
 
 /* Any element-wise op of two operands. One that does nothing may give back an 8-bit operand. */
 tw_fx *tw_fx_binary(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y);
+/* The same, where the result is meant modulo 2^32. */
+tw_fx *tw_fx_modular(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y);
+/*
+ * The same, where the operands depend on each other in a way that keeps the result in `bounds`,
+ * as a value and the shift that just fills its word do. Intervals cannot see that.
+ */
+tw_fx *tw_fx_guarded(tw_fx_builder *b, tw_fx_op op, tw_fx *x, tw_fx *y, tw_fx_bounds bounds);
 tw_fx *tw_fx_select(tw_fx_builder *b, tw_fx *condition, tw_fx *if_true, tw_fx *if_false);
 tw_fx *tw_fx_table(tw_fx_builder *b, tw_fx *index, tw_fx *table);
 /* NARROW for an 8-bit type. For TW_FX_I32, an ADD of 0 that is kept, unless `x` is constant. */

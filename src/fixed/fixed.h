@@ -80,6 +80,7 @@ typedef struct tw_fx {
     tw_fx_type type;
     tw_shape shape;
     tw_fx_bounds bounds; /* proven for every input, not calibrated */
+    bool may_wrap;       /* nothing proves that it does not; a lowering has to ask for that */
     struct tw_fx **in;
     int in_count;
     int origin; /* index in tw_fx_graph.origins, or -1 for inputs and constants */

@@ -10,8 +10,8 @@ tw_status tw_fx_check_shape(const tw_shape *shape, tw_error *err);
 /* Checks a primitive's operands and attributes, and sets what they decide of its type and shape. */
 tw_status tw_fx_infer(tw_fx *value, tw_error *err);
 
-/* Bounds of any value but an input, from its data or its operands' bounds. */
-tw_fx_bounds tw_fx_prove_bounds(const tw_fx *value);
+/* Sets `bounds` and `may_wrap` of any value but an input, from its data or its operands' bounds. */
+void tw_fx_prove_bounds(tw_fx *value);
 
 /*
  * Evaluates one primitive. Here every tensor is held in 32 bits, whatever its type. For a binary

@@ -1,6 +1,7 @@
 /* The operands of contractions, which must be bytes, and what their zero points add. */
 #include "lower/contract.h"
 
+#include "lower/math.h"
 #include "lower/state.h"
 
 static tw_levels levels_covering(tw_range range)
@@ -134,12 +135,26 @@ tw_weight_bytes tw_lower_weight_bytes(tw_lowering *l, const tw_codes *codes, int
         tw_numbers_new(l, &vector, shifts), tw_numbers_new(l, &vector, sums)};
 }
 
-static tw_fx *ones(tw_lowering *l, const tw_shape *shape)
+double tw_part_step(int64_t count)
 {
-    int64_t count = tw_shape_count(shape);
+    return ldexp(1, tw_bits_to_count((double)count));
+}
+
+tw_fx *tw_lower_add_part(tw_lowering *l, tw_fx *total, tw_fx *part, int64_t count)
+{
+    part = tw_lower_scalar(l, TW_FX_SSRA, part, tw_bits_to_count((double)count));
+    return total ? tw_lower_add(l, total, part) : part;
+}
+
+/* Kernels that are 0 but for one part of each. There they hold `weights`, or else ones. */
+static tw_fx *kernel_part(tw_lowering *l, const tw_shape *shape, const int8_t *weights,
+                          int64_t part)
+{
+    int64_t count = tw_shape_count(shape), depth = count / shape->dims[0];
     int8_t *bytes = tw_lower_alloc(l, count, 1);
     for (int64_t i = 0; i < count; i++)
-        bytes[i] = 1;
+        if (i % depth / TW_LONGEST_SUM == part)
+            bytes[i] = (int8_t)(weights ? weights[i] : 1);
     return tw_fx_constant(&l->builder, TW_FX_I8, shape, bytes);
 }
 
@@ -149,17 +164,27 @@ tw_real tw_lower_convolution(tw_lowering *l, tw_fx *x, const tw_levels *levels,
 {
     tw_fx_builder *b = &l->builder;
     tw_weight_bytes weights = tw_lower_weight_bytes(l, codes, 0);
-    tw_fx *sums = tw_fx_conv(b, x, weights.value, window, groups, levels->zero, size[0], size[1]);
-    if (weights.shift->peak > 0) {
-        tw_shape shape = codes->shape;
-        shape.dims[0] = groups > 1 ? shape.dims[0] : 1;
-        tw_fx *totals =
-            tw_fx_conv(b, x, ones(l, &shape), window, groups, levels->zero, size[0], size[1]);
-        tw_fx *shift = tw_numbers_constant(l, tw_numbers_along(l, weights.shift, 1, 4));
-        sums = tw_lower_binary(l, TW_FX_ADD, sums, tw_lower_binary(l, TW_FX_MUL, totals, shift));
+    int64_t depth = tw_shape_count(&codes->shape) / codes->shape.dims[0];
+    int64_t parts = weights.value == l->stand_in ? 1 : tw_ceil_div(depth, TW_LONGEST_SUM);
+    tw_fx *sums = NULL;
+    for (int64_t i = 0; i < parts; i++) {
+        tw_fx *kernels =
+            parts > 1 ? kernel_part(l, &codes->shape, weights.value->data, i) : weights.value;
+        tw_fx *part = tw_fx_conv(b, x, kernels, window, groups, levels->zero, size[0], size[1]);
+        if (weights.shift->peak > 0) {
+            tw_shape shape = codes->shape;
+            shape.dims[0] = groups > 1 ? shape.dims[0] : 1;
+            tw_fx *totals = tw_fx_conv(b, x, kernel_part(l, &shape, NULL, i), window, groups,
+                                       levels->zero, size[0], size[1]);
+            tw_fx *shift = tw_numbers_constant(l, tw_numbers_along(l, weights.shift, 1, 4));
+            part =
+                tw_lower_binary(l, TW_FX_ADD, part, tw_lower_binary(l, TW_FX_MUL, totals, shift));
+        }
+        sums = tw_lower_add_part(l, sums, part, parts);
     }
     const tw_numbers *scale = tw_numbers_times(l, codes->scale, levels->scale);
     const tw_numbers *offset =
         tw_numbers_multiply(l, tw_numbers_times(l, weights.sums, -levels->zero), scale);
+    scale = tw_numbers_times(l, scale, tw_part_step(parts));
     return tw_real_of(l, sums, tw_numbers_along(l, scale, 1, 4), tw_numbers_along(l, offset, 1, 4));
 }

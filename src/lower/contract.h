@@ -26,6 +26,16 @@ typedef struct tw_weight_bytes {
 
 tw_weight_bytes tw_lower_weight_bytes(tw_lowering *l, const tw_codes *codes, int axis);
 
+/*
+ * This many products of a byte and a weight fit in 32 bits, with what their zero points add, and
+ * half as many of two activations. A longer sum is made in parts.
+ */
+enum { TW_LONGEST_SUM = 1 << 15 };
+
+/* Adds one of `count` parts to `total`, which is NULL at first and counts in tw_part_step. */
+tw_fx *tw_lower_add_part(tw_lowering *l, tw_fx *total, tw_fx *part, int64_t count);
+double tw_part_step(int64_t count);
+
 /* x [N,C,H,W] with codes [M,C/groups,kh,kw], to an output of `size`: height, then width. */
 tw_real tw_lower_convolution(tw_lowering *l, tw_fx *x, const tw_levels *levels,
                              const tw_codes *codes, const tw_fx_window *window, int64_t groups,

@@ -2,6 +2,7 @@
 #include "lower/state.h"
 
 #include "graph/custom.h"
+#include "lower/integers.h"
 
 tw_fx_builder *tw_lower_builder(tw_lowering *l)
 {
@@ -246,6 +247,8 @@ static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
     if (tw_shape_count(&node->out[0]->shape) == 0)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "its result has no elements");
     begin_origin(l, node);
+    tw_check_integers(l, node);
+    TW_TRY(builder_status(l, err));
     if (tw_needs_passes(node))
         TW_TRY(tw_lower_in_passes(l, node, err));
     else if (!tw_lower_as_table(l, node))

@@ -152,7 +152,8 @@ tw_fx *tw_lower_long_sum(tw_lowering *l, tw_fx *x, unsigned axes, int shift)
 
 tw_real tw_real_sum(tw_lowering *l, tw_fixed x, unsigned axes)
 {
-    double count = tw_row_length(x.value, axes), excess = tw_bound(x.value) * count / INT32_MAX;
+    double count = tw_row_length(x.value, axes),
+           excess = tw_bound(x.value) * count / fmax(INT32_MAX - count, 1);
     int shift = count > TW_LONG_ROW && excess > 1 ? (int)tw_min(tw_bits_to_count(excess), 31) : 0;
     if (shift == 0)
         x = tw_fixed_limit(l, x, INT32_MAX / count);

@@ -71,6 +71,12 @@ tw_real tw_real_divide(tw_lowering *l, tw_real a, tw_real b, const tw_tensor *re
 /* x^exponent. A whole exponent keeps the sign of `x`; for any other, x counts as 0 or more. */
 tw_real tw_real_power(tw_lowering *l, tw_real x, double exponent, const tw_tensor *result);
 
+/* The same for any exponents. One that is not whole takes the magnitude of its base. */
+tw_real tw_real_raise(tw_lowering *l, tw_real base, tw_real exponent, const tw_tensor *result);
+
+/* The product of each row. */
+tw_real tw_real_product(tw_lowering *l, tw_real x, unsigned axes, const tw_tensor *result);
+
 /* rows.c */
 
 typedef struct tw_exponentials {

@@ -244,7 +244,7 @@ tw_fx *tw_lower_wrap(tw_lowering *l, tw_fx *value, tw_dtype dtype)
     double span = held.max - held.min;
     if (span >= INT32_MAX || (value->bounds.min >= held.min && value->bounds.max <= held.max))
         return value;
-    value = tw_lower_scalar(l, TW_FX_SUB, value, (int32_t)held.min);
+    value = tw_lower_modular(l, TW_FX_SUB, value, (int32_t)held.min);
     value = tw_lower_scalar(l, TW_FX_AND, value, (int32_t)span);
     return tw_lower_scalar(l, TW_FX_ADD, value, (int32_t)held.min);
 }

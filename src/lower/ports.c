@@ -1,4 +1,5 @@
 /* The model's inputs and outputs, which are 32-bit fixed point. */
+#include "lower/integers.h"
 #include "lower/state.h"
 
 /* For an input with no calibrated range, unless its scales need more room. */
@@ -81,6 +82,7 @@ static void add_real_input(tw_lowering *l, const tw_tensor *tensor)
 
 static void add_integer_input(tw_lowering *l, const tw_tensor *tensor)
 {
+    tw_check_integer_port(l, tensor);
     tw_range held = tw_lower_dtype_range(tensor->dtype);
     held = (tw_range){fmax(held.min, INT32_MIN), fmin(held.max, INT32_MAX)};
     tw_fx_port port = {tensor->name, NULL, 0, true, held.min, held.max};
@@ -122,6 +124,7 @@ void tw_lower_output(tw_lowering *l, const tw_tensor *tensor)
     tw_fx_port port = {tensor->name, .is_integer = !tw_dtype_is_real(tensor->dtype),
                        .min = x.range.min, .max = x.range.max};
     if (port.is_integer) {
+        tw_check_integer_port(l, tensor);
         port.value = tw_lower_integers(l, tensor);
     } else {
         port.frac_bits = output_frac_bits(l, tensor, x.range);

@@ -5,6 +5,8 @@
 #include "lower/math.h"
 #include "lower/state.h"
 
+#include <float.h>
+
 enum { MAX_DEGREE = 6, LOG_FRAC_BITS = 24, EXPONENT_FRAC_BITS = 20 };
 
 /* The polynomial that meets `function` at the Chebyshev nodes of -1 to 1, lowest power first. */
@@ -46,7 +48,7 @@ tw_fx *tw_lower_headroom(tw_lowering *l, tw_fx *value, int bits, tw_fx **shifted
             continue;
         tw_fx *fits = tw_lower_scalar(l, TW_FX_LESS, value, 1 << (bits - step));
         tw_fx *shift = tw_lower_scalar(l, TW_FX_MUL, fits, step);
-        value = tw_lower_binary(l, TW_FX_SLL, value, shift);
+        value = tw_lower_guarded(l, TW_FX_SLL, value, shift, 1, ldexp(1, bits) - 1);
         total = tw_lower_binary(l, TW_FX_ADD, total, shift);
     }
     if (shifted)
@@ -63,8 +65,10 @@ tw_real tw_real_log2(tw_lowering *l, tw_fixed x)
 {
     tw_fx *mantissa;
     tw_fx *shift = tw_lower_headroom(l, tw_lower_scalar(l, TW_FX_MAX, x.value, 1), 31, &mantissa);
-    tw_fx *centered =
-        tw_lower_scalar(l, TW_FX_SLL, tw_lower_scalar(l, TW_FX_SUB, mantissa, 3 << 29), 2);
+    /* The mantissa is from 2^30 to 2^31 - 1. */
+    tw_fx *centered = tw_lower_guarded(l, TW_FX_SUB, mantissa, tw_lower_word(l, 3 << 29),
+                                       -(1 << 29), (1 << 29) - 1);
+    centered = tw_lower_scalar(l, TW_FX_SLL, centered, 2);
     tw_fx *value =
         tw_lower_binary(l, TW_FX_ADD, polynomial(l, log2_of_mantissa, 6, centered, LOG_FRAC_BITS),
                         tw_lower_scalar(l, TW_FX_MUL, shift, -(1 << LOG_FRAC_BITS)));
@@ -88,7 +92,7 @@ static tw_fx *split_exponent(tw_lowering *l, tw_real x, int bits, bool is_coarse
             frac_bits = own;
     }
     tw_fx *value = tw_real_in_units(l, x, ldexp(1, -frac_bits));
-    tw_fx *rest = tw_lower_scalar(l, TW_FX_SLL, value, 32 - frac_bits);
+    tw_fx *rest = tw_lower_modular(l, TW_FX_SLL, value, 32 - frac_bits);
     *mantissa = polynomial(l, halving, is_coarse ? 2 : 4, rest, bits);
     return tw_lower_scalar(l, TW_FX_SSRA, value, frac_bits);
 }
@@ -112,11 +116,7 @@ tw_real tw_real_exp2_up_to(tw_lowering *l, tw_real x, double expected)
 
 static tw_fx *with_sign_of(tw_lowering *l, tw_fx *value, tw_fx *other)
 {
-    if (other->bounds.min >= 0)
-        return value;
-    tw_fx *is_negative = tw_lower_scalar(l, TW_FX_LESS, other, 0);
-    return tw_lower_checked(
-        l, tw_fx_select(&l->builder, is_negative, tw_lower_scalar(l, TW_FX_MUL, value, -1), value));
+    return tw_lower_negate_where(l, tw_lower_is_negative(l, other), value);
 }
 
 /* With no calibration, a divisor that may come near 0 is taken to stay above this much of itself.
@@ -141,11 +141,11 @@ tw_real tw_real_divide(tw_lowering *l, tw_real a, tw_real b, const tw_tensor *re
     tw_fx *mantissa;
     tw_fx *shift = split_exponent(l, tw_real_clamp(exponent, -30, 31), 30, false, &mantissa);
     tw_fx *right = tw_lower_scalar(l, TW_FX_MAX, shift, 0);
-    tw_fx *left = tw_lower_binary(l, TW_FX_SUB, right, shift);
+    tw_fx *left = tw_lower_guarded(l, TW_FX_SUB, right, shift, 0, 30);
     tw_fx *limit = tw_lower_binary(l, TW_FX_SRA, tw_fx_scalar(&l->builder, INT32_MAX), left);
     tw_fx *value = tw_lower_binary(l, TW_FX_MIN, dividend.value, limit);
     value = tw_lower_binary(l, TW_FX_MAX, value, tw_lower_scalar(l, TW_FX_MUL, limit, -1));
-    value = tw_lower_binary(l, TW_FX_SLL, value, left);
+    value = tw_lower_guarded(l, TW_FX_SLL, value, left, -INT32_MAX, INT32_MAX);
     value = tw_lower_binary(l, TW_FX_SMUL, value, with_sign_of(l, mantissa, divisor.value));
     return tw_real_from(l,
                         (tw_fixed){tw_lower_binary(l, TW_FX_SSRA, value, right), unit, 0, range});
@@ -180,4 +180,66 @@ tw_real tw_real_power(tw_lowering *l, tw_real x, double exponent, const tw_tenso
         power.value = with_sign_of(l, power.value, base.value);
     power.range = range;
     return tw_real_from(l, power);
+}
+
+static double log2_of_size(double x)
+{
+    return log2(fmax(fabs(x), FLT_TRUE_MIN));
+}
+
+static double sign_of(double x)
+{
+    return (x > 0) - (x < 0);
+}
+
+/* The logarithm of x's magnitude, and an integer with the sign of x. */
+static tw_real log2_and_sign(tw_lowering *l, tw_real x, tw_fx **sign)
+{
+    if (x.term_count == 0) {
+        *sign = tw_numbers_constant(l, tw_numbers_map(l, sign_of, x.offset));
+        return tw_real_constant(tw_numbers_map(l, log2_of_size, x.offset));
+    }
+    tw_fixed centered = tw_real_center(l, x);
+    *sign = centered.value;
+    return tw_real_log2(l, tw_fixed_abs(l, centered));
+}
+
+/* 2^logarithm, but negative or 0 where the conditions say so. */
+static tw_real signed_power(tw_lowering *l, tw_real logarithm, tw_fx *is_negative, tw_fx *is_zero,
+                            const tw_tensor *result)
+{
+    double largest = exp2(fmin(logarithm.range.max, FLT_MAX_EXP));
+    tw_range range = tw_lower_expected(l, result, (tw_range){-largest, largest});
+    tw_fixed power = tw_real_flatten(l, tw_real_exp2_up_to(l, logarithm, tw_magnitude(range)));
+    power.value = tw_lower_select(l, is_zero, tw_lower_word(l, 0), power.value);
+    power.value = tw_lower_negate_where(l, is_negative, power.value);
+    power.range = range;
+    return tw_real_from(l, power);
+}
+
+tw_real tw_real_raise(tw_lowering *l, tw_real base, tw_real exponent, const tw_tensor *result)
+{
+    if (exponent.term_count == 0 && exponent.offset->count == 1)
+        return tw_real_power(l, base, exponent.offset->min, result);
+    tw_fx *sign;
+    tw_real logarithm = tw_real_multiply(l, log2_and_sign(l, base, &sign), exponent);
+    tw_fx *is_odd = tw_lower_scalar(l, TW_FX_AND, tw_real_in_units(l, exponent, 1), 1);
+    tw_fx *is_positive =
+        tw_lower_binary(l, TW_FX_LESS, tw_lower_word(l, 0), tw_real_center(l, exponent).value);
+    return signed_power(
+        l, logarithm, tw_lower_binary(l, TW_FX_MIN, is_odd, tw_lower_is_negative(l, sign)),
+        tw_lower_binary(l, TW_FX_MIN, is_positive, tw_lower_scalar(l, TW_FX_EQUAL, sign, 0)),
+        result);
+}
+
+tw_real tw_real_product(tw_lowering *l, tw_real x, unsigned axes, const tw_tensor *result)
+{
+    tw_fx *sign;
+    tw_real logarithm = tw_real_sum(l, tw_real_flatten(l, log2_and_sign(l, x, &sign)), axes);
+    tw_fx *negatives =
+        tw_lower_reduce(l, TW_FX_REDUCE_SUM, tw_lower_scalar(l, TW_FX_LESS, sign, 0), axes);
+    tw_fx *has_zero =
+        tw_lower_reduce(l, TW_FX_REDUCE_MAX, tw_lower_scalar(l, TW_FX_EQUAL, sign, 0), axes);
+    return signed_power(l, logarithm, tw_lower_scalar(l, TW_FX_AND, negatives, 1), has_zero,
+                        result);
 }

@@ -83,11 +83,19 @@ tw_range tw_lower_dtype_range(tw_dtype dtype);
 tw_fx *tw_lower_checked(tw_lowering *l, tw_fx *value);
 tw_fx *tw_lower_binary(tw_lowering *l, tw_fx_op op, tw_fx *a, tw_fx *b);
 tw_fx *tw_lower_scalar(tw_lowering *l, tw_fx_op op, tw_fx *a, int32_t b);
+/* As tw_fx_modular and tw_fx_guarded. */
+tw_fx *tw_lower_modular(tw_lowering *l, tw_fx_op op, tw_fx *a, int32_t b);
+tw_fx *tw_lower_guarded(tw_lowering *l, tw_fx_op op, tw_fx *a, tw_fx *b, double low, double high);
 /* Saturating only where the bounds ask for it. */
 tw_fx *tw_lower_add(tw_lowering *l, tw_fx *a, tw_fx *b);
 tw_fx *tw_lower_subtract(tw_lowering *l, tw_fx *a, tw_fx *b);
+tw_fx *tw_lower_multiply(tw_lowering *l, tw_fx *a, tw_fx *b);
+tw_fx *tw_lower_select(tw_lowering *l, tw_fx *condition, tw_fx *if_true, tw_fx *if_false);
+tw_fx *tw_lower_word(tw_lowering *l, int32_t value);
 tw_fx *tw_lower_clamp(tw_lowering *l, tw_fx *a, double low, double high);
 tw_fx *tw_lower_abs(tw_lowering *l, tw_fx *a);
+tw_fx *tw_lower_is_negative(tw_lowering *l, tw_fx *a);
+tw_fx *tw_lower_negate_where(tw_lowering *l, tw_fx *condition, tw_fx *a);
 /* Into the range of an integer dtype, as its arithmetic wraps. */
 tw_fx *tw_lower_wrap(tw_lowering *l, tw_fx *value, tw_dtype dtype);
 /* Does nothing to a value of that type. */

@@ -1,53 +1,7 @@
-/* The primitives that change a value's scale, and the small helpers that they are made of. */
+/* The primitives that change a value's scale. */
 #include "lower/state.h"
 
 static const double word_limit = INT32_MAX, largest_ratio = 1 << 30;
-
-tw_fx *tw_lower_checked(tw_lowering *l, tw_fx *value)
-{
-    return value ? value : l->stand_in;
-}
-
-tw_fx *tw_lower_binary(tw_lowering *l, tw_fx_op op, tw_fx *a, tw_fx *b)
-{
-    return tw_lower_checked(l, tw_fx_binary(&l->builder, op, a, b));
-}
-
-tw_fx *tw_lower_scalar(tw_lowering *l, tw_fx_op op, tw_fx *a, int32_t b)
-{
-    return tw_lower_binary(l, op, a, tw_fx_scalar(&l->builder, b));
-}
-
-tw_fx *tw_lower_add(tw_lowering *l, tw_fx *a, tw_fx *b)
-{
-    return tw_lower_binary(l, tw_bound(a) + tw_bound(b) <= word_limit ? TW_FX_ADD : TW_FX_SADD, a,
-                           b);
-}
-
-tw_fx *tw_lower_subtract(tw_lowering *l, tw_fx *a, tw_fx *b)
-{
-    return tw_lower_binary(l, tw_bound(a) + tw_bound(b) <= word_limit ? TW_FX_SUB : TW_FX_SSUB, a,
-                           b);
-}
-
-tw_fx *tw_lower_clamp(tw_lowering *l, tw_fx *a, double low, double high)
-{
-    a = tw_lower_scalar(l, TW_FX_MAX, a, tw_round_to_word(low));
-    return tw_lower_scalar(l, TW_FX_MIN, a, tw_round_to_word(high));
-}
-
-tw_fx *tw_lower_abs(tw_lowering *l, tw_fx *a)
-{
-    if (a->bounds.min >= 0)
-        return a;
-    tw_fx *zero = tw_lower_checked(l, tw_fx_scalar(&l->builder, 0));
-    return tw_lower_binary(l, TW_FX_MAX, a, tw_lower_subtract(l, zero, a));
-}
-
-tw_fx *tw_lower_retype(tw_lowering *l, tw_fx *a, tw_fx_type type)
-{
-    return a->type == type ? a : tw_lower_checked(l, tw_fx_convert(&l->builder, a, type));
-}
 
 /* What remains to be done: value * ratio + offset. */
 typedef struct rescaling {
@@ -108,7 +62,11 @@ static void multiply_saturating(rescaling *r, const tw_numbers *multiplier)
     } else if (multiplier->min < 0 && r->value->bounds.min == INT32_MIN) {
         r->value = tw_lower_scalar(l, TW_FX_MAX, r->value, -INT32_MAX);
     }
-    r->value = tw_lower_binary(l, TW_FX_MUL, r->value, tw_numbers_constant(l, multiplier));
+    tw_fx *factors = tw_numbers_constant(l, multiplier);
+    if (multiplier->count == 1)
+        r->value = tw_lower_binary(l, TW_FX_MUL, r->value, factors);
+    else /* each element has been clamped for its own multiplier */
+        r->value = tw_lower_guarded(l, TW_FX_MUL, r->value, factors, INT32_MIN, INT32_MAX);
 }
 
 bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance)

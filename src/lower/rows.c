@@ -68,7 +68,7 @@ static row_spread measure_spread(tw_lowering *l, tw_fixed x, unsigned axes, doub
     int most_shift = s.bits - 1 - ilogb(least);
     tw_fx *peak = tw_lower_reduce(l, TW_FX_REDUCE_MAX, tw_lower_abs(l, x.value), axes);
     s.shift = tw_lower_headroom(l, tw_lower_scalar(l, TW_FX_MAX, peak, least), s.bits, NULL);
-    s.filled = tw_lower_binary(l, TW_FX_SLL, x.value, s.shift);
+    s.filled = tw_lower_guarded(l, TW_FX_SLL, x.value, s.shift, -ceiling, ceiling);
     tw_fx *sum =
         tw_lower_long_sum(l, tw_lower_binary(l, TW_FX_SMUL, s.filled, s.filled), axes, low_bits);
 

@@ -1,4 +1,5 @@
 /* Element-wise arithmetic on operands that broadcast. */
+#include "lower/integers.h"
 #include "ops/numeric.h"
 
 typedef enum arithmetic_kind {
@@ -163,53 +164,65 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
     return TW_OK;
 }
 
-static bool is_positive_constant(const tw_tensor *tensor)
+static bool is_natural_number(const tw_tensor *tensor)
 {
-    for (int64_t i = 0; tensor->data && i < tw_shape_count(&tensor->shape); i++)
-        if (!(tw_element(tensor->dtype, tensor->data, i) > 0))
-            return false;
-    return tensor->data;
+    if (!tensor->data || tw_shape_count(&tensor->shape) != 1)
+        return false;
+    double number = tw_element(tensor->dtype, tensor->data, 0);
+    return number >= 0 && number <= INT32_MAX && number == rint(number);
 }
 
 static const char *refusal(const tw_node *node)
 {
-    arithmetic_kind how = kind_of(node);
-    bool is_real = tw_dtype_is_real(node->in[0]->dtype);
-    if ((how == MOD || how == FMOD) && is_real)
-        return "the device takes remainders of integers only";
-    if ((how == MOD || how == FMOD || (how == DIV && !is_real)) &&
-        !is_positive_constant(node->in[1]))
-        return "an integer divisor must be a constant above 0";
-    if (how == POW && !is_real)
-        return "the device raises only real numbers to a power";
-    if (how == PRELU && !is_real)
-        return "its input must be real";
-    return NULL;
+    if (tw_dtype_is_real(node->in[0]->dtype))
+        return NULL;
+    if (kind_of(node) == POW && !is_natural_number(node->in[1]))
+        return "an integer's exponent must be one constant whole number, 0 or more";
+    return kind_of(node) == PRELU ? "its input must be real" : NULL;
 }
 
-static tw_fx *lower_integers(tw_lowering *l, arithmetic_kind how, tw_fx *a, tw_fx *b)
+static tw_fx *combine_words(tw_lowering *l, arithmetic_kind how, tw_fx *a, tw_fx *b, tw_dtype dtype)
 {
     switch (how) {
     case ADD:
-        return tw_lower_add(l, a, b);
+        return tw_integer_arithmetic(l, TW_FX_ADD, a, b, dtype);
     case SUB:
-        return tw_lower_subtract(l, a, b);
+        return tw_integer_arithmetic(l, TW_FX_SUB, a, b, dtype);
     case MUL:
-        return tw_lower_binary(l, TW_FX_MUL, a, b);
+        return tw_integer_arithmetic(l, TW_FX_MUL, a, b, dtype);
+    case DIV:
+        return tw_lower_wrap(l, tw_integer_quotient(l, a, b), dtype);
     case MIN:
     case MAX:
         return tw_lower_binary(l, how == MIN ? TW_FX_MIN : TW_FX_MAX, a, b);
     default:
-        break;
+        return tw_integer_remainder(l, a, b, how == FMOD);
     }
-    tw_fx *quotient = tw_lower_binary(l, TW_FX_DIV, a, b);
-    if (how == DIV)
-        return quotient;
-    tw_fx *rest = tw_lower_binary(l, TW_FX_SUB, a, tw_lower_binary(l, TW_FX_MUL, quotient, b));
-    if (how == FMOD)
-        return rest;
-    tw_fx *is_negative = tw_lower_scalar(l, TW_FX_LESS, rest, 0);
-    return tw_lower_binary(l, TW_FX_ADD, rest, tw_lower_binary(l, TW_FX_MUL, is_negative, b));
+}
+
+static tw_fx *lower_integers(tw_lowering *l, const tw_node *node)
+{
+    tw_dtype dtype = node->out[0]->dtype;
+    if (tw_is_long_integer(l, node->in[0]))
+        return tw_long_remainder(l, node->in[0], node->in[1]);
+    tw_fx *y = tw_lower_integers(l, node->in[0]);
+    if (kind_of(node) == POW)
+        return tw_integer_power(l, y, (uint64_t)tw_numbers_of(l, node->in[1])->min, dtype);
+    for (int i = 1; i < node->in_count; i++)
+        y = combine_words(l, kind_of(node), y, tw_lower_integers(l, node->in[i]), dtype);
+    return y;
+}
+
+/* The remainder of two integers in one unit, of which a single divisor is a whole number. */
+static tw_real lower_remainder(tw_lowering *l, tw_real a, tw_real b, bool truncates)
+{
+    double largest = tw_magnitude(b.range);
+    double unit = tw_wide_unit(fmax(tw_magnitude(a.range), largest));
+    double base = b.term_count == 0 && b.offset->count == 1 && largest > 0 ? largest : 1;
+    unit = fmin(ldexp(base, ilogb(unit / base) - 2), largest > 0 ? largest : unit);
+    tw_fx *rest = tw_integer_remainder(l, tw_real_in_units(l, a, unit),
+                                       tw_real_in_units(l, b, unit), truncates);
+    return tw_real_from(l, (tw_fixed){rest, unit, 0, {-largest, largest}});
 }
 
 static tw_real lower_extreme(tw_lowering *l, const tw_node *node, bool is_max)
@@ -231,19 +244,6 @@ static tw_real lower_extreme(tw_lowering *l, const tw_node *node, bool is_max)
     return tw_real_from(l, y);
 }
 
-static tw_real lower_power(tw_lowering *l, tw_real base, tw_real exponent, const tw_tensor *result)
-{
-    if (exponent.term_count == 0 && exponent.offset->count == 1)
-        return tw_real_power(l, base, exponent.offset->min, result);
-    tw_real logarithm =
-        base.term_count ? tw_real_log2(l, tw_real_center(l, base))
-                        : tw_real_constant(tw_numbers_map(
-                              l, log2, tw_numbers_zip(l, fmax, base.offset, tw_number(l, 1e-38))));
-    tw_real product = tw_real_multiply(l, logarithm, exponent);
-    tw_range range = {0, exp2(fmin(product.range.max, 128))};
-    return tw_real_exp2_up_to(l, product, tw_lower_expected(l, result, range).max);
-}
-
 static tw_real lower_reals(tw_lowering *l, const tw_node *node, tw_real a, tw_real b)
 {
     switch (kind_of(node)) {
@@ -256,7 +256,10 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, tw_real a, tw_re
     case DIV:
         return tw_real_divide(l, a, b, node->out[0]);
     case POW:
-        return lower_power(l, a, b, node->out[0]);
+        return tw_real_raise(l, a, b, node->out[0]);
+    case MOD:
+    case FMOD:
+        return lower_remainder(l, a, b, kind_of(node) == FMOD);
     default:
         return tw_real_leak(l, a, b);
     }
@@ -266,13 +269,8 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
     arithmetic_kind how = kind_of(node);
-    if (!tw_dtype_is_real(node->out[0]->dtype)) {
-        tw_fx *y = tw_lower_integers(l, node->in[0]);
-        for (int i = 1; i < node->in_count; i++)
-            y = lower_integers(l, how, y, tw_lower_integers(l, node->in[i]));
-        return tw_lower_finish(l, node,
-                               tw_real_integers(l, tw_lower_wrap(l, y, node->out[0]->dtype)));
-    }
+    if (!tw_dtype_is_real(node->out[0]->dtype) && !tw_is_long_integer(l, node->out[0]))
+        return tw_lower_finish(l, node, tw_real_integers(l, lower_integers(l, node)));
     if (how == MIN || how == MAX)
         return tw_lower_finish(l, node, lower_extreme(l, node, how == MAX));
     tw_real y = tw_lower_real(l, node->in[0]);

@@ -1,4 +1,5 @@
 /* Gather, GatherElements and GatherND. */
+#include "lower/real.h"
 #include "ops/indexing.h"
 
 #include <string.h>
@@ -41,7 +42,7 @@ static tw_fx *from_the_start(tw_fx_builder *b, tw_fx *index, int64_t dim)
     if (!index || index->bounds.min >= 0)
         return index;
     return tw_fx_select(b, tw_fx_binary(b, TW_FX_LESS, index, tw_fx_scalar(b, 0)),
-                        tw_fx_binary(b, TW_FX_ADD, index, tw_fx_scalar(b, (int32_t)dim)), index);
+                        tw_fx_binary(b, TW_FX_SADD, index, tw_fx_scalar(b, (int32_t)dim)), index);
 }
 
 static tw_status lower_gather(tw_lowering *l, const tw_node *node, tw_error *err)
@@ -95,8 +96,10 @@ static tw_fx *computed_rows(tw_lowering *l, const tw_indexing *x, const int32_t 
     tw_fx *rows = tw_fx_constant(b, TW_FX_I32, &list, bases);
     for (int i = 0; i < x->depth; i++) {
         tw_fx *index = tw_fx_reshape(b, tw_fx_run(b, indices, 1, i, 1, 1), &list);
-        tw_fx *step = tw_fx_binary(b, TW_FX_MUL, from_the_start(b, index, x->dims[i]),
-                                   tw_fx_scalar(b, (int32_t)x->strides[i]));
+        index = tw_lower_checked(l, from_the_start(b, index, x->dims[i]));
+        tw_fx *step =
+            tw_fx_binary(b, TW_FX_MUL, tw_lower_clamp(l, index, 0, (double)x->dims[i] - 1),
+                         tw_fx_scalar(b, (int32_t)x->strides[i]));
         rows = tw_fx_binary(b, TW_FX_ADD, step, rows);
     }
     return rows;

@@ -1,5 +1,6 @@
 /* MatMul and Gemm. */
 #include "lower/contract.h"
+#include "ops/moving.h"
 #include "ops/numeric.h"
 
 /* The rows that one thread takes: enough to pay for packing the right operand. */
@@ -140,7 +141,7 @@ static factor factor_of(tw_lowering *l, const tw_tensor *tensor, bool is_left, b
                     tw_number(l, levels.zero), NULL};
 }
 
-/* Takes zero * (the sums of `f` along the depth, less `bias`) from `sums`. Wrapping cancels out. */
+/* Takes zero * (the sums of `f` along the depth, less `bias`) from `sums`. */
 static tw_fx *correct(tw_lowering *l, tw_fx *sums, const factor *f, int axis_from_end,
                       const tw_numbers *bias, const tw_numbers *zero)
 {
@@ -154,30 +155,54 @@ static tw_fx *correct(tw_lowering *l, tw_fx *sums, const factor *f, int axis_fro
     return tw_lower_binary(l, TW_FX_ADD, sums, correction);
 }
 
+/* `length` indices of the depth, from `first` on. */
+static factor part_of(tw_lowering *l, factor f, int axis_from_end, int64_t first, int64_t length)
+{
+    int axis = f.value->shape.rank - axis_from_end;
+    if (axis >= 0)
+        f.value =
+            tw_lower_checked(l, tw_fx_run(tw_lower_builder(l), f.value, axis, first, 1, length));
+    return f;
+}
+
+/*
+ * The sum of (a - za)(b - zb) is that of ab, less za * sum(b - zb), less zb * sum(a). This leaves
+ * out the term that a constant operand makes constant.
+ */
+static tw_fx *sum_products(tw_lowering *l, factor a, factor b, int64_t depth)
+{
+    const tw_numbers *none = tw_number(l, 0);
+    tw_fx *sums = tw_fx_matmul(tw_lower_builder(l), a.value, b.value);
+    if (b.sums)
+        return correct(l, sums, &a, 1, none, b.zero);
+    if (a.sums)
+        return correct(l, sums, &b, 2, none, a.zero);
+    sums = correct(l, sums, &b, 2, tw_numbers_times(l, b.zero, (double)depth), a.zero);
+    return correct(l, sums, &a, 1, none, b.zero);
+}
+
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
     product p = product_of(node);
     factor a = factor_of(l, node->in[0], true, p.flips_left);
     factor b = factor_of(l, node->in[1], false, p.flips_right);
-    const tw_numbers *none = tw_number(l, 0), *offset = none;
-    tw_fx *sums = tw_fx_matmul(tw_lower_builder(l), a.value, b.value);
-
-    /* The sum of (a - za)(b - zb) is that of ab, less za * sum(b - zb), less zb * sum(a). */
-    if (b.sums) {
-        offset = tw_numbers_multiply(l, b.sums, a.zero);
-        sums = correct(l, sums, &a, 1, none, b.zero);
-    } else if (a.sums) {
-        offset = tw_numbers_multiply(l, a.sums, b.zero);
-        sums = correct(l, sums, &b, 2, none, a.zero);
-    } else {
-        sums = correct(l, sums, &b, 2, tw_numbers_times(l, b.zero, (double)p.depth), a.zero);
-        sums = correct(l, sums, &a, 1, none, b.zero);
+    int64_t longest = a.sums || b.sums ? TW_LONGEST_SUM : TW_LONGEST_SUM / 2;
+    int64_t parts = tw_ceil_div(p.depth, longest);
+    tw_fx *sums = NULL;
+    for (int64_t first = 0; first < p.depth; first += longest) {
+        int64_t length = tw_min(longest, p.depth - first);
+        tw_fx *part = sum_products(l, part_of(l, a, 1, first, length),
+                                   part_of(l, b, 2, first, length), length);
+        sums = tw_lower_add_part(l, sums, part, parts);
     }
     const tw_numbers *scale =
         tw_numbers_times(l, tw_numbers_multiply(l, a.scale, b.scale), p.alpha);
-    tw_real y =
-        tw_real_of(l, sums, scale, tw_numbers_multiply(l, tw_numbers_times(l, offset, -1), scale));
+    const tw_numbers *left_out = b.sums   ? tw_numbers_multiply(l, b.sums, a.zero)
+                                 : a.sums ? tw_numbers_multiply(l, a.sums, b.zero)
+                                          : tw_number(l, 0);
+    tw_real y = tw_real_of(l, sums, tw_numbers_times(l, scale, tw_part_step(parts)),
+                           tw_numbers_multiply(l, tw_numbers_times(l, left_out, -1), scale));
     if (tw_node_input(node, 2))
         y = tw_real_add(
             l, y,

@@ -1,4 +1,5 @@
 /* Pad, in every mode. Pads below zero crop first; what is left is then padded. */
+#include "lower/real.h"
 #include "ops/moving.h"
 
 #include <string.h>
@@ -125,20 +126,37 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
     return TW_OK;
 }
 
+/* The part of the input that negative pads leave. */
+static tw_fx *cropped(tw_fx_builder *b, tw_fx *value, const padding *p)
+{
+    for (int i = 0; i < p->shape.rank; i++)
+        value = tw_fx_run(b, value, i, p->axes[i].first, 1, p->axes[i].kept);
+    return value;
+}
+
 static tw_status lower_constant(tw_lowering *l, const tw_node *node, const padding *p)
 {
     tw_fx_builder *b = tw_lower_builder(l);
     const tw_tensor *fill = fill_of(node);
-    int32_t code;
-    tw_fixed x =
-        tw_lower_padded(l, node->in[0], fill ? tw_element(fill->dtype, fill->data, 0) : 0, &code);
-    tw_fx *value = x.value;
     int64_t before[TW_MAX_RANK];
-    for (int i = 0; i < p->shape.rank; i++) {
-        value = tw_fx_run(b, value, i, p->axes[i].first, 1, p->axes[i].kept);
+    for (int i = 0; i < p->shape.rank; i++)
         before[i] = p->axes[i].before;
+    if (!fill || tw_lower_is_constant(l, fill)) {
+        int32_t code;
+        double real = fill ? tw_element(fill->dtype, tw_lower_data(l, fill), 0) : 0;
+        tw_fixed x = tw_lower_padded(l, node->in[0], real, &code);
+        return tw_lower_moved(l, node, x,
+                              tw_fx_pad(b, cropped(b, x.value, p), before, &p->shape, code));
     }
-    return tw_lower_moved(l, node, x, tw_fx_pad(b, value, before, &p->shape, code));
+    tw_fx *values[2];
+    tw_fixed x =
+        tw_lower_common(l, (tw_tensor *[]){node->in[0], node->in[2]}, 2, node->out[0], values);
+    tw_fx *kept = tw_lower_checked(l, cropped(b, values[0], p));
+    tw_fx *inside =
+        tw_fx_pad(b, tw_fx_expand(b, tw_lower_word(l, 1), &kept->shape), before, &p->shape, 0);
+    tw_fx *value = tw_lower_select(l, inside, tw_fx_pad(b, kept, before, &p->shape, 0),
+                                   tw_fx_reshape(b, values[1], &(tw_shape){0}));
+    return tw_lower_moved(l, node, x, tw_lower_retype(l, value, x.value->type));
 }
 
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
@@ -162,8 +180,6 @@ static const char *refusal(const tw_node *node)
 {
     padding p;
     tw_error ignored;
-    if (fill_of(node) && !fill_of(node)->data)
-        return "its value must be constant";
     for (int i = 0; plan(node, &p, &ignored) == TW_OK && i < p.shape.rank; i++)
         if (p.axes[i].kept <= 0)
             return "it keeps nothing of its input";

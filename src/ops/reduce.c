@@ -1,4 +1,5 @@
 /* The reductions, the global pools, ArgMax and ArgMin. */
+#include "lower/integers.h"
 #include "ops/numeric.h"
 
 #include <stdlib.h>
@@ -197,6 +198,8 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, d
         tw_exponentials e = tw_real_exponentials(l, tw_real_flatten(l, x), axes, false);
         return tw_real_add(l, tw_real_from(l, e.largest), tw_real_affine(l, e.log2_sum, M_LN2, 0));
     }
+    if (how == PROD)
+        return tw_real_product(l, x, axes, node->out[0]);
     if (how == L2)
         return tw_real_affine(l, tw_real_root_mean_square(l, tw_real_center(l, x), axes),
                               sqrt(terms), 0);
@@ -209,10 +212,22 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, d
                             : sum;
 }
 
+static tw_fx *lower_integers(tw_lowering *l, const tw_node *node, unsigned axes, double terms)
+{
+    reduction_kind how = kind_of(node);
+    tw_fx *x = tw_lower_integers(l, node->in[0]);
+    if (how == L1)
+        x = tw_lower_abs(l, x);
+    if (how == SUM_SQUARE)
+        x = tw_lower_multiply(l, x, x);
+    tw_fx *sum = tw_integer_sum(l, x, axes);
+    return how == MEAN ? tw_lower_scalar(l, TW_FX_DIV, sum, (int32_t)terms) : sum;
+}
+
 static const char *refusal(const tw_node *node)
 {
     reduction_kind how = kind_of(node);
-    bool is_exact = how == SUM || how == MAX || how == MIN;
+    bool is_exact = how != PROD && how != L2 && how != LOG_SUM && how != LOG_SUM_EXP;
     return is_exact || tw_dtype_is_real(node->in[0]->dtype) ? NULL : "its input must be real";
 }
 
@@ -222,16 +237,14 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     const tw_tensor *x = node->in[0];
     unsigned axes = axes_of(node);
     reduction_kind how = kind_of(node);
+    double terms = (double)tw_shape_count(&x->shape) / (double)tw_shape_count(&node->out[0]->shape);
     tw_real y;
     if (how == MAX || how == MIN)
         y = tw_real_from(l, extreme(l, how, tw_lower_operand(l, x), axes));
     else if (!tw_dtype_is_real(x->dtype))
-        y = tw_real_integers(
-            l, tw_fx_reduce(tw_lower_builder(l), TW_FX_REDUCE_SUM, tw_lower_integers(l, x), axes));
+        y = tw_real_integers(l, lower_integers(l, node, axes, terms));
     else
-        y = lower_reals(l, node, axes,
-                        (double)tw_shape_count(&x->shape) /
-                            (double)tw_shape_count(&node->out[0]->shape));
+        y = lower_reals(l, node, axes, terms);
     return tw_lower_finish_reshaped(l, node, y);
 }
 
@@ -274,7 +287,7 @@ const tw_op tw_ops_reduce[] = {
     ROW("ReduceMean", AVERAGE, 2, MEAN, eval, lower, TW_OP_REDUCES),
     ROW("ReduceMax", SELECTION, 2, MAX, eval, lower, TW_OP_REDUCES),
     ROW("ReduceMin", SELECTION, 2, MIN, eval, lower, TW_OP_REDUCES),
-    ROW("ReduceProd", NORMALIZATION, 2, PROD, eval, NULL, 0),
+    ROW("ReduceProd", NORMALIZATION, 2, PROD, eval, lower, 0),
     ROW("ReduceL1", NORMALIZATION, 2, L1, eval, lower, TW_OP_REDUCES),
     ROW("ReduceL2", NORMALIZATION, 2, L2, eval, lower, TW_OP_REDUCES),
     ROW("ReduceSumSquare", NORMALIZATION, 2, SUM_SQUARE, eval, lower, 0),

@@ -1,4 +1,5 @@
 /* CumSum and Trilu, from which sequence models make their positions and masks. */
+#include "lower/math.h"
 #include "ops/moving.h"
 
 #include <string.h>
@@ -60,17 +61,20 @@ static tw_status lower_sum(tw_lowering *l, const tw_node *node, tw_error *err)
     const tw_shape *shape = &node->in[0]->shape;
     int axis, direction = tw_attr_int(node, "reverse", 0) ? -1 : 1;
     TW_TRY(sum_axis(node, &axis, err));
-    tw_fx *terms = tw_lower_integers(l, node->in[0]), *sums = terms;
+    tw_fixed x = {.scale = 1};
+    if (tw_dtype_is_real(node->in[0]->dtype)) {
+        double count = (double)shape->dims[axis];
+        x = tw_fixed_limit(l, tw_real_center(l, tw_lower_real(l, node->in[0])), INT32_MAX / count);
+        x.range = (tw_range){fmin(x.range.min, 0) * count, fmax(x.range.max, 0) * count};
+    } else {
+        x.value = tw_lower_integers(l, node->in[0]);
+    }
+    tw_fx *sums = x.value;
     for (int64_t length = 1; length < shape->dims[axis]; length *= 2)
         sums = tw_fx_binary(b, TW_FX_SADD, sums, shifted(b, sums, shape, axis, direction * length));
     if (tw_attr_int(node, "exclusive", 0))
-        sums = tw_fx_binary(b, TW_FX_SSUB, sums, terms);
-    return tw_lower_moved(l, node, (tw_fixed){.scale = 1}, sums);
-}
-
-static const char *refuse_sum(const tw_node *node)
-{
-    return tw_dtype_is_real(node->in[0]->dtype) ? "the device sums integers only" : NULL;
+        sums = tw_fx_binary(b, TW_FX_SSUB, sums, x.value);
+    return tw_lower_moved(l, node, x, sums);
 }
 
 static tw_status infer_triangle(tw_node *node, tw_error *err)
@@ -132,6 +136,6 @@ static tw_status lower_triangle(tw_lowering *l, const tw_node *node, tw_error *e
 }
 
 const tw_op tw_ops_sequence[] = {
-    {"CumSum", .role = TW_ROLE_AVERAGE, 2, 2, infer_sum, eval_sum, lower_sum, refuse_sum},
+    {"CumSum", .role = TW_ROLE_AVERAGE, 2, 2, infer_sum, eval_sum, lower_sum},
     {"Trilu", .role = TW_ROLE_SELECTION, 1, 2, infer_triangle, eval_triangle, lower_triangle},
     {0}};

@@ -71,7 +71,8 @@ static const int32_t *elements(generator *g, const tw_fx *x)
 static tw_fx_bounds seen_range(generator *g, const tw_fx *x)
 {
     tw_fx sample = {.op = TW_FX_CONSTANT, .shape = x->shape, .data = elements(g, x)};
-    return tw_fx_prove_bounds(&sample);
+    tw_fx_prove_bounds(&sample);
+    return sample.bounds;
 }
 
 static int32_t draw_element(generator *g, tw_fx_bounds range)
@@ -533,7 +534,8 @@ static random_fx finish(generator *g)
 
 random_fx random_fx_new(const random_fx_options *options)
 {
-    generator g = {*options, options->seed * 0x9e3779b97f4a7c15u, .b.graph = tw_fx_graph_new()};
+    generator g = {*options, options->seed * 0x9e3779b97f4a7c15u,
+                   .b = {.graph = tw_fx_graph_new(), .allows_wraps = true}};
     g.arena = &g.b.graph->arena;
     g.options.steps = options->steps ? options->steps : 8;
     g.options.max_elements = options->max_elements ? options->max_elements : 2000;

@@ -5,6 +5,7 @@
 #include "testing.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void arithmetic_rounds_wraps_and_saturates(void **state)
 {
@@ -127,7 +128,7 @@ static void a_deep_product_is_exact_and_wraps(void **state)
 {
     (void)state;
     enum { DEPTH = 40001 };
-    tw_fx_builder b = {.graph = tw_fx_graph_new()};
+    tw_fx_builder b = {.graph = tw_fx_graph_new(), .allows_wraps = true};
     tw_fx *x = tw_fx_convert(&b, tw_fx_input(&b, &(tw_fx_port){0}, &(tw_shape){0}), TW_FX_U8);
     tw_fx *sum = tw_fx_matmul(&b, tw_fx_expand(&b, x, &(tw_shape){2, {1, DEPTH}}),
                               tw_fx_expand(&b, x, &(tw_shape){2, {DEPTH, 1}}));
@@ -138,6 +139,27 @@ static void a_deep_product_is_exact_and_wraps(void **state)
     tw_fx_graph_free(b.graph);
 }
 
+static void a_possible_wrap_is_refused_unless_it_is_asked_for(void **state)
+{
+    (void)state;
+    const tw_fx_op ops[] = {TW_FX_ADD, TW_FX_SUB, TW_FX_MUL, TW_FX_SLL, TW_FX_REDUCE_SUM};
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+        tw_fx_builder b = {.graph = tw_fx_graph_new()};
+        tw_fx *x = tw_fx_input(&b, &(tw_fx_port){0}, &(tw_shape){1, {4}});
+        tw_fx *two = tw_fx_scalar(&b, 2), *small = tw_fx_binary(&b, TW_FX_SRA, x, two);
+        if (ops[i] == TW_FX_REDUCE_SUM) {
+            assert_false(tw_fx_reduce(&b, ops[i], small, 1)->may_wrap);
+            assert_null(tw_fx_reduce(&b, ops[i], x, 1));
+        } else {
+            assert_false(tw_fx_binary(&b, ops[i], small, two)->may_wrap);
+            assert_true(tw_fx_modular(&b, ops[i], x, two)->may_wrap);
+            assert_null(tw_fx_binary(&b, ops[i], x, two));
+        }
+        assert_non_null(strstr(b.error.message, "might not fit in 32 bits"));
+        tw_fx_graph_free(b.graph);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +168,7 @@ int main(void)
         cmocka_unit_test(reusing_memory_changes_no_result),
         cmocka_unit_test(every_value_stays_within_its_bounds),
         cmocka_unit_test(a_deep_product_is_exact_and_wraps),
+        cmocka_unit_test(a_possible_wrap_is_refused_unless_it_is_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -104,7 +104,7 @@ static void random_graphs_read_back_the_same(void **state)
 static void ports_keep_any_names(void **state)
 {
     (void)state;
-    tw_fx_builder b = {.graph = tw_fx_graph_new()};
+    tw_fx_builder b = {.graph = tw_fx_graph_new(), .allows_wraps = true};
     tw_fx *x = tw_fx_input(&b, &(tw_fx_port){.name = "%1", .min = -0.1}, &(tw_shape){1, {3}});
     tw_fx_input(&b, &(tw_fx_port){.name = "unused \xff\"\n"}, &(tw_shape){0});
     tw_fx *y = tw_fx_binary(&b, TW_FX_MUL, x, x);
@@ -123,7 +123,7 @@ static void ports_keep_any_names(void **state)
 /* x * x and the sum of x, by a custom op that also takes a constant. */
 static tw_fx_graph *graph_with_custom_op(void)
 {
-    tw_fx_builder b = {.graph = tw_fx_graph_new()};
+    tw_fx_builder b = {.graph = tw_fx_graph_new(), .allows_wraps = true};
     const tw_shape three = {1, {3}};
     tw_fx *operands[] = {tw_fx_input(&b, &(tw_fx_port){.name = "x"}, &three), tw_fx_scalar(&b, 5)};
     tw_fx *x = tw_fx_parameter(&b, &three);
