@@ -38,6 +38,33 @@ static void a_guard_turns_exhaustion_into_a_status(void **state)
     tw_arena_free(&arena);
 }
 
+static tw_status guard_and_return(tw_arena *arena, tw_error *err)
+{
+    TW_GUARD(arena, err);
+    return TW_OK;
+}
+
+static tw_status exhaust_after_inner_guards(tw_arena *first, tw_arena *second, tw_error *err)
+{
+    TW_GUARD(first, err);
+    TW_GUARD(second, err);
+    assert_int_equal(guard_and_return(first, err), TW_OK);
+    assert_int_equal(push_then_exhaust(first, err), TW_ERROR_MEMORY);
+    tw_arena_alloc(first, SIZE_MAX, 2);
+    return TW_OK;
+}
+
+static void guards_nest_and_all_end_with_their_function(void **state)
+{
+    (void)state;
+    tw_arena first = {0}, second = {0};
+    tw_error err;
+    assert_int_equal(exhaust_after_inner_guards(&first, &second, &err), TW_ERROR_MEMORY);
+    assert_null(first.escape);
+    assert_null(second.escape);
+    tw_arena_free(&first);
+}
+
 static void files_round_trip_and_leave_no_draft(void **state)
 {
     (void)state;
@@ -70,6 +97,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_gather_context),
         cmocka_unit_test(a_guard_turns_exhaustion_into_a_status),
+        cmocka_unit_test(guards_nest_and_all_end_with_their_function),
         cmocka_unit_test(files_round_trip_and_leave_no_draft),
         cmocka_unit_test(shapes_broadcast_as_in_numpy),
     };
