@@ -109,6 +109,14 @@ TW_API tw_status tw_job_save(const tw_job *job, tw_artifact artifact, const char
  */
 TW_API tw_status tw_job_export_rvv(tw_job *job, const char *folder, int least_vlen, tw_error *err);
 
+/*
+ * The compiler's intermediate form after one of its passes, as text for people: its layout may
+ * change in any release. Takes the job to fixed point first. Free `text` with tw_free.
+ */
+TW_API tw_status tw_job_dump(tw_job *job, const char *pass, char **text, tw_error *err);
+/* Fails, with a list of the compiler's passes, unless one has that name. */
+TW_API tw_status tw_check_pass(const char *pass, tw_error *err);
+
 /* What is known without a run. Free `report` with tw_free. */
 TW_API tw_status tw_job_report(const tw_job *job, tw_format format, char **report, tw_error *err);
 /* The range and number format of each tensor, for a job that has the quantized stage. */

@@ -98,7 +98,7 @@ bool tw_keeps_gaps(const tw_planned_kernel *kernel, const tw_operand *operand,
 {
     return !operand->buffer->in_bytes && innermost->home_stride > 4 &&
            innermost->home_stride <= WIDEST_GAP_KEPT &&
-           operand->buffer != tw_kernel_operand(kernel, TW_OPERAND_OUTPUT)->buffer;
+           operand->buffer != tw_kernel_output(kernel)->buffer;
 }
 
 typedef struct staging {
@@ -202,7 +202,7 @@ static double overlapped_cost(double cycles, external_time time)
 double tw_least_banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw, double cycles)
 {
     external_time time = {0};
-    for (const tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
+    for (const tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         if (tw_operand_is_staged(o))
             add_external(&time, kernel, hw, o, one_pass_cycles(hw, o));
     return overlapped_cost(cycles, time);
@@ -248,8 +248,7 @@ static double banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw
     external_time time = {0};
     int64_t least_bytes = 0, bytes = 0;
     double exposed = 0;
-    for (const tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count;
-         o++) {
+    for (const tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         if (!tw_operand_is_staged(o))
             continue;
         if (o->role == TW_OPERAND_OUTPUT && !fills_its_box(kernel, o, &largest))
@@ -313,7 +312,7 @@ double tw_choose_bands(tw_planned_kernel *kernel, const tw_hardware *hw,
 static void add_slots(tw_planned_kernel *kernel, bool (*wanted)(const tw_operand *), int64_t most,
                       int64_t limit)
 {
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++) {
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         if (!tw_operand_is_staged(o) || !wanted(o))
             continue;
         int64_t more = tw_min(tw_min(box_count(kernel, o), most) - o->slots,
@@ -338,7 +337,7 @@ void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room)
 {
     tw_band largest = tw_band_at(kernel, 0);
     kernel->block_bytes = 0;
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++) {
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         if (!tw_operand_is_staged(o))
             continue;
         staging s = stage(kernel, o, &largest);
@@ -352,7 +351,7 @@ void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room)
     add_slots(kernel, can_run_ahead, INT64_MAX, room / 3 * 2);
 
     int64_t offset = 0;
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++) {
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         o->block_offset = offset;
         offset += tw_operand_is_staged(o) ? o->slots * o->slot_bytes : 0;
     }

@@ -1,7 +1,5 @@
-#include "compile/chain_search.h"
-
-#include "compile/fusion.h"
-#include "compile/plan.h"
+/* Finds the chains that are worth running band by band, and the bands for each. */
+#include "compile/passes.h"
 #include "machine/cost.h"
 
 #include <math.h>
@@ -11,13 +9,26 @@
 enum {
     MOST_LINKS = 400,
     FARTHEST_LINK = 4000, /* in values from the first, so that a search's time is bounded */
+    MOST_AXES_CUT = 3,
     MOST_BANDS = 64,
-    KERNEL_CALL_CYCLES = 700, /* its first load and last store, and a table */
+    BAND_COUNT_GROWTH = 6,      /* each count that is tried is a sixth more than the last */
+    SHORTEST_BAND_IN_WORDS = 8, /* indices; shorter bands would grow too much by rounding */
+    KERNEL_CALL_CYCLES = 700,   /* its first load and last store, and a table */
     FEWEST_INPUT_CYCLES = 40000
 };
 
 /* Of L2: for a tensor by itself, and for one that grows beside the bands that make it. */
 static const double largest_share_kept = 0.75, largest_share_beside_bands = 0.35;
+
+/*
+ * A band must share L2 with the one that it is made from. One that takes this much or more may
+ * spill, and earns only part of its saving. It earns some, since a later round may cut it again.
+ */
+static const double crowded_share = 0.4, crowded_credit = 0.9;
+static const double spilled_share = 0.6, spilled_credit = 0.1;
+
+/* Outer axes make the longer runs, so an inner one must be better by this factor. */
+static const double inner_axis_margin = 1.05;
 
 typedef struct chain_search {
     tw_arena *arena;
@@ -73,8 +84,7 @@ static int uses_of_descendants(const tw_fx *seed, const bool *descends, const tw
     return uses;
 }
 
-/* Gathers the seed's descendants, up to the first that all the others end in and that can be kept.
- */
+/* Gathers descendants of the seed, up to the first that all the others end in and L2 can keep. */
 static bool gather_members(chain_search *s, const tw_fx *seed, double last_share)
 {
     bool descends[FARTHEST_LINK] = {true}, multiplies = seed->in_count > 0;
@@ -151,8 +161,8 @@ static void price_link(const chain_search *s, const tw_link *link, int64_t bands
     p->cycles += work_cycles(s, value) * (share - 1 / (double)bands);
     if (has_buffer(s, value)) {
         p->cycles += KERNEL_CALL_CYCLES;
-        p->largest_band =
-            is_last ? p->largest_band : fmax(p->largest_band, share * bytes_of(value));
+        if (!is_last)
+            p->largest_band = fmax(p->largest_band, share * bytes_of(value));
     }
     for (int k = 0; k < value->in_count; k++) {
         const tw_fx *operand = value->in[k];
@@ -176,6 +186,14 @@ static price price_bands(const chain_search *s, tw_chain *chain)
     return p;
 }
 
+static double credit_for(const chain_search *s, double band_bytes)
+{
+    double room = (double)tw_usable_l2_bytes(s->hw);
+    if (band_bytes >= spilled_share * room)
+        return spilled_credit;
+    return band_bytes >= crowded_share * room ? crowded_credit : 1;
+}
+
 /* The cycles that bands save, before their price. */
 static double saving(const chain_search *s, const tw_chain *chain, const tw_fx *seed, int64_t bands,
                      price p)
@@ -187,12 +205,8 @@ static double saving(const chain_search *s, const tw_chain *chain, const tw_fx *
         if (i < chain->count - 1 && has_buffer(s, value) && is_oversized(s, value))
             spilled += 2 * bytes_of(value);
     }
-    /* Work hides some of the traffic. Bands that are still too large may be cut again. */
-    double room = (double)tw_usable_l2_bytes(s->hw);
-    double saved =
-        fmax(external_cycles(s, spilled) - work / 2, 0) * (p.largest_band < 0.4 * room   ? 1
-                                                           : p.largest_band < 0.6 * room ? 0.9
-                                                                                         : 0.1);
+    /* About half of the work would have hidden traffic anyway. */
+    double saved = fmax(external_cycles(s, spilled) - work / 2, 0) * credit_for(s, p.largest_band);
     if (!seed->in_count)
         saved += fmin(external_cycles(s, bytes_of(seed)), work) * (1 - 1 / (double)bands);
     return saved;
@@ -208,13 +222,14 @@ static bool choose_bands(const chain_search *s, tw_chain *chain, const tw_fx *se
         int64_t extent = shape->dims[axis];
         if (extent == 1 || !tw_chain_cut(chain, axis))
             continue;
-        for (int64_t bands = 2; bands <= tw_min(extent, MOST_BANDS); bands += 1 + bands / 6) {
+        for (int64_t bands = 2; bands <= tw_min(extent, MOST_BANDS);
+             bands += 1 + bands / BAND_COUNT_GROWTH) {
             /* In whole words, in case the axis is packed. */
-            chain->band = tw_round_up(tw_ceil_div(extent, bands), extent >= 8 * bands ? 4 : 1);
+            int multiple = extent >= SHORTEST_BAND_IN_WORDS * bands ? 4 : 1;
+            chain->band = tw_round_up(tw_ceil_div(extent, bands), multiple);
             price p = price_bands(s, chain);
             double gain = saving(s, chain, seed, tw_ceil_div(extent, chain->band), p) - p.cycles;
-            /* Outer axes make the longer runs, so an inner one must be clearly better. */
-            if (gain > best_gain * (axis == best_axis ? 1 : 1.05)) {
+            if (gain > best_gain * (axis == best_axis ? 1 : inner_axis_margin)) {
                 best_gain = gain;
                 best_axis = axis;
                 best_band = chain->band;
@@ -237,8 +252,9 @@ static tw_chain *chain_from(chain_search *s, const tw_fx *seed, double last_shar
     return chain;
 }
 
-tw_chain **tw_find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_hardware *hw,
-                          bool streams_inputs)
+/* Gives for each value the chain that it ends, or NULL; or else NULL if there is none at all. */
+static tw_chain **find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_hardware *hw,
+                              bool streams_inputs)
 {
     chain_search s = {arena,
                       graph,
@@ -262,4 +278,33 @@ tw_chain **tw_find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_ha
         chains[chain->links[chain->count - 1].value->id] = chain;
     }
     return chains;
+}
+
+typedef struct banding {
+    tw_fx_builder builder;
+    tw_chain **chains;
+} banding;
+
+static tw_fx *rebuild_in_bands(void *context, const tw_fx *value, tw_fx *const *built)
+{
+    banding *banded = context;
+    tw_fx_builder *b = &banded->builder;
+    if (banded->chains[value->id])
+        return tw_chain_build(b, banded->chains[value->id], built);
+    return tw_fx_rebuild(b, value, tw_fx_map_operands(b, value, built));
+}
+
+tw_status tw_band_chains(tw_fx_graph *graph, const tw_hardware *hw, bool streams_inputs,
+                         tw_error *err)
+{
+    for (int round = 0; round < MOST_AXES_CUT; round++) {
+        tw_chain **chains = find_chains(&graph->arena, graph, hw, round == 0 && streams_inputs);
+        if (!chains)
+            break;
+        tw_fx_graph whole = tw_fx_restart(graph);
+        banding banded = {{.graph = graph, .origin = -1, .allows_wraps = true}, chains};
+        TW_TRY(tw_rewrite_graph(&banded.builder, &whole, (const tw_fx *const *)whole.values,
+                                rebuild_in_bands, &banded, err));
+    }
+    return TW_OK;
 }

@@ -25,6 +25,12 @@ void tw_code_append(tw_code *code, const char *text, size_t size)
     memcpy(make_room(code, size), text, size);
 }
 
+tw_status tw_code_hand_over(const tw_code *code, tw_bytes *out, tw_error *err)
+{
+    *out = (tw_bytes){(uint8_t *)strdup(code->text ? code->text : ""), code->size};
+    return out->data ? TW_OK : tw_out_of_memory(err);
+}
+
 void tw_code_line(tw_code *code, const char *format, ...)
 {
     va_list arguments;

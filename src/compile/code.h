@@ -3,6 +3,7 @@
 #define TW_COMPILE_CODE_H
 
 #include "base/arena.h"
+#include "base/file.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,8 @@ typedef struct tw_code {
 
 void tw_code_line(tw_code *code, const char *format, ...) TW_PRINTF(2);
 void tw_code_append(tw_code *code, const char *text, size_t size);
+/* A copy that outlasts the arena, and ends with a NUL. */
+tw_status tw_code_hand_over(const tw_code *code, tw_bytes *out, tw_error *err);
 
 #define TW_TEXT(code, ...) tw_arena_printf((code)->arena, __VA_ARGS__)
 

@@ -2,16 +2,18 @@
 #include "compile/compile.h"
 
 #include "compile/custom.h"
+#include "compile/dump.h"
 #include "compile/emit.h"
-#include "compile/legalize.h"
-#include "compile/memory.h"
+#include "compile/passes.h"
 #include "compile/rvv.h"
 #include "compile/stages.h"
 #include "toolchain/toolchain.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tilewright/job.h>
 
 /* Offsets in a program are 32-bit and signed. */
 static const int64_t most_external_bytes = INT32_MAX;
@@ -22,8 +24,13 @@ static const char constants_source[] =
     ".globl " TW_CONSTANTS_SYMBOL "\n" TW_CONSTANTS_SYMBOL ": .incbin \"constants.bin\"\n";
 
 typedef struct compiler {
-    tw_plan plan;
+    const tw_fx_graph *model;
     const tw_compile_options *options;
+    tw_fx_graph graph; /* the model as the passes have rewritten it. Its arena holds all of this */
+    tw_plan plan;
+    tw_layers layers;
+    tw_source source;
+    tw_code custom; /* the calls into users' C */
     tw_compiled *out;
 } compiler;
 
@@ -66,77 +73,185 @@ static const uint8_t *join_constants(const tw_plan *plan)
     return bytes;
 }
 
-static tw_status build(const compiler *c, const tw_source *source, tw_layers *layers, tw_error *err)
+static tw_status legalize(compiler *c, tw_error *err)
 {
-    const tw_plan *plan = &c->plan;
-    tw_code custom = tw_emit_custom_ops(plan, c->options), whole = source->whole;
-    if (tw_has_stages(c->options))
-        tw_emit_stages(plan, c->options, layers, &custom);
-    tw_build_file *files = TW_NEW(plan->arena, tw_build_file, source->unit_count + 3);
-    int count = 0;
-    for (; count < source->unit_count; count++)
-        files[count] = (tw_build_file){TW_TEXT(&whole, "program%d.c", count), source->units[count],
-                                       strlen(source->units[count])};
-    files[count++] = (tw_build_file){"constants.S", constants_source, strlen(constants_source)};
-    files[count++] =
-        (tw_build_file){"constants.bin", join_constants(plan), plan->constant_bytes + 1};
-    if (custom.text) {
-        files[count++] = (tw_build_file){"custom_ops.c", custom.text, custom.size};
-        tw_code_append(&whole, custom.text, custom.size);
-    }
-    c->out->source = (tw_bytes){(uint8_t *)strdup(whole.text), whole.size};
-    if (!c->out->source.data)
-        return tw_out_of_memory(err);
-    tw_build build = {plan->hw, files, count, .manifest = tw_describe_network(plan, layers),
-                      .observer = c->options->observer};
-    return tw_toolchain_build(&build, &c->out->elf,
-                              c->options->keep_assembly ? &c->out->assembly : NULL, err);
+    return tw_legalize(c->model, c->plan.hw, &c->graph, err);
 }
 
-static tw_status run_passes(compiler *c, tw_error *err)
+static tw_status chain(compiler *c, tw_error *err)
 {
-    TW_GUARD(c->plan.arena, err);
-    tw_plan *plan = &c->plan;
-    TW_TRY(check_byte_ports(plan, err));
-    tw_plan_kernels(plan);
-    if (plan->hw->clusters > 1 && (plan->call_count || tw_has_stages(c->options)))
+    return tw_band_chains(&c->graph, c->plan.hw, !c->options->byte_ports, err);
+}
+
+static tw_status fuse(compiler *c, tw_error *err)
+{
+    c->plan.usage = tw_analyze_usage(c->plan.arena, &c->graph);
+    return check_byte_ports(&c->plan, err);
+}
+
+static tw_status plan_kernels(compiler *c, tw_error *err)
+{
+    tw_plan_kernels(&c->plan);
+    if (c->plan.hw->clusters > 1 && (c->plan.call_count || tw_has_stages(c->options)))
         return tw_fail(err, TW_ERROR_UNSUPPORTED,
                        "--clusters: custom ops and stages run on one cluster, since several would "
                        "share their static variables");
-    TW_TRY(check_external_size(plan, err));
-    TW_TRY(tw_plan_memory(plan, c->options->observer, err));
-    TW_TRY(check_external_size(plan, err));
-    tw_layers layers = tw_gather_layers(plan);
-    tw_schedule schedule = tw_schedule_plan(plan);
+    return check_external_size(&c->plan, err);
+}
+
+static tw_status place(compiler *c, tw_error *err)
+{
+    (void)err;
+    tw_place_buffers(&c->plan);
+    return TW_OK;
+}
+
+static tw_status tile(compiler *c, tw_error *err)
+{
+    return tw_tile_kernels(&c->plan, c->options->observer, err);
+}
+
+static tw_status allocate(compiler *c, tw_error *err)
+{
+    tw_place_blocks(&c->plan);
+    return check_external_size(&c->plan, err);
+}
+
+static tw_status schedule(compiler *c, tw_error *err)
+{
+    (void)err;
+    tw_schedule_plan(&c->plan);
+    return TW_OK;
+}
+
+static tw_status emit(compiler *c, tw_error *err)
+{
+    const tw_plan *plan = &c->plan;
+    c->layers = tw_gather_layers(plan);
     if (c->options->standard_rvv)
-        return tw_emit_rvv(plan, &schedule, &layers, join_constants(plan), c->out, err);
-    tw_warn_of_slow_layers(&layers, plan->hw, c->options->observer);
-    tw_source source = tw_emit_program(plan, &schedule, &layers);
-    TW_TRY(build(c, &source, &layers, err));
-    return tw_progress(c->options->observer, "compile", plan->kernel_count, plan->kernel_count,
-                       err);
+        return tw_emit_rvv(plan, &c->layers, join_constants(plan), c->out, err);
+    tw_warn_of_slow_layers(&c->layers, plan->hw, c->options->observer);
+    c->source = tw_emit_program(plan, &c->layers);
+    c->custom = tw_emit_custom_ops(plan, c->options);
+    if (tw_has_stages(c->options))
+        tw_emit_stages(plan, c->options, &c->layers, &c->custom);
+    if (c->custom.text)
+        tw_code_append(&c->source.whole, c->custom.text, c->custom.size);
+    return tw_code_hand_over(&c->source.whole, &c->out->source, err);
+}
+
+static tw_status build(compiler *c, tw_error *err)
+{
+    const tw_plan *plan = &c->plan;
+    const tw_compile_options *options = c->options;
+    tw_build_file *files = NULL;
+    int count = 0;
+    for (int i = 0; i < c->source.unit_count; i++)
+        *TW_PUSH(plan->arena, files, count) =
+            (tw_build_file){tw_arena_printf(plan->arena, "program%d.c", i), c->source.units[i],
+                            strlen(c->source.units[i])};
+    *TW_PUSH(plan->arena, files, count) =
+        (tw_build_file){"constants.S", constants_source, strlen(constants_source)};
+    *TW_PUSH(plan->arena, files, count) =
+        (tw_build_file){"constants.bin", join_constants(plan), plan->constant_bytes + 1};
+    if (c->custom.text)
+        *TW_PUSH(plan->arena, files, count) =
+            (tw_build_file){"custom_ops.c", c->custom.text, c->custom.size};
+    tw_build build = {plan->hw, files, count, .manifest = tw_describe_network(plan, &c->layers),
+                      .observer = options->observer};
+    TW_TRY(tw_toolchain_build(&build, &c->out->elf,
+                              options->keep_assembly ? &c->out->assembly : NULL, err));
+    return tw_progress(options->observer, "compile", plan->kernel_count, plan->kernel_count, err);
+}
+
+static const struct pass {
+    const char *name;
+    tw_status (*run)(compiler *c, tw_error *err);
+    void (*dump)(const tw_plan *plan, tw_code *code); /* NULL for the C itself */
+} passes[] = {
+    {"legalize", legalize, tw_dump_graph},
+    {"chain", chain, tw_dump_graph},
+    {"fuse", fuse, tw_dump_graph},
+    {"plan", plan_kernels, tw_dump_kernels},
+    {"place", place, tw_dump_buffers},
+    {"tile", tile, tw_dump_tilings},
+    {"allocate", allocate, tw_dump_blocks},
+    {"schedule", schedule, tw_dump_schedule},
+    {"emit", emit, NULL},
+};
+
+enum { PASS_COUNT = sizeof passes / sizeof *passes };
+
+static tw_status find_pass(const char *name, const struct pass **out, tw_error *err)
+{
+    char names[128] = "";
+    for (*out = passes; *out < passes + PASS_COUNT; ++*out) {
+        if (strcmp((*out)->name, name) == 0)
+            return TW_OK;
+        size_t length = strlen(names);
+        snprintf(names + length, sizeof names - length, length ? ", %s" : "%s", (*out)->name);
+    }
+    return tw_fail(err, TW_ERROR_INPUT, "there is no pass '%s': the passes are %s", name, names);
+}
+
+tw_status tw_check_pass(const char *pass, tw_error *err)
+{
+    const struct pass *found;
+    return find_pass(pass, &found, err);
+}
+
+/* With a pass to dump it stops there, and leaves the text in place of the source. */
+static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *err)
+{
+    TW_GUARD(c->plan.arena, err);
+    TW_TRY(tw_check_kernel_files(c->model, c->options, err));
+    TW_TRY(tw_check_stages(c->options, err));
+    const struct pass *last = dumped ? dumped : &passes[PASS_COUNT - 1];
+    for (const struct pass *pass = passes; pass <= last; pass++)
+        TW_TRY(pass->run(c, err));
+    if (!dumped)
+        return c->options->standard_rvv ? TW_OK : build(c, err);
+    if (!dumped->dump)
+        return TW_OK;
+    tw_code text = {.arena = c->plan.arena};
+    dumped->dump(&c->plan, &text);
+    return tw_code_hand_over(&text, &c->out->source, err);
+}
+
+static tw_status compile(const tw_fx_graph *graph, const tw_hardware *hw,
+                         const tw_compile_options *options, const struct pass *dumped,
+                         tw_compiled *out, tw_error *err)
+{
+    *out = (tw_compiled){0};
+    compiler c = {graph, options, .out = out};
+    c.plan = (tw_plan){.arena = &c.graph.arena,
+                       .graph = &c.graph,
+                       .hw = hw,
+                       .byte_ports = options->byte_ports,
+                       .steady_state = options->steady_state};
+    tw_status status = run_passes(&c, dumped, err);
+    tw_arena_free(&c.graph.arena);
+    if (status != TW_OK)
+        tw_compiled_free(out);
+    return status;
 }
 
 tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,
                      const tw_compile_options *options, tw_compiled *out, tw_error *err)
 {
-    *out = (tw_compiled){0};
-    tw_fx_graph *legal;
-    TW_TRY(tw_check_kernel_files(graph, options, err));
-    TW_TRY(tw_check_stages(options, err));
-    TW_TRY(tw_legalize(graph, hw, !options->byte_ports, &legal, err));
-    compiler c = {{.arena = &legal->arena,
-                   .graph = legal,
-                   .hw = hw,
-                   .byte_ports = options->byte_ports,
-                   .steady_state = options->steady_state},
-                  options,
-                  out};
-    tw_status status = run_passes(&c, err);
-    tw_fx_graph_free(legal);
-    if (status != TW_OK)
-        tw_compiled_free(out);
-    return status;
+    return compile(graph, hw, options, NULL, out, err);
+}
+
+tw_status tw_compile_dump(const tw_fx_graph *graph, const tw_hardware *hw,
+                          const tw_compile_options *options, const char *pass, char **text,
+                          tw_error *err)
+{
+    const struct pass *dumped;
+    tw_compiled compiled;
+    TW_TRY(find_pass(pass, &dumped, err));
+    TW_TRY(compile(graph, hw, options, dumped, &compiled, err));
+    *text = (char *)compiled.source.data;
+    return TW_OK;
 }
 
 void tw_compiled_free(tw_compiled *compiled)

@@ -29,4 +29,9 @@ tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,
                      const tw_compile_options *options, tw_compiled *out, tw_error *err);
 void tw_compiled_free(tw_compiled *compiled);
 
+/* Stops after the pass of that name, and gives what it left as text from malloc. */
+tw_status tw_compile_dump(const tw_fx_graph *graph, const tw_hardware *hw,
+                          const tw_compile_options *options, const char *pass, char **text,
+                          tw_error *err);
+
 #endif

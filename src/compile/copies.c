@@ -162,7 +162,7 @@ static void stage_operand(lister *l, const tw_planned_kernel *kernel, int index,
 static void add_run(lister *l, int kernel_index, const tw_band *band, rotation *rotations)
 {
     const tw_planned_kernel *kernel = l->plan->kernels[kernel_index];
-    const tw_planned_buffer *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT)->buffer;
+    const tw_planned_buffer *output = tw_kernel_output(kernel)->buffer;
     tw_kernel_call *run = TW_PUSH(l->plan->arena, l->copies.runs, l->copies.run_count);
     *run = (tw_kernel_call){kernel_index,    band->first,
                             band->last,      TW_NEW(l->plan->arena, int64_t, kernel->operand_count),

@@ -139,16 +139,16 @@ static void write_action(program *p, const tw_scheduled *action, const tw_schedu
     }
 }
 
-static int write_schedule(program *p, const tw_schedule *schedule)
+static int write_schedule(program *p)
 {
-    int parts = (int)tw_ceil_div(schedule->count, ACTIONS_IN_A_FUNCTION);
+    int parts = (int)tw_ceil_div(p->plan->action_count, ACTIONS_IN_A_FUNCTION);
     for (int part = 0; part < parts; part++) {
         LINE("static TW_NOINLINE void schedule%d(char *const *ports)", part);
         LINE("{");
-        int end = (int)tw_min((int64_t)(part + 1) * ACTIONS_IN_A_FUNCTION, schedule->count);
+        int end = (int)tw_min((int64_t)(part + 1) * ACTIONS_IN_A_FUNCTION, p->plan->action_count);
         for (int i = part * ACTIONS_IN_A_FUNCTION; i < end; i++)
-            write_action(p, &schedule->actions[i],
-                         i + 1 < schedule->count ? &schedule->actions[i + 1] : NULL);
+            write_action(p, &p->plan->actions[i],
+                         i + 1 < p->plan->action_count ? &p->plan->actions[i + 1] : NULL);
         lead(p, false);
         LINE("}");
         LINE("%s", "");
@@ -240,7 +240,7 @@ static tw_source assemble(const program *p, const tw_functions *functions)
     return source;
 }
 
-tw_source tw_emit_program(const tw_plan *plan, const tw_schedule *schedule, tw_layers *layers)
+tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers)
 {
     tw_functions functions = tw_emit_functions(plan, layers);
     for (int i = 0; i < layers->count; i++)
@@ -252,6 +252,6 @@ tw_source tw_emit_program(const tw_plan *plan, const tw_schedule *schedule, tw_l
     write_declarations(p);
     if (plan->steady_state)
         write_warm_up(p);
-    write_entry(p, write_schedule(p, schedule));
+    write_entry(p, write_schedule(p));
     return assemble(p, &functions);
 }

@@ -16,6 +16,6 @@ typedef struct tw_source {
 } tw_source;
 
 /* Also sets each layer's `function`. */
-tw_source tw_emit_program(const tw_plan *plan, const tw_schedule *schedule, tw_layers *layers);
+tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers);
 
 #endif

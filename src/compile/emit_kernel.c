@@ -152,7 +152,7 @@ static void emit_step_loop(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
     const tw_tiling *t = &kernel->tiling;
-    const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
+    const tw_operand *output = tw_kernel_output(kernel);
     for (int loop = 0; loop < t->loop_count; loop++)
         LINE("int next_%s = 0;", tw_axis_name(e, t->loops[loop]));
     if (t->loop_count)
@@ -206,7 +206,7 @@ static void emit_summary(const tw_emitter *e)
 void tw_emit_kernel(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
-    const tw_operand *end = kernel->operands + kernel->operand_count;
+    const tw_operand *end = tw_operands_end(kernel);
     if (tw_has_epilogue(kernel))
         tw_emit_epilogue(e);
 

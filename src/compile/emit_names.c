@@ -5,13 +5,10 @@
 
 const char *tw_operand_name(const tw_emitter *e, const tw_operand *operand)
 {
-    static const char *const names[] = {
-        [TW_OPERAND_SOURCE] = "source",   [TW_OPERAND_WEIGHTS] = "weights",
-        [TW_OPERAND_INDICES] = "indices", [TW_OPERAND_TABLE] = "table",
-        [TW_OPERAND_INPUT] = "input",     [TW_OPERAND_OUTPUT] = "output"};
+    const char *role = tw_operand_role_name(operand->role);
     if (operand->role != TW_OPERAND_TABLE && operand->role != TW_OPERAND_INPUT)
-        return names[operand->role];
-    return TW_TEXT(e->code, "%s%d", names[operand->role],
+        return role;
+    return TW_TEXT(e->code, "%s%d", role,
                    (int)(operand - tw_kernel_operand(e->kernel, operand->role)));
 }
 

@@ -254,7 +254,7 @@ static elements emit_reduction(const tw_emitter *e)
 static void emit_results(const tw_emitter *e, const elements *sums, int index)
 {
     const tw_planned_kernel *kernel = e->kernel;
-    const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
+    const tw_operand *output = tw_kernel_output(kernel);
     elements results = sums ? *sums : (elements){{"", "", "", ""}};
     for (const tw_leaf *leaf = kernel->leaves; leaf < kernel->leaves + kernel->leaf_count; leaf++) {
         if (!tw_epilogue_reads(kernel, leaf))
@@ -280,7 +280,7 @@ static void emit_results(const tw_emitter *e, const elements *sums, int index)
 /* Packed words that are only moved need not be taken apart. */
 static bool moves_words(const tw_planned_kernel *kernel)
 {
-    const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
+    const tw_operand *output = tw_kernel_output(kernel);
     return !kernel->epilogue_count && (!kernel->source || kernel->source->op == TW_FX_GATHER) &&
            output->packing != TW_FX_I32 && kernel->operands[0].packing != TW_FX_I32 &&
            tw_operand_travels(kernel, kernel->operands);
@@ -290,8 +290,7 @@ static void emit_block(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
     if (moves_words(kernel)) {
-        LINE("tw_store(%s, tw_load(%s));",
-             plane_of(e, tw_kernel_operand(kernel, TW_OPERAND_OUTPUT), 0, 0),
+        LINE("tw_store(%s, tw_load(%s));", plane_of(e, tw_kernel_output(kernel), 0, 0),
              plane_of(e, kernel->operands, 0, 0));
     } else if (!kernel->source) {
         emit_results(e, NULL, 0);
@@ -336,7 +335,7 @@ static void emit_part_of_sum(const tw_emitter *e)
 void tw_emit_tile(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
-    for (const tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
+    for (const tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         if (tw_operand_travels(kernel, o))
             LINE("int32_t *%s_planes = tw_plane(%s);", tw_operand_name(e, o),
                  tw_tile_plane(e, "step", o));

@@ -11,6 +11,15 @@ int tw_kernel_add_axis(tw_planned_kernel *kernel, int64_t extent, bool reduced)
     return kernel->axis_count++;
 }
 
+const char *tw_operand_role_name(tw_operand_role role)
+{
+    static const char *const names[] = {
+        [TW_OPERAND_SOURCE] = "source",   [TW_OPERAND_WEIGHTS] = "weights",
+        [TW_OPERAND_INDICES] = "indices", [TW_OPERAND_TABLE] = "table",
+        [TW_OPERAND_INPUT] = "input",     [TW_OPERAND_OUTPUT] = "output"};
+    return names[role];
+}
+
 const tw_operand *tw_kernel_operand(const tw_planned_kernel *kernel, tw_operand_role role)
 {
     for (int i = 0; i < kernel->operand_count; i++)
@@ -115,7 +124,7 @@ static bool is_free(const tw_planned_kernel *kernel, int axis)
 /* Merges the innermost pair that allows it. */
 static bool merge_one_pair(tw_planned_kernel *kernel)
 {
-    const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
+    const tw_operand *output = tw_kernel_output(kernel);
     int free_axes = 0, best_outer = TW_NO_AXIS, best_inner = TW_NO_AXIS;
     int64_t best_stride = INT64_MAX;
     for (int inner = TW_FIRST_AXIS; inner < kernel->axis_count; inner++) {
@@ -159,7 +168,7 @@ void tw_kernel_split_long_axis(tw_planned_kernel *kernel, int64_t lanes)
     /* What the last row has too much is clipped, as padding is. */
     int rows = tw_kernel_add_axis(kernel, tw_ceil_div(extent, lanes), false);
     kernel->axes[longest].extent = lanes;
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].step[rows] = o->dims[d].step[longest] * lanes;
 }

@@ -113,6 +113,19 @@ void tw_kernel_merge_axes(tw_planned_kernel *kernel);
 /* Cuts a lone long axis into rows of `lanes`, so that a PE has more than one element a step. */
 void tw_kernel_split_long_axis(tw_planned_kernel *kernel, int64_t lanes);
 
+static inline tw_operand *tw_operands_end(const tw_planned_kernel *kernel)
+{
+    return kernel->operands + kernel->operand_count;
+}
+
+/* It is the last operand. */
+static inline const tw_operand *tw_kernel_output(const tw_planned_kernel *kernel)
+{
+    return tw_operands_end(kernel) - 1;
+}
+
+const char *tw_operand_role_name(tw_operand_role role);
+
 /* NULL when there is none. */
 const tw_operand *tw_kernel_operand(const tw_planned_kernel *kernel, tw_operand_role role);
 const tw_leaf *tw_kernel_leaf(const tw_planned_kernel *kernel, const tw_fx *value, bool as_table);
@@ -157,7 +170,7 @@ static inline bool tw_operand_is_staged(const tw_operand *operand)
 /* Whether the output is written over this input, or over any if the operand is the output. */
 static inline bool tw_is_in_place(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
-    const tw_operand *output = &kernel->operands[kernel->operand_count - 1];
+    const tw_operand *output = tw_kernel_output(kernel);
     return tw_takes_place(output->buffer) &&
            (operand == output || operand->buffer == output->buffer->predecessor);
 }

@@ -1,18 +1,16 @@
-#include "compile/legalize.h"
-
-#include "compile/chain_search.h"
-#include "compile/order.h"
-#include "fixed/builder.h"
+/* Rewrites the primitives that no kernel runs directly. */
+#include "compile/passes.h"
 
 #include <string.h>
 
-enum { SHORTEST_SPLIT_REDUCTION = 256, TAPS_WORTH_A_PASS = 6, MOST_AXES_CUT = 3 };
+enum { SHORTEST_SPLIT_REDUCTION = 256, TAPS_WORTH_A_PASS = 6 };
+
+/* Results are few when there are more than so many PEs for each. */
+enum { PES_FOR_A_RESULT = 8 };
 
 typedef struct legalizer {
-    const tw_fx_graph *source;
     tw_fx_builder builder;
     const tw_hardware *hw;
-    bool streams_inputs;
     bool *is_left_operand; /* of a matrix product, for each value of the source */
 } legalizer;
 
@@ -61,7 +59,8 @@ static tw_fx *reduce_axis(legalizer *l, tw_fx_op op, tw_fx *x, int axis)
     tw_fx_builder *b = &l->builder;
     int64_t extent = x->shape.dims[axis];
     int64_t outer = divisor_near_root(extent);
-    bool few_results = tw_shape_count(&x->shape) / extent < tw_hardware_pes(l->hw) / 8;
+    bool few_results =
+        tw_shape_count(&x->shape) / extent < tw_hardware_pes(l->hw) / PES_FOR_A_RESULT;
     if (!few_results || extent < SHORTEST_SPLIT_REDUCTION || outer == 1 ||
         x->shape.rank == TW_MAX_RANK)
         return tw_fx_reduce(b, op, x, 1u << axis);
@@ -114,8 +113,10 @@ static bool is_worth_separating(const tw_fx *pool)
     return w->size[0] * w->stride[1] + w->size[1] + TAPS_WORTH_A_PASS < w->size[0] * w->size[1];
 }
 
-static tw_fx *rewrite(legalizer *l, const tw_fx *value, tw_fx *const *in)
+static tw_fx *rewrite(void *context, const tw_fx *value, tw_fx *const *built)
 {
+    legalizer *l = context;
+    tw_fx *const *in = tw_fx_map_operands(&l->builder, value, built);
     switch (value->op) {
     case TW_FX_PAD:
         return pad_by_concatenation(&l->builder, value, in[0]);
@@ -133,68 +134,38 @@ static tw_fx *rewrite(legalizer *l, const tw_fx *value, tw_fx *const *in)
     }
 }
 
-/* Builds `source` anew, with each chain in place of its last value. */
-static tw_status rewrite_graph(legalizer *l, const tw_fx_graph *source, const tw_fx *const *order,
-                               tw_chain **chains, tw_error *err)
+tw_status tw_rewrite_graph(tw_fx_builder *b, const tw_fx_graph *source, const tw_fx *const *order,
+                           tw_rewriter rewriter, void *context, tw_error *err)
 {
-    tw_fx_builder *b = &l->builder;
-    tw_fx **rewritten = TW_NEW(&b->graph->arena, tw_fx *, source->value_count);
+    tw_fx **built = TW_NEW(&b->graph->arena, tw_fx *, source->value_count);
     for (int i = 0; i < source->input_count; i++) {
         const tw_fx_port *port = &source->inputs[i];
-        rewritten[port->value->id] = tw_fx_input(b, port, &port->value->shape);
+        built[port->value->id] = tw_fx_input(b, port, &port->value->shape);
     }
     for (int i = 0; i < source->value_count; i++) {
         const tw_fx *value = order[i];
         b->origin = value->origin;
-        if (chains && chains[value->id])
-            rewritten[value->id] = tw_chain_build(b, chains[value->id], rewritten);
-        else if (chains && value->op != TW_FX_INPUT)
-            rewritten[value->id] = tw_fx_rebuild(b, value, tw_fx_map_operands(b, value, rewritten));
-        else if (value->op != TW_FX_INPUT)
-            rewritten[value->id] = rewrite(l, value, tw_fx_map_operands(b, value, rewritten));
+        if (value->op != TW_FX_INPUT)
+            built[value->id] = rewriter(context, value, built);
     }
     for (int i = 0; i < source->output_count; i++) {
         tw_fx_port port = source->outputs[i];
-        port.value = rewritten[port.value->id];
+        port.value = built[port.value->id];
         tw_fx_output(b, &port);
     }
     return tw_fx_finish(b, err);
 }
 
-static tw_status legalize(legalizer *l, tw_error *err)
+tw_status tw_legalize(const tw_fx_graph *source, const tw_hardware *hw, tw_fx_graph *graph,
+                      tw_error *err)
 {
-    TW_GUARD(&l->builder.graph->arena, err);
-    tw_fx_graph *graph = l->builder.graph;
-    for (int i = 0; i < l->source->origin_count; i++)
-        tw_fx_begin_origin(&l->builder, &l->source->origins[i]);
-    l->is_left_operand = TW_NEW(&graph->arena, bool, l->source->value_count);
-    for (int i = 0; i < l->source->value_count; i++)
-        if (l->source->values[i]->op == TW_FX_MATMUL)
-            l->is_left_operand[l->source->values[i]->in[0]->id] = true;
-    TW_TRY(rewrite_graph(l, l->source, tw_order_values(&graph->arena, l->source), NULL, err));
-    for (int round = 0; round < MOST_AXES_CUT; round++) {
-        tw_chain **chains =
-            tw_find_chains(&graph->arena, graph, l->hw, round == 0 && l->streams_inputs);
-        if (!chains)
-            break;
-        tw_fx_graph whole = tw_fx_restart(graph);
-        TW_TRY(rewrite_graph(l, &whole, (const tw_fx *const *)whole.values, chains, err));
-    }
-    return TW_OK;
-}
-
-tw_status tw_legalize(const tw_fx_graph *graph, const tw_hardware *hw, bool streams_inputs,
-                      tw_fx_graph **out, tw_error *err)
-{
-    tw_fx_graph *result = tw_fx_graph_new();
-    if (!result)
-        return tw_out_of_memory(err);
     legalizer l = {
-        graph, {.graph = result, .origin = -1, .allows_wraps = true}, hw, streams_inputs, NULL};
-    tw_status status = legalize(&l, err);
-    if (status == TW_OK)
-        *out = result;
-    else
-        tw_fx_graph_free(result);
-    return status;
+        {.graph = graph, .origin = -1, .allows_wraps = true}, hw, TW_NEW(&graph->arena, bool, source->value_count)};
+    for (int i = 0; i < source->origin_count; i++)
+        tw_fx_begin_origin(&l.builder, &source->origins[i]);
+    for (int i = 0; i < source->value_count; i++)
+        if (source->values[i]->op == TW_FX_MATMUL)
+            l.is_left_operand[source->values[i]->in[0]->id] = true;
+    const tw_fx **order = tw_order_values(&graph->arena, source);
+    return tw_rewrite_graph(&l.builder, source, order, rewrite, &l, err);
 }

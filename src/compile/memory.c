@@ -1,13 +1,14 @@
-#include "compile/memory.h"
-
+/* Shares L2 between the buffers that stay in it and the blocks that kernels stage others in. */
 #include "compile/custom.h"
-#include "compile/residency.h"
-#include "compile/tiling.h"
+#include "compile/passes.h"
 
 #include <inttypes.h>
 
 /* Blocks are placed in cells, so that the time for each does not grow with the network. */
 enum { MOST_CELLS = 4096, KERNELS_BETWEEN_REPORTS = 256 };
+
+/* One part in so many of L2 is kept for blocks. It is doubled until every kernel fits. */
+enum { FIRST_PARTS = 16 };
 
 typedef struct cells {
     int64_t bytes, count;
@@ -35,17 +36,33 @@ static bool fit_kernel(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t
     return true;
 }
 
-/* Gives in `misfit` the first kernel that has no tiling, or else the number of kernels. */
-static tw_status tile_kernels(tw_plan *plan, const cells *l2, const int64_t *tops, int *misfit,
-                              const tw_observer *observer, tw_error *err)
+/* For each kernel, the end of the highest buffer that is alive in L2 during it. */
+static int64_t *buffer_tops(const tw_plan *plan)
 {
+    int64_t *tops = TW_NEW(plan->arena, int64_t, plan->kernel_count);
+    for (int kernel = 0; kernel < plan->kernel_count; kernel++)
+        tops[kernel] = plan->kept_bytes;
+    for (int i = 0; i < plan->buffer_count; i++) {
+        const tw_planned_buffer *buffer = plan->buffers[i];
+        for (int kernel = buffer->first_use; buffer->resident && kernel <= buffer->last_use;
+             kernel++)
+            tops[kernel] = tw_max(tops[kernel], buffer->address + tw_room_for(buffer->bytes));
+    }
+    return tops;
+}
+
+/* Gives in `misfit` the first kernel that has no tiling, or else the number of kernels. */
+static tw_status try_to_tile(tw_plan *plan, int *misfit, const tw_observer *observer, tw_error *err)
+{
+    const cells l2 = divide_l2(plan);
+    const int64_t *tops = buffer_tops(plan);
     int first = plan->kernel_count;
     for (int start = 0; start < first; start += KERNELS_BETWEEN_REPORTS) {
         TW_TRY(tw_progress(observer, "compile", start, plan->kernel_count, err));
         int end = (int)tw_min(start + KERNELS_BETWEEN_REPORTS, plan->kernel_count);
 #pragma omp parallel for schedule(dynamic) reduction(min : first)
         for (int i = start; i < end; i++) {
-            int64_t room = (l2->count - tw_ceil_div(tops[i], l2->bytes)) * l2->bytes;
+            int64_t room = (l2.count - tw_ceil_div(tops[i], l2.bytes)) * l2.bytes;
             if (!fit_kernel(plan->kernels[i], plan->hw, room) && i < first)
                 first = i;
         }
@@ -91,7 +108,7 @@ static void place_blocks(const tw_plan *plan, cells *l2)
     occupy(l2, 0, plan->kept_bytes, plan->kernel_count);
     for (int i = 0; i < plan->kernel_count; i++) {
         tw_planned_kernel *kernel = plan->kernels[i];
-        tw_operand *end = kernel->operands + kernel->operand_count;
+        tw_operand *end = tw_operands_end(kernel);
         for (const tw_operand *o = kernel->operands; o < end; o++)
             if (o->buffer->resident)
                 occupy(l2, o->buffer->address, tw_room_for(o->buffer->bytes), o->buffer->last_use);
@@ -144,20 +161,34 @@ static void measure_occupancy(const tw_plan *plan)
         plan->kernels[i]->l2_bytes = bytes += changes[i];
 }
 
-tw_status tw_plan_memory(tw_plan *plan, const tw_observer *observer, tw_error *err)
+void tw_place_blocks(tw_plan *plan)
 {
     cells l2 = divide_l2(plan);
-    int misfit = 0;
-    /* A part of L2 is kept for blocks, and it grows until every kernel fits. */
-    for (int part = 16; part >= 1; part /= 2) {
-        const int64_t *tops = tw_place_buffers(plan, (l2.count - l2.count / part) * l2.bytes);
-        TW_TRY(tile_kernels(plan, &l2, tops, &misfit, observer, err));
-        if (misfit == plan->kernel_count) {
-            place_blocks(plan, &l2);
-            measure_occupancy(plan);
-            return TW_OK;
-        }
+    place_blocks(plan, &l2);
+    measure_occupancy(plan);
+}
+
+static void place_beside_blocks(tw_plan *plan, int parts)
+{
+    cells l2 = divide_l2(plan);
+    tw_place_buffers_under(plan, (l2.count - l2.count / parts) * l2.bytes);
+}
+
+void tw_place_buffers(tw_plan *plan)
+{
+    place_beside_blocks(plan, FIRST_PARTS);
+}
+
+tw_status tw_tile_kernels(tw_plan *plan, const tw_observer *observer, tw_error *err)
+{
+    int misfit;
+    TW_TRY(try_to_tile(plan, &misfit, observer, err));
+    for (int parts = FIRST_PARTS / 2; misfit < plan->kernel_count && parts >= 1; parts /= 2) {
+        place_beside_blocks(plan, parts);
+        TW_TRY(try_to_tile(plan, &misfit, observer, err));
     }
+    if (misfit == plan->kernel_count)
+        return TW_OK;
     return tw_fail(err, TW_ERROR_UNSUPPORTED,
                    "node '%s': %s does not fit --ocm-size %" PRId64
                    ", of which stacks take %" PRId64 " bytes",

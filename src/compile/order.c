@@ -1,4 +1,5 @@
-#include "compile/order.h"
+/* The order in which a graph's values are computed. */
+#include "compile/passes.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Turns each fused group into a kernel, and chooses how its result is laid out. */
-#include "compile/plan.h"
+#include "compile/passes.h"
 
 #include "compile/custom.h"
 #include "compile/sources.h"

@@ -2,6 +2,7 @@
 #ifndef TW_COMPILE_PLAN_H
 #define TW_COMPILE_PLAN_H
 
+#include "compile/fusion.h"
 #include "compile/kernel.h"
 #include "machine/hardware.h"
 
@@ -16,6 +17,7 @@ typedef struct tw_plan {
     const tw_fx_graph *graph;
     const tw_hardware *hw;
     bool byte_ports, steady_state;
+    const tw_usage *usage; /* of each value */
     tw_planned_kernel **kernels;
     int kernel_count;
     tw_planned_buffer **buffers;
@@ -24,10 +26,9 @@ typedef struct tw_plan {
     int call_count;
     int64_t constant_bytes, scratch_bytes;
     int64_t kept_bytes; /* of the constants that stay at the start of L2, in steady state */
+    struct tw_scheduled *actions;
+    int action_count;
 } tw_plan;
-
-/* Fuses a legalized graph into kernels, and gives every stored value a layout. */
-void tw_plan_kernels(tw_plan *plan);
 
 tw_planned_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes);
 

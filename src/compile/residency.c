@@ -1,4 +1,5 @@
-#include "compile/residency.h"
+/* Which buffers stay in L2 and where, and where the others lie in external memory. */
+#include "compile/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -257,7 +258,7 @@ static bool lie_alike(const tw_operand *a, const tw_operand *b)
 
 static void find_predecessor(const tw_planned_kernel *kernel, int index)
 {
-    const tw_operand *output = tw_kernel_operand(kernel, TW_OPERAND_OUTPUT);
+    const tw_operand *output = tw_kernel_output(kernel);
     for (const tw_operand *o = kernel->operands; is_whole_temporary(output) && o < output; o++) {
         int readers = 0;
         for (const tw_operand *other = kernel->operands; other <= output; other++)
@@ -271,7 +272,7 @@ static void find_predecessor(const tw_planned_kernel *kernel, int index)
     }
 }
 
-int64_t *tw_place_buffers(tw_plan *plan, int64_t limit)
+void tw_place_buffers_under(tw_plan *plan, int64_t limit)
 {
     for (int i = 0; i < plan->kernel_count; i++)
         find_predecessor(plan->kernels[i], i);
@@ -279,17 +280,5 @@ int64_t *tw_place_buffers(tw_plan *plan, int64_t limit)
         plan->buffers[i]->resident = false;
     choose_residents(plan, limit);
     place_outside(plan);
-
     plan->kept_bytes = plan->steady_state ? keep_constants(plan, limit) : 0;
-
-    int64_t *tops = TW_NEW(plan->arena, int64_t, plan->kernel_count);
-    for (int kernel = 0; kernel < plan->kernel_count; kernel++)
-        tops[kernel] = plan->kept_bytes;
-    for (int i = 0; i < plan->buffer_count; i++) {
-        const tw_planned_buffer *buffer = plan->buffers[i];
-        for (int kernel = buffer->first_use; buffer->resident && kernel <= buffer->last_use;
-             kernel++)
-            tops[kernel] = tw_max(tops[kernel], buffer->address + tw_room_for(buffer->bytes));
-    }
-    return tops;
 }

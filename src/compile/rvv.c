@@ -3,7 +3,6 @@
 #include "toolchain/toolchain.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define LINE(...) tw_code_line(code, __VA_ARGS__)
@@ -33,7 +32,7 @@ typedef struct workspace {
 static workspace lay_out(const tw_plan *plan)
 {
     int64_t used = plan->hw->lrm_bytes * tw_hardware_pes(plan->hw) + plan->hw->ocm_bytes;
-    int64_t start = tw_ceil_div(used, TW_BUFFER_ALIGNMENT) * TW_BUFFER_ALIGNMENT;
+    int64_t start = tw_round_up(used, TW_BUFFER_ALIGNMENT);
     return (workspace){start, start + plan->scratch_bytes};
 }
 
@@ -167,26 +166,19 @@ static void write_weights(tw_code *code, const uint8_t *bytes, int64_t count)
     LINE(";");
 }
 
-static tw_bytes hand_over(const tw_code *code)
-{
-    return (tw_bytes){(uint8_t *)strdup(code->text), code->size};
-}
-
-tw_status tw_emit_rvv(const tw_plan *plan, const tw_schedule *schedule, tw_layers *layers,
-                      const uint8_t *constants, tw_compiled *out, tw_error *err)
+tw_status tw_emit_rvv(const tw_plan *plan, tw_layers *layers, const uint8_t *constants,
+                      tw_compiled *out, tw_error *err)
 {
     workspace room = lay_out(plan);
     tw_plan without_scratch = *plan; /* which would be declared as an array */
     without_scratch.scratch_bytes = 0;
-    tw_source program = tw_emit_program(&without_scratch, schedule, layers);
+    tw_source program = tw_emit_program(&without_scratch, layers);
 
     tw_code header = {.arena = plan->arena}, source = header, weights = header;
     write_header(&header, plan, room);
     write_source(&source, plan, program.whole.text, room);
     write_weights(&weights, constants, plan->constant_bytes);
-    out->header = hand_over(&header);
-    out->source = hand_over(&source);
-    out->weights = hand_over(&weights);
-    return out->header.data && out->source.data && out->weights.data ? TW_OK
-                                                                     : tw_out_of_memory(err);
+    TW_TRY(tw_code_hand_over(&header, &out->header, err));
+    TW_TRY(tw_code_hand_over(&source, &out->source, err));
+    return tw_code_hand_over(&weights, &out->weights, err);
 }

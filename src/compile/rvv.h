@@ -17,7 +17,7 @@ tw_status tw_rvv_hardware(const tw_hardware *memories, int least_vlen, tw_hardwa
                           tw_error *err);
 
 /* Fills the `source`, `header` and `weights` of `out`. */
-tw_status tw_emit_rvv(const tw_plan *plan, const tw_schedule *schedule, tw_layers *layers,
-                      const uint8_t *constants, tw_compiled *out, tw_error *err);
+tw_status tw_emit_rvv(const tw_plan *plan, tw_layers *layers, const uint8_t *constants,
+                      tw_compiled *out, tw_error *err);
 
 #endif

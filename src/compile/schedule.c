@@ -19,15 +19,14 @@ typedef struct copy_queue {
 } copy_queue;
 
 typedef struct scheduler {
-    const tw_plan *plan;
-    tw_schedule schedule;
+    tw_plan *plan;
     copy_queue loads, stores;
     double now;
 } scheduler;
 
 static void add(scheduler *s, tw_scheduled action)
 {
-    *TW_PUSH(s->plan->arena, s->schedule.actions, s->schedule.count) = action;
+    *TW_PUSH(s->plan->arena, s->plan->actions, s->plan->action_count) = action;
 }
 
 static void start_next(scheduler *s, copy_queue *q)
@@ -90,7 +89,7 @@ static copy_queue open_queue(const tw_plan *plan, const tw_copy *copies, int cou
                         .await = stores ? TW_ACTION_AWAIT_STORES : TW_ACTION_AWAIT_LOADS};
 }
 
-tw_schedule tw_schedule_plan(const tw_plan *plan)
+void tw_schedule_plan(tw_plan *plan)
 {
     tw_copies copies = tw_list_copies(plan);
     scheduler s = {.plan = plan,
@@ -121,5 +120,4 @@ tw_schedule tw_schedule_plan(const tw_plan *plan)
         }
     }
     await(&s, &s.stores, copies.store_count - 1);
-    return s.schedule;
 }

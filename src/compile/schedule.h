@@ -1,5 +1,4 @@
-/* The program as one list of actions: when each copy starts, and what is awaited before each run.
- */
+/* The program as a list of actions: when each copy starts, and what each run awaits. */
 #ifndef TW_COMPILE_SCHEDULE_H
 #define TW_COMPILE_SCHEDULE_H
 
@@ -22,11 +21,7 @@ typedef struct tw_scheduled {
     int unfinished; /* how many of the latest copies may still be under way after the wait */
 } tw_scheduled;
 
-typedef struct tw_schedule {
-    tw_scheduled *actions;
-    int count;
-} tw_schedule;
-
-tw_schedule tw_schedule_plan(const tw_plan *plan);
+/* Sets the plan's actions. */
+void tw_schedule_plan(tw_plan *plan);
 
 #endif

@@ -31,7 +31,7 @@ tw_storage tw_storage_open(tw_plan *plan)
     const tw_fx_graph *graph = plan->graph;
     tw_storage s = {
         .plan = plan,
-        .usage = tw_analyze_usage(plan->arena, graph),
+        .usage = plan->usage,
         .views = TW_NEW(plan->arena, tw_view, graph->value_count),
         .wide = TW_NEW(plan->arena, tw_view, graph->value_count),
         .packed = TW_NEW(plan->arena, tw_view, graph->value_count),

@@ -2,7 +2,6 @@
 #ifndef TW_COMPILE_STORAGE_H
 #define TW_COMPILE_STORAGE_H
 
-#include "compile/fusion.h"
 #include "compile/plan.h"
 
 typedef struct tw_storage {

@@ -1,5 +1,6 @@
-#include "compile/tiling.h"
-
+/* Searches the ways to lay a kernel on the mesh. */
+#include "compile/bands.h"
+#include "compile/passes.h"
 #include "machine/cost.h"
 
 #include <math.h>
@@ -34,7 +35,7 @@ static int64_t even_tile(int64_t extent, int64_t most)
 
 static int64_t output_stride(const tw_planned_kernel *kernel, int axis)
 {
-    return llabs(tw_operand_stride(tw_kernel_operand(kernel, TW_OPERAND_OUTPUT), axis));
+    return llabs(tw_operand_stride(tw_kernel_output(kernel), axis));
 }
 
 /* Loops follow the output's layout, but that the serial one is innermost or outside the lanes'. */
@@ -243,7 +244,7 @@ static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw
     double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
     double from_l2 = lookups * TW_L2_WORD_BYTES / tw_port_rate(hw, &hw->ocm_read);
     int64_t planes = hw->lrm_bytes / 4 * 3 / 5;
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++) {
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         int64_t entries = o->dims[0].extent;
         o->spread =
             o->role == TW_OPERAND_TABLE && entries <= planes && 3 * (double)entries < from_l2;
@@ -253,7 +254,7 @@ static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw
 
 bool tw_choose_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
-    for (tw_operand *o = kernel->operands; o < kernel->operands + kernel->operand_count; o++)
+    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].stride = o->dims[d].home_stride;
     choose_table_places(kernel, hw);
