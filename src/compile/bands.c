@@ -13,6 +13,15 @@ static const double traffic_weight = 0.25;
 /* A block that takes all the room leaves none to prefetch into. */
 static const double crowding_weight = 0.04;
 
+/*
+ * How much of a kernel's first load or last store other kernels usually fail to hide: of what can
+ * be fetched early, of a spilled temporary, and of the first input or an output.
+ */
+static const double prefetched_exposure = 0.08, spilled_exposure = 0.5, port_exposure = 0.7;
+
+/* Each number of bands that is tried is a third more than the last. */
+enum { TURN_GROWTH = 3 };
+
 static int64_t turns_of(const tw_planned_kernel *kernel, int loop)
 {
     const tw_tiling *t = &kernel->tiling;
@@ -174,12 +183,11 @@ static bool is_prefetchable(const tw_planned_kernel *kernel, const tw_operand *o
     return role == TW_BUFFER_CONSTANT || (role == TW_BUFFER_INPUT && !kernel->is_first);
 }
 
-/* How much of the first load or the last store is usually not hidden behind other kernels. */
 static double exposure(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     if (is_prefetchable(kernel, operand))
-        return 0.08;
-    return operand->buffer->role == TW_BUFFER_TEMPORARY ? 0.5 : 0.7;
+        return prefetched_exposure;
+    return operand->buffer->role == TW_BUFFER_TEMPORARY ? spilled_exposure : port_exposure;
 }
 
 static void add_external(external_time *time, const tw_planned_kernel *kernel,
@@ -190,7 +198,10 @@ static void add_external(external_time *time, const tw_planned_kernel *kernel,
         time->prefetchable += once;
         cycles -= once;
     }
-    *(operand->role == TW_OPERAND_OUTPUT ? &time->write : &time->read) += cycles;
+    if (operand->role == TW_OPERAND_OUTPUT)
+        time->write += cycles;
+    else
+        time->read += cycles;
 }
 
 static double overlapped_cost(double cycles, external_time time)
@@ -208,20 +219,24 @@ double tw_least_banded_cost(const tw_planned_kernel *kernel, const tw_hardware *
     return overlapped_cost(cycles, time);
 }
 
+/* The units that each core works through in a band. */
+static double units_in_band(const tw_planned_kernel *kernel, const tw_hardware *hw, int64_t index)
+{
+    tw_band band = tw_band_at(kernel, index);
+    int64_t steps = band.last - band.first, parts = tw_part_count(kernel);
+    return steps < parts ? (double)steps / (double)parts
+                         : (double)tw_ceil_div(steps / parts, hw->cores);
+}
+
+/* The last band of each pass through the banded loop may be short. */
 static double cycles_in_bands(const tw_planned_kernel *kernel, const tw_hardware *hw,
                               const tw_estimate *estimate)
 {
     const tw_tiling *t = &kernel->tiling;
-    int64_t bands = tw_band_count(kernel), parts = tw_part_count(kernel);
+    int64_t bands = tw_band_count(kernel);
     int64_t short_bands = t->band_loop < 0 ? 1 : bands / turns_of(kernel, t->band_loop);
-    double units = 0;
-    for (int is_short = 0; is_short < 2; is_short++) {
-        tw_band band = tw_band_at(kernel, is_short ? bands - 1 : 0);
-        int64_t steps = band.last - band.first;
-        double share = steps < parts ? (double)steps / (double)parts
-                                     : (double)tw_ceil_div(steps / parts, hw->cores);
-        units += share * (double)(is_short ? short_bands : bands - short_bands);
-    }
+    double units = units_in_band(kernel, hw, 0) * (double)(bands - short_bands) +
+                   units_in_band(kernel, hw, bands - 1) * (double)short_bands;
     double edge = estimate->edge + (hw->cores > 1 ? BARRIER_CYCLES : 0);
     return units * estimate->unit + (double)bands * edge;
 }
@@ -265,7 +280,7 @@ static double banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw
     }
     if (least_bytes > room)
         return INFINITY;
-    if (bytes > room)
+    if (bytes > room) /* with one slot each, nothing overlaps */
         return (1 + traffic_weight) * (cycles + time.read + time.write + time.prefetchable);
     double crowding = fmax(0, 2 * (double)bytes / (double)room - 1);
     return (overlapped_cost(cycles, time) + exposed) * (1 + crowding_weight * crowding);
@@ -297,8 +312,8 @@ double tw_choose_bands(tw_planned_kernel *kernel, const tw_hardware *hw,
         if (t->band_tiles > 1) {
             int64_t tiles = tw_tile_count(kernel, t->loops[t->band_loop]);
             int64_t turns = tw_ceil_div(tiles, t->band_tiles);
-            t->band_tiles =
-                tw_min(tw_ceil_div(tiles, turns + tw_ceil_div(turns, 3)), t->band_tiles - 1);
+            t->band_tiles = tw_min(tw_ceil_div(tiles, turns + tw_ceil_div(turns, TURN_GROWTH)),
+                                   t->band_tiles - 1);
         } else if (++t->band_loop < t->loop_count) {
             t->band_tiles = tw_ceil_div(tw_tile_count(kernel, t->loops[t->band_loop]), 2);
         }
@@ -308,23 +323,19 @@ double tw_choose_bands(tw_planned_kernel *kernel, const tw_hardware *hw,
     return to_beat;
 }
 
-/* Gives the operands that `wanted` picks up to `most` slots each, as far as `limit` bytes go. */
+/* Gives the operands that `wanted` picks, or all, up to `most` slots each, as far as `limit` bytes
+ * go. */
 static void add_slots(tw_planned_kernel *kernel, bool (*wanted)(const tw_operand *), int64_t most,
                       int64_t limit)
 {
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
-        if (!tw_operand_is_staged(o) || !wanted(o))
+        if (!tw_operand_is_staged(o) || (wanted && !wanted(o)))
             continue;
         int64_t more = tw_min(tw_min(box_count(kernel, o), most) - o->slots,
                               (limit - kernel->block_bytes) / o->slot_bytes);
         o->slots += tw_max(more, 0);
         kernel->block_bytes += tw_max(more, 0) * o->slot_bytes;
     }
-}
-
-static bool is_any(const tw_operand *operand)
-{
-    return operand != NULL;
 }
 
 /* Nothing waits for these, or they wait for nothing, so their queues can run far from the core. */
@@ -347,8 +358,10 @@ void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room)
         o->slot_bytes = s.slot_bytes;
         kernel->block_bytes += s.slot_bytes;
     }
-    add_slots(kernel, is_any, 2, room);
-    add_slots(kernel, can_run_ahead, INT64_MAX, room / 3 * 2);
+    /* A second slot overlaps copies with work. More must leave room for the next kernel's loads. */
+    int64_t room_to_run_ahead = room / 3 * 2;
+    add_slots(kernel, NULL, 2, room);
+    add_slots(kernel, can_run_ahead, INT64_MAX, room_to_run_ahead);
 
     int64_t offset = 0;
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {

@@ -34,7 +34,9 @@ static int operand_axis(const tw_fx *value, int axis, int k)
         operand->rank == value->shape.rank && operand->dims[axis] == value->shape.dims[axis];
     switch (value->op) {
     case TW_FX_CONV:
-        return axis == 1 ? CANNOT_CUT : k == 0 ? axis : TW_UNCUT;
+        if (axis == 1)
+            return CANNOT_CUT;
+        return k == 0 ? axis : TW_UNCUT;
     case TW_FX_WINDOW_SUM:
     case TW_FX_WINDOW_MAX:
         return axis;
@@ -49,7 +51,9 @@ static int operand_axis(const tw_fx *value, int axis, int k)
     case TW_FX_CONCAT:
         return axis == value->axis ? CANNOT_CUT : axis;
     case TW_FX_GATHER:
-        return (axis == value->axis) != (k == 1) ? TW_UNCUT : k == 1 ? 0 : axis;
+        if (axis == value->axis) /* the indices are cut, and else the data */
+            return k == 1 ? 0 : TW_UNCUT;
+        return k == 0 ? axis : TW_UNCUT;
     case TW_FX_CUSTOM:
         return CANNOT_CUT;
     default:

@@ -29,9 +29,13 @@ typedef struct span {
 static span span_of(const tw_copy *copy, int64_t period)
 {
     span s = {copy->home, copy->home + copy->element_bytes};
-    for (const tw_copy_dim *dim = copy->dims; dim < copy->dims + copy->dim_count; dim++)
-        if (!period || dim->home_stride % period)
-            *(dim->home_stride < 0 ? &s.from : &s.to) += (dim->count - 1) * dim->home_stride;
+    for (const tw_copy_dim *dim = copy->dims; dim < copy->dims + copy->dim_count; dim++) {
+        if (period && dim->home_stride % period == 0)
+            continue;
+        int64_t reach = (dim->count - 1) * dim->home_stride;
+        s.from += tw_min(reach, 0);
+        s.to += tw_max(reach, 0);
+    }
     int64_t whole_periods = period ? s.from / period * period : 0;
     return (span){s.from - whole_periods, s.to - whole_periods};
 }
@@ -81,7 +85,10 @@ static void add_copies(lister *l, tw_copy copy, const tw_copy_dim *dims, int dim
     if (dim_count <= TW_DESCRIPTOR_DIMS) {
         memcpy(copy.dims, dims, dim_count * sizeof *dims);
         copy.dim_count = dim_count;
-        (stores ? add_store : add_load)(l, copy);
+        if (stores)
+            add_store(l, copy);
+        else
+            add_load(l, copy);
         return;
     }
     const tw_copy_dim *outer = &dims[dim_count - 1];

@@ -124,7 +124,8 @@ void tw_dump_blocks(const tw_plan *plan, tw_code *code)
         dump_heading(plan, i, code);
         for (const tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
             if (tw_operand_is_staged(o))
-                LINE("  %s b%d: %" PRId64 " x %" PRId64 " bytes of L2 at %" PRId64 ", free from k%d",
+                LINE("  %s b%d: %" PRId64 " x %" PRId64 " bytes of L2 at %" PRId64
+                     ", free from k%d",
                      tw_operand_role_name(o->role), o->buffer->id, o->slots, o->slot_bytes,
                      kernel->block_address + o->block_offset, o->free_at);
         LINE("  %" PRId64 " bytes of L2 in use", kernel->l2_bytes);

@@ -62,7 +62,8 @@ static void write_copy(program *p, const tw_copy *copy, bool stores)
                          stores ? dim.l2_stride : dim.home_stride,
                          stores ? dim.home_stride : dim.l2_stride);
     }
-    LINE("tw_copy%s(%s);", !in_rows ? "_box" : copy->dim_count == 2 ? "_rows" : "", arguments);
+    const char *of_rows = copy->dim_count == 2 ? "tw_copy_rows" : "tw_copy";
+    LINE("%s(%s);", in_rows ? of_rows : "tw_copy_box", arguments);
 }
 
 static void write_run(program *p, const tw_kernel_call *run)
@@ -177,25 +178,31 @@ static void write_warm_up(program *p)
     LINE("%s", "");
 }
 
+tw_c_port tw_plan_c_port(const tw_plan *plan, int index)
+{
+    bool is_input = index < plan->graph->input_count;
+    index -= is_input ? 0 : plan->graph->input_count;
+    const tw_fx_port *port = is_input ? &plan->graph->inputs[index] : &plan->graph->outputs[index];
+    tw_fx_type type = tw_plan_port_type(plan, port);
+    const char *name = tw_arena_printf(plan->arena, "%s%d", is_input ? "input" : "output", index);
+    return (tw_c_port){port, name,
+                       tw_arena_printf(plan->arena, "%s%s_t *%s", is_input ? "const " : "",
+                                       tw_fx_type_name(type), name),
+                       tw_shape_count(&port->value->shape) * (int64_t)tw_fx_type_size(type)};
+}
+
 static void write_entry(program *p, int parts)
 {
     const tw_fx_graph *graph = p->plan->graph;
     const char *parameters = "", *ports = "";
     LINE("/*");
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
-        bool is_input = i < graph->input_count;
-        int index = is_input ? i : i - graph->input_count;
-        const tw_fx_port *port = is_input ? &graph->inputs[index] : &graph->outputs[index];
-        const char *name = TEXT("%s%d", is_input ? "input" : "output", index);
-        LINE(" * %s is '%s': %s, with %d fraction bits.", name,
-             tw_code_comment(&p->code, port->name), tw_shape_format(&port->value->shape).text,
-             port->frac_bits);
-        tw_fx_type type = tw_plan_port_type(p->plan, port);
-        parameters =
-            tw_code_list(&p->code, parameters,
-                         TEXT("%s%s_t *%s", is_input ? "const " : "", tw_fx_type_name(type), name));
-        int64_t bytes = tw_shape_count(&port->value->shape) * (int64_t)tw_fx_type_size(type);
-        ports = tw_code_list(&p->code, ports, own_part(p, TEXT("(char *)%s", name), bytes));
+        tw_c_port c = tw_plan_c_port(p->plan, i);
+        LINE(" * %s is '%s': %s, with %d fraction bits.", c.name,
+             tw_code_comment(&p->code, c.port->name), tw_shape_format(&c.port->value->shape).text,
+             c.port->frac_bits);
+        parameters = tw_code_list(&p->code, parameters, c.declaration);
+        ports = tw_code_list(&p->code, ports, own_part(p, TEXT("(char *)%s", c.name), c.bytes));
     }
     LINE(" */");
     LINE("void " TW_NETWORK_ENTRY "(%s)", parameters);

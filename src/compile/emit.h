@@ -15,6 +15,15 @@ typedef struct tw_source {
     int unit_count;
 } tw_source;
 
+/* A port as a parameter in C. They are numbered through the inputs and on through the outputs. */
+typedef struct tw_c_port {
+    const tw_fx_port *port;
+    const char *name, *declaration; /* as in "input0" and "const int32_t *input0" */
+    int64_t bytes;
+} tw_c_port;
+
+tw_c_port tw_plan_c_port(const tw_plan *plan, int index);
+
 /* Also sets each layer's `function`. */
 tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers);
 

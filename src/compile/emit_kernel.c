@@ -1,5 +1,4 @@
-/* A kernel's loop: while it works on one step's tile, the next step's loads and the last's store.
- */
+/* A kernel's loop: it works on one step's tile while the next loads and the last is stored. */
 #include "compile/emit_kernel.h"
 
 #include <inttypes.h>

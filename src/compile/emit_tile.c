@@ -219,13 +219,20 @@ static elements load_source(const tw_emitter *e, const char *offset)
     return unpack(e, "word", source->packing);
 }
 
+static const struct reduction {
+    const char *identity, *function;
+} reductions[TW_FX_OP_COUNT] = {[TW_FX_REDUCE_SUM] = {"0", "tw_add"},
+                                [TW_FX_WINDOW_SUM] = {"0", "tw_add"},
+                                [TW_FX_REDUCE_MIN] = {"INT32_MAX", "tw_min"},
+                                [TW_FX_REDUCE_MAX] = {"INT32_MIN", "tw_max"},
+                                [TW_FX_WINDOW_MAX] = {"INT32_MIN", "tw_max"}};
+
 static elements emit_reduction(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
-    tw_fx_op op = kernel->source->op;
-    bool sums = op == TW_FX_REDUCE_SUM || op == TW_FX_WINDOW_SUM, least = op == TW_FX_REDUCE_MIN;
+    const struct reduction *reduction = &reductions[kernel->source->op];
     bool in_parts = tw_part_count(kernel) > 1;
-    const char *initial = TEXT("tw_splat(%s)", sums ? "0" : least ? "INT32_MAX" : "INT32_MIN");
+    const char *initial = TEXT("tw_splat(%s)", reduction->identity);
     elements totals = {{"total0", "total1", "total2", "total3"}};
     for (int byte = 0; byte < byte_count(kernel); byte++)
         LINE("tw_vec %s = %s;", totals.of[byte],
@@ -235,11 +242,8 @@ static elements emit_reduction(const tw_emitter *e)
     LINE("for (int k = 0; k < summed; k++) {");
     elements terms = load_source(e, "k");
     for (int byte = 0; byte < byte_count(kernel); byte++)
-        LINE("%s = tw_%s(%s, %s);", totals.of[byte],
-             sums    ? "add"
-             : least ? "min"
-                     : "max",
-             totals.of[byte], terms.of[byte]);
+        LINE("%s = %s(%s, %s);", totals.of[byte], reduction->function, totals.of[byte],
+             terms.of[byte]);
     LINE("}");
     if (in_parts) {
         LINE("if (!finishes) {");
@@ -323,9 +327,11 @@ static void emit_part_of_sum(const tw_emitter *e)
         return;
     const char *columns = "weights", *rows = "columns";
     for (int axis = TW_FIRST_AXIS; axis < kernel->axis_count; axis++) {
-        const char **sum = kernel->axes[axis].reduced ? &rows : &columns;
-        *sum = tw_code_add(e->code, *sum, tw_tile_start(e, "", axis),
-                           tw_operand_stride(weights, axis));
+        const char *start = tw_tile_start(e, "", axis);
+        if (kernel->axes[axis].reduced)
+            rows = tw_code_add(e->code, rows, start, tw_operand_stride(weights, axis));
+        else
+            columns = tw_code_add(e->code, columns, start, tw_operand_stride(weights, axis));
     }
     LINE("const char *columns = %s;", columns);
     LINE("const char *rows = %s;",

@@ -214,7 +214,7 @@ tw_usage *tw_analyze_usage(tw_arena *arena, const tw_fx_graph *graph)
         for (int k = 0; k < graph->values[i]->in_count; k++)
             note_use(usage, graph->values[i], k);
     bool *cuts = TW_NEW(arena, bool, graph->value_count);
-    for (int try = 0; try < 2; try++)
-        form_groups(arena, graph, usage, cuts);
+    form_groups(arena, graph, usage, cuts);
+    form_groups(arena, graph, usage, cuts); /* with the cuts that the first try asked for */
     return usage;
 }

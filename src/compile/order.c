@@ -5,17 +5,20 @@
 
 enum { NO_OUTPUT = -1, SEVERAL_OUTPUTS = -2 };
 
-/* Values are sorted by these keys in turn. */
 typedef struct sort_entry {
-    int64_t keys[3];
+    int64_t after;        /* the id of the value that it should follow */
+    int64_t output_count; /* among those that follow the same, work for a larger output is first */
     const tw_fx *value;
 } sort_entry;
 
-static int by_keys(const void *a, const void *b)
+static int by_place(const void *left, const void *right)
 {
-    const int64_t *x = ((const sort_entry *)a)->keys, *y = ((const sort_entry *)b)->keys;
-    int key = x[0] != y[0] ? 0 : x[1] != y[1] ? 1 : 2;
-    return (x[key] > y[key]) - (x[key] < y[key]);
+    const sort_entry *a = left, *b = right;
+    if (a->after != b->after)
+        return a->after < b->after ? -1 : 1;
+    if (a->output_count != b->output_count)
+        return a->output_count > b->output_count ? -1 : 1;
+    return a->value->id - b->value->id;
 }
 
 static void serve(int *served, int output)
@@ -51,13 +54,13 @@ const tw_fx **tw_order_values(tw_arena *arena, const tw_fx_graph *graph)
     sort_entry *places = TW_NEW(arena, sort_entry, graph->value_count);
     for (int i = 0; i < graph->value_count; i++) {
         const tw_fx *value = graph->values[i];
-        places[i] = (sort_entry){{value->in_count ? i : -1, INT64_MIN, i}, value};
+        places[i] = (sort_entry){value->in_count ? i : -1, INT64_MAX, value};
         if (value->in_count && served[i] >= 0 && i > last_shared[served[i]]) {
-            places[i].keys[0] = last_shared[served[i]];
-            places[i].keys[1] = -tw_shape_count(&graph->outputs[served[i]].value->shape);
+            places[i].after = last_shared[served[i]];
+            places[i].output_count = tw_shape_count(&graph->outputs[served[i]].value->shape);
         }
     }
-    qsort(places, graph->value_count, sizeof *places, by_keys);
+    qsort(places, graph->value_count, sizeof *places, by_place);
     const tw_fx **order = TW_NEW(arena, const tw_fx *, graph->value_count);
     for (int i = 0; i < graph->value_count; i++)
         order[i] = places[i].value;

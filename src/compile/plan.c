@@ -5,6 +5,9 @@
 #include "compile/sources.h"
 #include "fixed/narrow.h"
 
+/* Packing fewer leaves half of each word empty. */
+enum { FEWEST_ELEMENTS_PACKED = 3 };
+
 tw_planned_buffer *tw_plan_add_buffer(tw_plan *plan, tw_buffer_role role, int64_t bytes)
 {
     tw_planned_buffer *buffer = TW_NEW(plan->arena, tw_planned_buffer, 1);
@@ -88,7 +91,7 @@ static const tw_view *dominant_view(const tw_storage *s, const tw_group *group)
 static int usual_packed_axis(const tw_shape *shape)
 {
     int axis = shape->rank == 4 ? 1 : shape->rank - 1;
-    return axis >= 0 && shape->dims[axis] >= 3 ? axis : TW_WIDE;
+    return axis >= 0 && shape->dims[axis] >= FEWEST_ELEMENTS_PACKED ? axis : TW_WIDE;
 }
 
 static int choose_packed_axis(const tw_storage *s, const tw_group *group, const tw_view *dominant)

@@ -167,8 +167,7 @@ static int draw_place(const packer *p, uint64_t *state, int64_t limit)
     return place;
 }
 
-/* No fixed order packs well everywhere, so the best one is changed at random while that is no
- * worse. */
+/* No fixed order packs well everywhere, so the best is changed at random while it is no worse. */
 static void choose_residents(const tw_plan *plan, int64_t limit)
 {
     packer p = open_packer(plan);
@@ -220,16 +219,14 @@ static void place_outside(tw_plan *plan)
  */
 static int64_t keep_constants(const tw_plan *plan, int64_t limit)
 {
-    int64_t kept = 0;
+    int64_t top = 0, kept = 0;
     for (int i = 0; i < plan->buffer_count; i++)
         if (plan->buffers[i]->resident)
-            kept = tw_max(kept, plan->buffers[i]->address + tw_room_for(plan->buffers[i]->bytes));
-    limit -= kept;
-    kept = 0;
+            top = tw_max(top, plan->buffers[i]->address + tw_room_for(plan->buffers[i]->bytes));
     for (int i = 0; i < plan->buffer_count; i++) {
         tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses &&
-            kept + tw_room_for(buffer->bytes) <= limit) {
+            top + kept + tw_room_for(buffer->bytes) <= limit) {
             buffer->resident = true;
             buffer->address = kept;
             kept += tw_room_for(buffer->bytes);

@@ -36,27 +36,13 @@ static workspace lay_out(const tw_plan *plan)
     return (workspace){start, start + plan->scratch_bytes};
 }
 
-static const tw_fx_port *port_at(const tw_fx_graph *graph, int index)
-{
-    return index < graph->input_count ? &graph->inputs[index]
-                                      : &graph->outputs[index - graph->input_count];
-}
-
-static const char *port_name(const tw_code *code, const tw_fx_graph *graph, int index)
-{
-    return index < graph->input_count ? TEXT("input%d", index)
-                                      : TEXT("output%d", index - graph->input_count);
-}
-
 static const char *list_ports(const tw_code *code, const tw_plan *plan, bool with_types)
 {
     const tw_fx_graph *graph = plan->graph;
     const char *list = "";
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
-        const char *type = TEXT("%s%s_t *", i < graph->input_count ? "const " : "",
-                                tw_fx_type_name(tw_plan_port_type(plan, port_at(graph, i))));
-        list = tw_code_list(code, list,
-                            TEXT("%s%s", with_types ? type : "", port_name(code, graph, i)));
+        tw_c_port c = tw_plan_c_port(plan, i);
+        list = tw_code_list(code, list, with_types ? c.declaration : c.name);
     }
     return list;
 }
@@ -69,7 +55,7 @@ static void write_header(tw_code *code, const tw_plan *plan, workspace room)
     LINE("#ifndef NETWORK_H\n#define NETWORK_H\n\n#include <stddef.h>\n#include <stdint.h>\n");
     LINE("/* Arrays are row-major, and the integer n stands for n / 2^FRAC_BITS. */");
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
-        const tw_fx_port *port = port_at(graph, i);
+        const tw_fx_port *port = tw_plan_c_port(plan, i).port;
         bool is_input = i < graph->input_count;
         const char *macro = TEXT("NETWORK_%s%d", is_input ? "INPUT" : "OUTPUT",
                                  is_input ? i : i - graph->input_count);

@@ -30,8 +30,7 @@ int tw_source_packed_axis(const tw_fx *source, int read, int wanted)
     }
 }
 
-/* A bundle with one word of outputs needs no axis of its own: the channel axis walks the bundles.
- */
+/* A bundle with one word of outputs needs no axis: the channel axis walks the bundles. */
 static bool is_one_word(tw_bundles bundles)
 {
     return bundles.outputs == 4;

@@ -161,8 +161,9 @@ static void order_dims(tw_tile *tile)
     for (int place = 0; place < tile->dim_count; place++) {
         tw_tile_dim *best = &tile->dims[place];
         for (tw_tile_dim *dim = best + 1; dim < tile->dims + tile->dim_count; dim++) {
-            bool lengthens = dim->l2_stride == run;
-            if (lengthens == (best->l2_stride == run) ? dim->count > best->count : lengthens)
+            bool lengthens = dim->l2_stride == run, best_lengthens = best->l2_stride == run;
+            if (lengthens > best_lengthens ||
+                (lengthens == best_lengthens && dim->count > best->count))
                 best = dim;
         }
         tw_tile_dim chosen = *best;

@@ -9,6 +9,9 @@
 /* Splits are tried one by one up to here, and then ever more sparsely. */
 enum { DENSELY_TRIED_SPLITS = 6, LEAST_PARTS_TO_PIPELINE = 4, MOST_WORDS_IN_A_MAC = 0xffff };
 
+/* Tables may fill this much of an LRM, and each entry takes about so long to copy to every PE. */
+enum { TABLES_PERCENT_OF_LRM = 60, SPREAD_CYCLES_AN_ENTRY = 3 };
+
 typedef struct tiling_search {
     tw_planned_kernel trial;
     const tw_hardware *hw;
@@ -23,7 +26,8 @@ typedef struct tiling_search {
 static int64_t smaller_tile(int64_t extent, int64_t size, int *tried)
 {
     int64_t tiles = tw_ceil_div(extent, size);
-    tiles += ++*tried < DENSELY_TRIED_SPLITS ? 1 : tw_ceil_div(tiles, 2);
+    ++*tried;
+    tiles += *tried < DENSELY_TRIED_SPLITS ? 1 : tw_ceil_div(tiles, 2);
     size = tw_min(tw_ceil_div(extent, tiles), size - 1);
     return size ? tw_ceil_div(extent, tw_ceil_div(extent, size)) : 0;
 }
@@ -181,9 +185,10 @@ static void try_groups(tiling_search *s)
     int64_t extent = k->axes[t->serial].extent;
     bool shares_source = tw_kernel_multiplies(k) && !tw_operand_varies(k->operands, t->serial);
     bool one_group = s->frugal || (k->source && k->source->op == TW_FX_GATHER);
-    for (t->block = shares_source && extent > 1 ? 2 : 1; t->block >= 1; t->block--)
-        for (int groups = 1; groups <= (one_group ? 1 : tw_min(side, extent / t->block));
-             groups++) {
+    int largest_block = shares_source && extent > 1 ? 2 : 1;
+    for (t->block = largest_block; t->block >= 1; t->block--) {
+        int64_t most_groups = one_group ? 1 : tw_min(side, extent / t->block);
+        for (int groups = 1; groups <= most_groups; groups++) {
             t->groups = groups;
             t->rows = side / groups;
             /* Leaving rows idle pays only if it makes the groups divide the serial axis. */
@@ -191,6 +196,7 @@ static void try_groups(tiling_search *s)
                 groups == extent / t->block)
                 try_lane_shapes(s);
         }
+    }
 }
 
 /* The PEs of a group share their weights. */
@@ -234,6 +240,7 @@ static void try_serial_axes(tiling_search *s)
             try_serial_axis(s, axis);
             free_axes++;
         }
+    /* Two axes can both lie along the PEs, and then none is serial. */
     if (free_axes <= 2)
         try_serial_axis(s, k->serial);
 }
@@ -243,11 +250,11 @@ static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw
 {
     double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
     double from_l2 = lookups * TW_L2_WORD_BYTES / tw_port_rate(hw, &hw->ocm_read);
-    int64_t planes = hw->lrm_bytes / 4 * 3 / 5;
+    int64_t planes = hw->lrm_bytes / 4 * TABLES_PERCENT_OF_LRM / 100;
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         int64_t entries = o->dims[0].extent;
-        o->spread =
-            o->role == TW_OPERAND_TABLE && entries <= planes && 3 * (double)entries < from_l2;
+        o->spread = o->role == TW_OPERAND_TABLE && entries <= planes &&
+                    SPREAD_CYCLES_AN_ENTRY * (double)entries < from_l2;
         planes -= o->spread ? entries : 0;
     }
 }
