@@ -149,6 +149,11 @@ class Job:
         self.prepare(InferenceEngine.FIXED_POINT)
         call(lib.tw_job_export_rvv, self._job, folder, vlen)
 
+    def dump(self, after_pass: str) -> str:
+        """The compiler's intermediate form after one of its passes, as text for people."""
+        self.prepare(InferenceEngine.FIXED_POINT)
+        return call_for_text(lib.tw_job_dump, self._job, after_pass)
+
     def compile(self, quiet: bool = False) -> None:
         """Write program.qo, program.c and, for target_lang="ASM", program.s into `folder`."""
         with watched(quiet):

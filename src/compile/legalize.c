@@ -159,8 +159,9 @@ tw_status tw_rewrite_graph(tw_fx_builder *b, const tw_fx_graph *source, const tw
 tw_status tw_legalize(const tw_fx_graph *source, const tw_hardware *hw, tw_fx_graph *graph,
                       tw_error *err)
 {
-    legalizer l = {
-        {.graph = graph, .origin = -1, .allows_wraps = true}, hw, TW_NEW(&graph->arena, bool, source->value_count)};
+    legalizer l = {{.graph = graph, .origin = -1, .allows_wraps = true},
+                   hw,
+                   TW_NEW(&graph->arena, bool, source->value_count)};
     for (int i = 0; i < source->origin_count; i++)
         tw_fx_begin_origin(&l.builder, &source->origins[i]);
     for (int i = 0; i < source->value_count; i++)

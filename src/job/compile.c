@@ -172,6 +172,19 @@ tw_status tw_job_compile(tw_job *job, tw_error *err)
     return job->program ? TW_OK : run_step(job, compile, err);
 }
 
+tw_status tw_job_dump(tw_job *job, const char *pass, char **text, tw_error *err)
+{
+    TW_TRY(tw_check_pass(pass, err));
+    TW_TRY(tw_job_fix(job, err));
+    TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
+    tw_compile_options options = job->settings.compile;
+    options.observer = &job->observer;
+    int threads = tw_threads_limit(job);
+    tw_status status = tw_compile_dump(job->fixed, &job->hardware, &options, pass, text, err);
+    tw_threads_restore(threads);
+    return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", job->path);
+}
+
 tw_status tw_job_compile_candidate(const tw_job *job, const tw_graph *quantized, tw_kernel **out,
                                    tw_error *err)
 {
