@@ -1,8 +1,6 @@
 /* The checks that every operator's shape rule relies on. */
 #include "graph/op.h"
 
-#include <stdlib.h>
-
 tw_status tw_node_blame(const tw_node *node, tw_error *err)
 {
     return tw_error_wrap(err, "node '%s' (%s)", node->name, node->op_type);
@@ -50,16 +48,14 @@ static tw_status infer_outputs(tw_node *node, tw_error *err)
     return TW_OK;
 }
 
-tw_status tw_node_infer(tw_node *node, tw_error *err)
+tw_status tw_node_infer(tw_arena *scratch, tw_node *node, tw_error *err)
 {
     if (!node->op)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "operator %s%s%s is not supported", node->domain,
                        node->domain[0] ? "." : "", node->op_type);
     TW_TRY(check_operands(node, err));
 
-    tw_tensor *before = calloc(node->out_count, sizeof *before);
-    if (!before)
-        return tw_out_of_memory(err);
+    tw_tensor *before = TW_NEW(scratch, tw_tensor, node->out_count);
     for (int i = 0; i < node->out_count; i++) {
         if (node->out[i]) {
             before[i] = *node->out[i];
@@ -70,6 +66,5 @@ tw_status tw_node_infer(tw_node *node, tw_error *err)
     for (int i = 0; i < node->out_count && status != TW_OK; i++)
         if (node->out[i])
             *node->out[i] = before[i];
-    free(before);
     return status;
 }

@@ -108,7 +108,7 @@ const tw_op *tw_op_at(int index);
  * Checks what `infer` relies on, calls it, and checks the sizes that it gives. On failure the
  * outputs are as they were. Messages do not name the node.
  */
-tw_status tw_node_infer(tw_node *node, tw_error *err);
+tw_status tw_node_infer(tw_arena *scratch, tw_node *node, tw_error *err);
 
 /* Puts the node's name and operator before the message, and returns its status. */
 tw_status tw_node_blame(const tw_node *node, tw_error *err);

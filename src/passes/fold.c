@@ -118,7 +118,7 @@ static tw_status resolve(folder *f, tw_node *node, tw_error *err)
     drop_unread_extras(node);
     settle_cast_like(f->graph, node);
     node->unresolved = NULL;
-    tw_status status = tw_node_infer(node, err);
+    tw_status status = tw_node_infer(&f->graph->arena, node, err);
     if (status == TW_OK && is_foldable(node))
         status = fold(f, node, err);
     else if (status == TW_OK && ends_weights(node))
