@@ -96,14 +96,15 @@ void tw_arena_free(tw_arena *arena)
     }
 }
 
-void tw_guard_enter(tw_guard *guard, tw_arena *arena)
+void tw_guard_enter(tw_guard *guard, tw_arena *first, tw_arena *second)
 {
-    guard->arena = arena;
-    guard->outer = arena->escape;
-    arena->escape = &guard->escape;
+    *guard = (tw_guard){first, second, .outer_of_first = first->escape,
+                        .outer_of_second = second->escape};
+    first->escape = second->escape = &guard->escape;
 }
 
 void tw_guard_leave(tw_guard *guard)
 {
-    guard->arena->escape = guard->outer;
+    guard->first->escape = guard->outer_of_first;
+    guard->second->escape = guard->outer_of_second;
 }

@@ -50,22 +50,22 @@ void *tw_arena_grow(tw_arena *arena, void *items, size_t count, size_t size);
  * After the jump only `err` and the guard are read, and neither changes after setjmp, so no
  * variable has to be volatile.
  */
-#define TW_GUARD(arena, err) TW_GUARD_NAMED(TW_GUARD_NAME(__LINE__), arena, err)
+#define TW_GUARD(arena, err) TW_GUARD_BOTH(arena, arena, err)
+
+/* For two arenas. They need one guard, since a jump to an outer guard would not end an inner one.
+ */
+#define TW_GUARD_BOTH(first, second, err)                     \
+    tw_guard guard_ __attribute__((cleanup(tw_guard_leave))); \
+    tw_guard_enter(&guard_, first, second);                   \
+    if (setjmp(guard_.escape))                                \
+    return tw_out_of_memory(err)
 
 typedef struct tw_guard {
-    tw_arena *arena;
-    jmp_buf escape, *outer;
+    tw_arena *first, *second;
+    jmp_buf escape, *outer_of_first, *outer_of_second;
 } tw_guard;
 
-void tw_guard_enter(tw_guard *guard, tw_arena *arena);
+void tw_guard_enter(tw_guard *guard, tw_arena *first, tw_arena *second);
 void tw_guard_leave(tw_guard *guard);
-
-#define TW_GUARD_NAME(line) TW_GUARD_JOIN(guard_on_line_, line)
-#define TW_GUARD_JOIN(a, b) a##b
-#define TW_GUARD_NAMED(guard, arena, err)                    \
-    tw_guard guard __attribute__((cleanup(tw_guard_leave))); \
-    tw_guard_enter(&(guard), arena);                         \
-    if (setjmp((guard).escape))                              \
-    return tw_out_of_memory(err)
 
 #endif

@@ -259,8 +259,7 @@ static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
 static tw_status lower_all(tw_lowering *l, tw_status (*inspect)(tw_lowering *, void *, tw_error *),
                            void *context, tw_error *err)
 {
-    TW_GUARD(&l->scratch, err);
-    TW_GUARD(&l->builder.graph->arena, err);
+    TW_GUARD_BOTH(&l->scratch, &l->builder.graph->arena, err);
     const tw_graph *graph = l->graph;
     l->slots = tw_lower_alloc(l, graph->tensor_count + TW_SPARE_SLOTS, sizeof *l->slots);
     l->stand_in = tw_fx_scalar(&l->builder, 1);

@@ -65,8 +65,7 @@ static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
 
 static tw_status rewrite(quantization *r, tw_error *err)
 {
-    TW_GUARD(&r->scratch, err);
-    TW_GUARD(&r->graph->arena, err);
+    TW_GUARD_BOTH(&r->scratch, &r->graph->arena, err);
     tw_graph *graph = r->graph;
     tw_arena *scratch = &r->scratch;
     tw_graph_link(graph);

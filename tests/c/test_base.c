@@ -46,8 +46,7 @@ static tw_status guard_and_return(tw_arena *arena, tw_error *err)
 
 static tw_status exhaust_after_inner_guards(tw_arena *first, tw_arena *second, tw_error *err)
 {
-    TW_GUARD(first, err);
-    TW_GUARD(second, err);
+    TW_GUARD_BOTH(first, second, err);
     assert_int_equal(guard_and_return(first, err), TW_OK);
     assert_int_equal(push_then_exhaust(first, err), TW_ERROR_MEMORY);
     tw_arena_alloc(first, SIZE_MAX, 2);
