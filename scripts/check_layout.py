@@ -1,4 +1,4 @@
-"""Holds src/ to the layout of docs/architecture.md: the include order, and unique type names."""
+"""Holds src/ to the layout of docs/architecture.md: include order, type names, one of each."""
 
 import re
 import sys
@@ -23,6 +23,8 @@ TYPE_DEFINITION = re.compile(
     r"|^typedef (?!struct|union|enum)[^;(]*?(?:(\w+);|\(\*(\w+)\))",
     re.MULTILINE,
 )
+# What base/ does for everyone, and the function to call.
+BASE_ONLY = {r"\bjson_load\w*\(": "tw_json_parse", r"\bposix_spawnp?\(": "tw_spawn"}
 
 
 def sources(folder: str) -> Iterator[tuple[Path, str]]:
@@ -53,6 +55,13 @@ def type_name_faults() -> Iterator[str]:
             yield f"the type {name} is defined more than once: {', '.join(paths)}"
 
 
+def second_mechanism_faults() -> Iterator[str]:
+    for path, text in sources("src"):
+        for call, shared in BASE_ONLY.items():
+            if path.parts[1] != "base" and re.search(call, text):
+                yield f"{path}: use {shared} from base/"
+
+
 if __name__ == "__main__":
-    faults = [*include_faults(), *type_name_faults()]
+    faults = [*include_faults(), *type_name_faults(), *second_mechanism_faults()]
     sys.exit("\n".join(faults) if faults else 0)
