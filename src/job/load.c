@@ -200,10 +200,12 @@ static tw_status load_graph(tw_job *job, tw_bytes *file, const char *path, tw_er
     free(file->data);
     *file = (tw_bytes){0};
     tw_status status = prepare_graph(job, graph, path, err);
-    if (status == TW_OK)
-        *(job->loaded == TW_STAGE_FLOAT ? &job->real : &job->quantized) = graph;
-    else
+    if (status != TW_OK)
         tw_graph_free(graph);
+    else if (job->loaded == TW_STAGE_FLOAT)
+        job->real = graph;
+    else
+        job->quantized = graph;
     return status;
 }
 

@@ -163,11 +163,6 @@ static parts split_weights(tw_lowering *l, tw_tensor *weights, int axis, int spa
     return (parts){{low, weights}, 2};
 }
 
-static bool is_windowed(const tw_node *node)
-{
-    return tw_is_op(node, "Conv ConvTranspose");
-}
-
 static bool is_flipped(const tw_node *node, int index)
 {
     return tw_attr_int(node, index ? "transB" : "transA", 0) != 0;
@@ -176,7 +171,7 @@ static bool is_flipped(const tw_node *node, int index)
 /* The axis along which a constant operand has a scale for each index, or -1. */
 static int scale_axis(const tw_node *node, int index)
 {
-    if (is_windowed(node))
+    if (tw_has_trait(node, TW_OP_CONVOLVES))
         return index == 1 ? tw_node_is(node, "ConvTranspose") : -1;
     return node->in[index]->shape.rank == 2 ? index ^ is_flipped(node, index) : -1;
 }
@@ -190,7 +185,7 @@ static stacking find_stacking(const tw_node *node, int index)
 {
     int rank = node->in[index]->shape.rank, other_rank = node->in[!index]->shape.rank;
     int result_rank = node->out[0]->shape.rank;
-    if (is_windowed(node))
+    if (tw_has_trait(node, TW_OP_CONVOLVES))
         return (stacking){0, 0};
     if (rank == 1)
         return index == 0 && other_rank == 2 ? (stacking){0, 0} : (stacking){-1, -1};
@@ -279,7 +274,7 @@ static tw_real bias_of(tw_lowering *l, const tw_node *node)
     const tw_tensor *bias = tw_node_input(node, 2);
     if (!bias)
         return tw_real_constant(tw_number(l, 0));
-    if (is_windowed(node))
+    if (tw_has_trait(node, TW_OP_CONVOLVES))
         return tw_real_constant(
             tw_numbers_along(l, tw_numbers_of(l, bias), 1, node->out[0]->shape.rank));
     return tw_real_affine(l, tw_lower_real(l, bias), tw_attr_float(node, "beta", 1), 0);
@@ -287,7 +282,7 @@ static tw_real bias_of(tw_lowering *l, const tw_node *node)
 
 bool tw_needs_passes(const tw_node *node)
 {
-    return tw_is_op(node, "Conv ConvTranspose Gemm MatMul") &&
+    return tw_has_role(node, TW_ROLE_CONTRACTION) &&
            (has_16_bits(node->in[0]) || has_16_bits(node->in[1]));
 }
 

@@ -42,10 +42,9 @@ typedef struct channels {
 
 static channels channels_of(const tw_shape *shape, int axis)
 {
-    channels c = {1, shape->dims[axis], 1};
-    for (int i = 0; i < shape->rank; i++)
-        *(i < axis ? &c.outer : &c.inner) *= i == axis ? 1 : shape->dims[i];
-    return c;
+    return (channels){.outer = tw_dims_product(shape, 0, axis),
+                      .count = shape->dims[axis],
+                      .inner = tw_dims_product(shape, axis + 1, shape->rank)};
 }
 
 static bool keeps_own_scales(tw_lowering *l, const tw_node *node, int axis)

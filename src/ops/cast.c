@@ -72,13 +72,14 @@ static tw_status eval_cast(const tw_node *node, const void *const *in, void *con
     return TW_OK;
 }
 
-const tw_op tw_ops_cast[] = {{"Identity", .role = TW_ROLE_SELECTION, 1, 1, infer_identity,
-                              tw_eval_copy, tw_lower_identity, .traits = TW_OP_MAY_COPY},
-                             {"Dropout", .role = TW_ROLE_SELECTION, 1, 3, infer_dropout,
-                              eval_dropout, tw_lower_identity, refuse_dropout,
-                              .traits = TW_OP_MAY_COPY | TW_OP_TRAINING_OUTPUTS},
-                             {"Cast", .role = TW_ROLE_ARITHMETIC, 1, 1, infer_cast, eval_cast,
-                              tw_lower_cast, .traits = TW_OP_MAY_COPY | TW_OP_BEARS_NOISE},
-                             {"CastLike", .role = TW_ROLE_ARITHMETIC, 2, 2, infer_cast_like,
-                              eval_cast, tw_lower_cast, .traits = TW_OP_GIVES_SECOND_TYPE},
-                             {0}};
+const tw_op tw_ops_cast[] = {
+    {"Identity", .role = TW_ROLE_SELECTION, 1, 1, infer_identity, tw_eval_copy, tw_lower_identity,
+     .traits = TW_OP_MAY_COPY},
+    {"Dropout", .role = TW_ROLE_SELECTION, 1, 3, infer_dropout, eval_dropout, tw_lower_identity,
+     refuse_dropout, .traits = TW_OP_MAY_COPY | TW_OP_TRAINING_OUTPUTS},
+    {"Cast", .role = TW_ROLE_ARITHMETIC, 1, 1, infer_cast, eval_cast, tw_lower_cast,
+     .traits = TW_OP_MAY_COPY | TW_OP_BEARS_NOISE},
+    {"CastLike", .role = TW_ROLE_ARITHMETIC, 2, 2, infer_cast_like, eval_cast, tw_lower_cast,
+     .traits = TW_OP_GIVES_SECOND_TYPE},
+    {0},
+};

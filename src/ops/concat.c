@@ -53,6 +53,8 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_moved(l, node, form, tw_fx_concat(tw_lower_builder(l), values, count, axis));
 }
 
-const tw_op tw_ops_concat[] = {{"Concat", .role = TW_ROLE_SELECTION, 1, INT_MAX, infer, eval, lower,
-                                .traits = TW_OP_ALONG_AXIS},
-                               {0}};
+const tw_op tw_ops_concat[] = {
+    {"Concat", .role = TW_ROLE_SELECTION, 1, INT_MAX, infer, eval, lower,
+     .traits = TW_OP_ALONG_AXIS},
+    {0},
+};

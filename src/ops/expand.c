@@ -70,8 +70,10 @@ static tw_status lower_tile(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_moved(l, node, x, value);
 }
 
-const tw_op tw_ops_expand[] = {{"Expand", .role = TW_ROLE_SELECTION, 2, 2, infer_expand, eval,
-                                lower_expand, .traits = TW_OP_MAY_COPY},
-                               {"Tile", .role = TW_ROLE_SELECTION, 2, 2, infer_tile, eval,
-                                lower_tile, .traits = TW_OP_MAY_COPY},
-                               {0}};
+const tw_op tw_ops_expand[] = {
+    {"Expand", .role = TW_ROLE_SELECTION, 2, 2, infer_expand, eval, lower_expand,
+     .traits = TW_OP_MAY_COPY},
+    {"Tile", .role = TW_ROLE_SELECTION, 2, 2, infer_tile, eval, lower_tile,
+     .traits = TW_OP_MAY_COPY},
+    {0},
+};

@@ -73,9 +73,9 @@ static tw_status eval_single(const tw_node *node, const void *const *in, void *c
     bool finds_negative = tw_attr_int(node, "detect_negative", 1);
     for (int64_t i = 0, count = tw_shape_count(&node->out[0]->shape); i < count; i++) {
         double x = tw_element(node->in[0]->dtype, in[0], i);
-        ((uint8_t *)out[0])[i] = is_not   ? x == 0
-                                 : is_nan ? isnan(x) != 0
-                                          : isinf(x) && (x > 0 ? finds_positive : finds_negative);
+        bool is_sought_infinity = isinf(x) && (x > 0 ? finds_positive : finds_negative);
+        bool is_found = is_nan ? isnan(x) : is_sought_infinity;
+        ((uint8_t *)out[0])[i] = is_not ? x == 0 : is_found;
     }
     return TW_OK;
 }

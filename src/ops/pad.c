@@ -186,6 +186,8 @@ static const char *refusal(const tw_node *node)
     return NULL;
 }
 
-const tw_op tw_ops_pad[] = {{"Pad", .role = TW_ROLE_SELECTION, 2, 4, infer, eval, lower, refusal,
-                             .traits = TW_OP_ZERO_IS_NEUTRAL},
-                            {0}};
+const tw_op tw_ops_pad[] = {
+    {"Pad", .role = TW_ROLE_SELECTION, 2, 4, infer, eval, lower, refusal,
+     .traits = TW_OP_ZERO_IS_NEUTRAL},
+    {0},
+};

@@ -73,13 +73,14 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_moved(l, node, x, x.value);
 }
 
-const tw_op tw_ops_reshape[] = {
-    {"Reshape", .role = TW_ROLE_SELECTION, 2, 2, infer_reshape, tw_eval_copy, lower,
-     .traits = TW_OP_RESHAPES | TW_OP_MAY_COPY | TW_OP_PASSES_FACTORS},
-    {"Flatten", .role = TW_ROLE_SELECTION, 1, 1, infer_flatten, tw_eval_copy, lower,
-     .traits = TW_OP_RESHAPES | TW_OP_MAY_COPY | TW_OP_PASSES_FACTORS},
-    {"Squeeze", .role = TW_ROLE_SELECTION, 1, 2, infer_squeeze, tw_eval_copy, lower,
-     .traits = TW_OP_RESHAPES | TW_OP_MAY_COPY | TW_OP_PASSES_FACTORS},
-    {"Unsqueeze", .role = TW_ROLE_SELECTION, 2, 2, infer_unsqueeze, tw_eval_copy, lower,
-     .traits = TW_OP_RESHAPES | TW_OP_MAY_COPY | TW_OP_PASSES_FACTORS},
-    {0}};
+enum { TRAITS = TW_OP_RESHAPES | TW_OP_MAY_COPY | TW_OP_PASSES_FACTORS };
+
+const tw_op tw_ops_reshape[] = {{"Reshape", .role = TW_ROLE_SELECTION, 2, 2, infer_reshape,
+                                 tw_eval_copy, lower, .traits = TRAITS},
+                                {"Flatten", .role = TW_ROLE_SELECTION, 1, 1, infer_flatten,
+                                 tw_eval_copy, lower, .traits = TRAITS},
+                                {"Squeeze", .role = TW_ROLE_SELECTION, 1, 2, infer_squeeze,
+                                 tw_eval_copy, lower, .traits = TRAITS},
+                                {"Unsqueeze", .role = TW_ROLE_SELECTION, 2, 2, infer_unsqueeze,
+                                 tw_eval_copy, lower, .traits = TRAITS},
+                                {0}};

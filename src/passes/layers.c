@@ -56,7 +56,8 @@ static bool is_affine_of(const tw_node *node, const tw_tensor *x)
                 return false;
         return !tw_attr_int(node, "training_mode", 0);
     }
-    return tw_is_op(node, node->in[0] == x ? "Add Sub Mul Div" : "Add Sub Mul") &&
+    bool scales = tw_node_is(node, "Mul") || (tw_node_is(node, "Div") && node->in[0] == x);
+    return (scales || tw_has_trait(node, TW_OP_SUMS)) &&
            is_per_channel(tw_input_beside(node, x), &x->shape);
 }
 
