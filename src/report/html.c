@@ -104,14 +104,18 @@ static void count_cell(const html_page *p, double count)
     fprintf(p->out, "<td data-value=%.0f>%s</td>", count, count_text(p, count));
 }
 
+static const char *by_sign(double x, const char *above_zero, const char *below_zero)
+{
+    if (x == 0)
+        return "";
+    return x > 0 ? above_zero : below_zero;
+}
+
 /* `less_is_better` is 1, -1, or 0 when neither way is. */
 static void change_cell(const html_page *p, double from, double to, int less_is_better)
 {
     double gain = (from - to) * less_is_better, change = from > 0 ? 100 * (to - from) / from : 0;
-    fprintf(p->out, "<td data-value='%g' class='%s'>", change,
-            gain > 0   ? "better"
-            : gain < 0 ? "worse"
-                       : "");
+    fprintf(p->out, "<td data-value='%g' class='%s'>", change, by_sign(gain, "better", "worse"));
     fprintf(p->out, change != 0 ? "%+.1f%%</td>" : "</td>", change);
 }
 
@@ -152,9 +156,10 @@ static void print_figure(const html_page *p, const struct figure *f)
             count_cell(p, x);
         else if (f->style == SIZE)
             fprintf(p->out, "<td>%s</td>", tw_format_size(p->arena, x));
+        else if (f->style == REAL)
+            fprintf(p->out, "<td>%.4g</td>", x);
         else
-            fprintf(p->out, f->style == REAL ? "<td>%.4g</td>" : "<td>%.1f%%</td>",
-                    f->style == REAL ? x : 100 * x);
+            fprintf(p->out, "<td>%.1f%%</td>", 100 * x);
     }
     if (p->run_count == 2)
         change_cell(p, values[0], values[1], f->less_is_better);
@@ -164,9 +169,10 @@ static void print_figure(const html_page *p, const struct figure *f)
 static const char *value_text(const html_page *p, const char *key, const json_t *value)
 {
     double number = json_number_value(value);
+    if (json_is_boolean(value))
+        return json_is_true(value) ? "on" : "off";
     if (!json_is_number(value))
-        return json_is_boolean(value) ? json_is_true(value) ? "on" : "off"
-                                      : tw_markup(p->arena, tw_json_text(value));
+        return tw_markup(p->arena, tw_json_text(value));
     if (strstr(key, "_size"))
         return tw_format_size(p->arena, number);
     if (strstr(key, "_bw"))
@@ -214,10 +220,7 @@ static void print_change(const html_page *p, const char *name, double from, doub
     text_cell(p, name);
     count_cell(p, from);
     count_cell(p, to);
-    fprintf(p->out, "<td data-value=%.0f>%s%s</td>", to - from,
-            to > from   ? "+"
-            : to < from ? "-"
-                        : "",
+    fprintf(p->out, "<td data-value=%.0f>%s%s</td>", to - from, by_sign(to - from, "+", "-"),
             count_text(p, to - from));
     change_cell(p, from, to, 1);
     fputs("</tr>\n", p->out);

@@ -11,6 +11,12 @@
 
 enum { WIDTH = 580, HEIGHT = 340, MB = 1 << 20 };
 
+/* In pixels. A dot's area grows with its layer's share of the cycles. */
+static const double least_radius = 2.5, radius_of_whole_run = 18;
+
+/* The capacity is drawn only when the bars are then at least this part of the height. */
+static const double least_readable_share = 0.125;
+
 static double cycles_of(const json_t *owner)
 {
     return tw_json_number(json_object_get(owner, "cycles"), "total");
@@ -62,7 +68,8 @@ void tw_html_roofline(const tw_html_run *run, tw_arena *arena, FILE *out)
         double macs = tw_json_number(layer, "macs"), cycles = cycles_of(layer);
         if (macs > 0 && cycles > 0)
             tw_plot_dot(&plot, intensity_of(layer, rate), macs / cycles,
-                        2.5 + 18 * sqrt(cycles / fmax(cycles_of(run->report), cycles)),
+                        least_radius + radius_of_whole_run *
+                                           sqrt(cycles / fmax(cycles_of(run->report), cycles)),
                         colour_of(layer),
                         tw_arena_printf(arena, "%s: %s cycles", tw_json_string(layer, "name"),
                                         tw_format_count(arena, (int64_t)cycles)));
@@ -80,9 +87,8 @@ void tw_html_occupancy(const tw_html_run *run, tw_arena *arena, FILE *out)
                     .height = HEIGHT,
                     .x = {.label = "cycles"},
                     .y = {.label = "L2 in use (MB)"}};
-    /* The capacity is drawn only when that leaves the bars tall enough to read. */
     double most = tw_json_number(run->report, "max_l2_bytes");
-    bool shows_size = most > size / 8;
+    bool shows_size = most > least_readable_share * size;
     tw_axis_cover(&plot.x, cycles_of(run->report));
     tw_axis_cover(&plot.y, (shows_size ? size : most) / MB);
     tw_plot_begin(&plot);

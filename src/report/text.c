@@ -206,13 +206,11 @@ static void print_layers(const text_page *p)
             shown++;
         }
     }
-    print_section(p,
-                  shown == count
-                      ? "Layers"
-                      : tw_arena_printf(p->arena,
-                                        "Layers (the slowest %zu; report.json has all %zu)", shown,
-                                        count),
-                  &t);
+    const char *title = "Layers";
+    if (shown < count)
+        title = tw_arena_printf(p->arena, "Layers (the slowest %zu; report.json has all %zu)",
+                                shown, count);
+    print_section(p, title, &t);
 }
 
 static void print_performance(const text_page *p)
@@ -284,6 +282,26 @@ static void print_batch(const text_page *p, const json_t *samples)
                   &t);
 }
 
+static const char *custom_op_text(const text_page *p, const json_t *op)
+{
+    if (json_is_true(json_object_get(op, "is_exact")))
+        return "the same bits as its subgraph";
+    if (!json_is_number(json_object_get(op, "snr_db")))
+        return "no finite signal-to-noise ratio against its subgraph";
+    return tw_arena_printf(p->arena, "%.1f dB against its subgraph", tw_json_number(op, "snr_db"));
+}
+
+static const char *check_text(const char *check)
+{
+    if (!strcmp(check, "bit-exact"))
+        return "bit-exact with the reference, and no DMA races";
+    if (!strcmp(check, "bit-exact around custom ops"))
+        return "bit-exact around the custom ops, and no DMA races";
+    if (!strcmp(check, "failed"))
+        return "FAILED: differs from the reference";
+    return "no DMA races; there is no reference to compare with";
+}
+
 static void print_result(const text_page *p)
 {
     const json_t *outputs = json_object_get(p->report, "outputs");
@@ -301,20 +319,11 @@ static void print_result(const text_page *p)
                 ROW(&t, tw_arena_printf(p->arena, "Largest of output %zu", i), "%s",
                     largest_text(p, json_array_get(outputs, i)));
     for (size_t i = 0; *check && i < json_array_size(custom_ops); i++) {
-        const json_t *op = json_array_get(custom_ops, i), *snr = json_object_get(op, "snr_db");
-        ROW(&t, "Custom op", "%s: %s", tw_json_string(op, "name"),
-            json_is_true(json_object_get(op, "is_exact")) ? "the same bits as its subgraph"
-            : json_is_number(snr)
-                ? tw_arena_printf(p->arena, "%.1f dB against its subgraph", json_number_value(snr))
-                : "no finite signal-to-noise ratio against its subgraph");
+        const json_t *op = json_array_get(custom_ops, i);
+        ROW(&t, "Custom op", "%s: %s", tw_json_string(op, "name"), custom_op_text(p, op));
     }
     if (*check)
-        ROW(&t, "Check", "%s",
-            !strcmp(check, "bit-exact") ? "bit-exact with the reference, and no DMA races"
-            : !strcmp(check, "bit-exact around custom ops")
-                ? "bit-exact around the custom ops, and no DMA races"
-            : !strcmp(check, "failed") ? "FAILED: differs from the reference"
-                                       : "no DMA races; there is no reference to compare with");
+        ROW(&t, "Check", "%s", check_text(check));
     if (t.cell_count)
         print_section(p, "Result", &t);
 }

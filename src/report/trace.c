@@ -111,8 +111,7 @@ static void print_slice(const timeline *line, int core, int index, const slice *
     bool is_layer = s->value >= 1 && s->value <= (uint32_t)line->network->layer_count;
     if (s->end <= s->start || (index == LAYERS && !is_layer))
         return;
-    /* Viewers count whole nanoseconds. Rounding both ends alike keeps neighbours from overlapping.
-     */
+    /* Viewers count whole nanoseconds. Rounding both ends alike keeps neighbours apart. */
     uint64_t start = (uint64_t)(1000 * (double)s->start / line->cycles_per_microsecond);
     uint64_t end = (uint64_t)(1000 * (double)s->end / line->cycles_per_microsecond);
     fprintf(out,
