@@ -176,17 +176,14 @@ json_t *tw_custom_ops_describe(const tw_job *job, const tw_run *run)
 {
     json_t *list = json_array();
     const tw_fx *op;
-    for (int i = 0; list && (op = custom_op(job, i)); i++) {
+    for (int i = 0; (op = custom_op(job, i)); i++) {
         tw_custom_record worst = worst_record(run, i);
         double snr = worst.snr_db;
         json_t *exact = isnan(snr) ? json_null() : json_boolean(worst.is_exact);
         json_t *entry =
             json_pack("{so ss so so}", "name", tw_json_name(name_of(job, op)), "function",
                       op->custom->call.function, "snr_db", tw_json_real(snr), "is_exact", exact);
-        if (json_array_append_new(list, entry) != 0) {
-            json_decref(list);
-            return NULL;
-        }
+        list = tw_json_appended(list, entry);
     }
     return list;
 }

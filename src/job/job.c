@@ -3,7 +3,6 @@
 
 #include "base/drafts.h"
 #include "onnx/onnx.h"
-#include "program/fit.h"
 
 #include <omp.h>
 #include <stdio.h>

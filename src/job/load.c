@@ -138,7 +138,7 @@ tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err
     compiled->elf = (tw_bytes){0};
     tw_kernel *kernel;
     TW_TRY(tw_kernel_from_bytes(elf, &kernel, err));
-    tw_status status = adopt_network(job, kernel->images[0].program, err);
+    tw_status status = adopt_network(job, kernel->programs[0], err);
     if (status != TW_OK) {
         tw_kernel_free(kernel);
         return status;

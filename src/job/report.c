@@ -7,6 +7,7 @@
 #include "job/run.h"
 #include "report/bounds.h"
 #include "report/folder.h"
+#include "runtime/profile.h"
 
 #include <math.h>
 
@@ -108,11 +109,7 @@ json_t *tw_job_describe(const tw_job *job)
 
 static json_t *describe_cycles(const tw_counters *counters)
 {
-    json_t *cycles = json_pack("{sI}", "total", (json_int_t)counters->total);
-    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
-        cycles = tw_json_merged(
-            cycles, json_pack("{sI}", tw_cause_name(cause), (json_int_t)counters->cycles[cause]));
-    return cycles;
+    return tw_cycles_to_json(counters->total, counters->cycles);
 }
 
 /* What a layer and the whole run both report. `planned` has its "macs" and "bound". */

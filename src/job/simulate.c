@@ -108,7 +108,7 @@ tw_status tw_simulate_cycles(const tw_job *job, const tw_kernel *kernel, uint64_
 {
     tw_sample *sample;
     TW_TRY(tw_sample_new(job, &sample, err));
-    tw_device_options options = device_options(job, tw_program_network(kernel->images[0].program));
+    tw_device_options options = device_options(job, tw_program_network(kernel->programs[0]));
     tw_runner runner;
     tw_status status =
         tw_runner_open(&runner, kernel, &job->hardware, &options, &job->observer, err);

@@ -1,4 +1,5 @@
-#include "program/fit.h"
+/* Whether a processor can hold a program. */
+#include "program/program.h"
 
 #include <tilewright/isa.h>
 

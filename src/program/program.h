@@ -16,7 +16,17 @@ typedef struct tw_symbol {
     bool is_function, is_global;
 } tw_symbol;
 
+typedef struct tw_section {
+    const char *name;
+    const uint8_t *data;
+    size_t size;
+} tw_section;
+
 typedef struct tw_program {
+    const uint8_t *file;
+    size_t file_size;
+    tw_section *sections; /* those with bytes in the file */
+    int section_count;
     tw_segment *segments;
     int segment_count;
     tw_symbol *symbols; /* the defined ones, by address */
@@ -29,15 +39,21 @@ typedef struct tw_program {
     tw_arena arena;
 } tw_program;
 
-/* The program points into `elf`, which must outlive it. */
-tw_status tw_program_load(const void *elf, size_t size, tw_program **out, tw_error *err);
+/* The program points into `file`, which must outlive it. */
+tw_status tw_program_load(const void *file, size_t size, tw_program **out, tw_error *err);
 void tw_program_free(tw_program *program);
 
+/* What it was built for, or the default when it does not say. */
+tw_hardware tw_program_hardware(const tw_program *program);
 /* NULL for a program that is no compiled network. */
 const tw_entry *tw_program_network(const tw_program *program);
 
-/* NULL when there is none. A global symbol is preferred to a local one of the same name. */
+/* Each is NULL when there is none. A global symbol is preferred to a local one of the same name. */
+const tw_section *tw_program_section(const tw_program *program, const char *name);
 const tw_symbol *tw_program_symbol(const tw_program *program, const char *name);
 const tw_symbol *tw_program_function_at(const tw_program *program, uint32_t address);
+
+/* fit.c: refuses another mesh, and too few cores or too little L2, LRM or instruction memory. */
+tw_status tw_program_fits(const tw_program *program, const tw_hardware *hw, tw_error *err);
 
 #endif

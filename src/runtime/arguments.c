@@ -1,4 +1,5 @@
-#include "runtime/arguments.h"
+/* From the host's arguments to the words that an entry point is called with. */
+#include "runtime/device.h"
 
 static tw_status encode(const tw_device *device, tw_argument argument, size_t least_size,
                         uint32_t *word, tw_error *err)
@@ -75,7 +76,7 @@ tw_status tw_arguments_encode(const tw_device *device, const tw_symbol *entry,
                               const tw_argument *arguments, int count, uint32_t *words,
                               tw_error *err)
 {
-    const tw_entry *network = tw_manifest_entry(device->image->program->manifest, entry->name);
+    const tw_entry *network = tw_manifest_entry(device->program->manifest, entry->name);
     if (!network)
         return encode_for_function(device, entry, arguments, count, words, err);
     TW_TRY(check_count(entry, network->port_count, count, err));

@@ -37,8 +37,7 @@ tw_status tw_buffers_locate(const tw_buffers *buffers, tw_buffer place, size_t s
 /* The address that a program must stay below. */
 uint32_t tw_buffers_bottom(const tw_buffers *buffers);
 
-/* Says how an address missed a buffer, as in "4 bytes before buffer 2". False if it is near none.
- */
+/* How an address missed a buffer, as in "4 bytes before buffer 2". False if it is near none. */
 bool tw_buffers_explain(const tw_buffers *buffers, uint32_t address, char *text, size_t size);
 
 #endif

@@ -18,7 +18,6 @@ typedef struct signature {
 
 struct tw_debug_info {
     const tw_program *program;
-    void *copy; /* of the file: libdw may write to what it reads, and kernels are shared */
     Elf *elf;
     Dwarf *dwarf;
     tw_source_line *sources; /* one for each instruction; NULL without DWARF */
@@ -170,10 +169,16 @@ static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *pare
     }
 }
 
-static tw_status read_units(tw_debug_info *info, tw_error *err)
+static tw_status read_dwarf(tw_debug_info *info, tw_error *err)
 {
     TW_GUARD(&info->arena, err);
     const tw_program *program = info->program;
+    /* libdw may write to what it reads, and kernels are shared. */
+    info->elf = elf_memory(tw_arena_copy(&info->arena, program->file, program->file_size),
+                           program->file_size);
+    info->dwarf = info->elf ? dwarf_begin_elf(info->elf, DWARF_C_READ, NULL) : NULL;
+    if (!info->dwarf)
+        return TW_OK;
     info->sources =
         TW_NEW(&info->arena, tw_source_line, (program->code_end - program->code_start) / 4);
     Dwarf_Die unit;
@@ -188,25 +193,13 @@ static tw_status read_units(tw_debug_info *info, tw_error *err)
     return TW_OK;
 }
 
-static tw_status read_dwarf(tw_debug_info *info, const tw_image *image, tw_error *err)
-{
-    if (!image->has_debug_info)
-        return TW_OK;
-    info->copy = malloc(image->size);
-    if (!info->copy)
-        return tw_out_of_memory(err);
-    info->elf = elf_memory(memcpy(info->copy, image->elf, image->size), image->size);
-    info->dwarf = info->elf ? dwarf_begin_elf(info->elf, DWARF_C_READ, NULL) : NULL;
-    return info->dwarf ? read_units(info, err) : TW_OK;
-}
-
-tw_status tw_debug_info_read(const tw_image *image, tw_debug_info **out, tw_error *err)
+tw_status tw_debug_info_read(const tw_program *program, tw_debug_info **out, tw_error *err)
 {
     tw_debug_info *info = calloc(1, sizeof *info);
     if (!info)
         return tw_out_of_memory(err);
-    info->program = image->program;
-    tw_status status = read_dwarf(info, image, err);
+    info->program = program;
+    tw_status status = tw_program_section(program, ".debug_info") ? read_dwarf(info, err) : TW_OK;
     if (status != TW_OK) {
         tw_debug_info_free(info);
         return status;
@@ -221,7 +214,6 @@ void tw_debug_info_free(tw_debug_info *info)
         return;
     dwarf_end(info->dwarf);
     elf_end(info->elf);
-    free(info->copy);
     tw_arena_free(&info->arena);
     free(info);
 }

@@ -2,7 +2,7 @@
 #ifndef TW_RUNTIME_DEBUG_INFO_H
 #define TW_RUNTIME_DEBUG_INFO_H
 
-#include "runtime/kernel.h"
+#include "program/program.h"
 
 typedef struct tw_debug_info tw_debug_info;
 
@@ -20,7 +20,7 @@ typedef struct tw_parameter {
 } tw_parameter;
 
 /* Debug information that is missing or damaged is no error: symbols still name the functions. */
-tw_status tw_debug_info_read(const tw_image *image, tw_debug_info **out, tw_error *err);
+tw_status tw_debug_info_read(const tw_program *program, tw_debug_info **out, tw_error *err);
 void tw_debug_info_free(tw_debug_info *info);
 
 tw_source_line tw_debug_source(const tw_debug_info *info, uint32_t pc);

@@ -1,8 +1,6 @@
 /* Making a device, and all that the host does to it between runs. */
 #include "runtime/device.h"
 
-#include "program/fit.h"
-
 #include <stdlib.h>
 
 static tw_status start_machine(tw_device *device, const tw_observer *observer, tw_error *err)
@@ -87,7 +85,7 @@ void tw_device_on_output(tw_device *device, tw_output_handler handler, void *con
 tw_status tw_device_allocate(tw_device *device, size_t size, tw_buffer *out, tw_error *err)
 {
     tw_block block;
-    uint32_t floor = device->image ? device->image->program->ext_end : TW_EXT_BASE;
+    uint32_t floor = device->program ? device->program->ext_end : TW_EXT_BASE;
     TW_TRY(tw_buffers_add(&device->buffers, size, floor, &block, err));
     tw_buffer buffer = {block.id, 0};
     tw_status status =
@@ -146,11 +144,11 @@ tw_status tw_device_load(tw_device *device, const tw_kernel *kernel, uint32_t of
 {
     if (device->in_handler)
         return tw_fail(err, TW_ERROR_INPUT, "an interrupt handler cannot load a kernel");
-    const tw_image *image = tw_kernel_image(kernel, device->hardware.mesh_side);
-    TW_TRY(check_room(device, image->program, offset, err));
+    const tw_program *program = tw_kernel_program(kernel, device->hardware.mesh_side);
+    TW_TRY(check_room(device, program, offset, err));
     tw_debug_info *debug;
-    TW_TRY(tw_debug_info_read(image, &debug, err));
-    tw_status status = device->engine->load(device->machine, image->program, offset, err);
+    TW_TRY(tw_debug_info_read(program, &debug, err));
+    tw_status status = device->engine->load(device->machine, program, offset, err);
     if (status != TW_OK) {
         tw_debug_info_free(debug);
         return status;
@@ -159,7 +157,7 @@ tw_status tw_device_load(tw_device *device, const tw_kernel *kernel, uint32_t of
     tw_kernel *kept = tw_kernel_keep(kernel);
     forget_kernel(device);
     device->kernel = kept;
-    device->image = image;
+    device->program = program;
     device->debug = debug;
     return TW_OK;
 }

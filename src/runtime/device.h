@@ -4,6 +4,7 @@
 
 #include "runtime/buffers.h"
 #include "runtime/debug_info.h"
+#include "runtime/kernel.h"
 #include "runtime/monitor.h"
 
 typedef struct tw_device_core {
@@ -24,7 +25,7 @@ struct tw_device {
     tw_buffers buffers;
 
     tw_kernel *kernel; /* this and the next two are NULL until a kernel is loaded */
-    const tw_image *image;
+    const tw_program *program;
     tw_debug_info *debug;
 
     tw_device_core cores[TW_MAX_CORES * TW_MAX_CLUSTERS];
@@ -54,5 +55,10 @@ typedef struct tw_core_range {
 
 /* For one core that the device has, or TW_EVERY_CORE. */
 tw_status tw_device_cores(const tw_device *device, int core, tw_core_range *out, tw_error *err);
+
+/* arguments.c: checks them against the function's parameters, or a network's ports. */
+tw_status tw_arguments_encode(const tw_device *device, const tw_symbol *entry,
+                              const tw_argument *arguments, int count, uint32_t *words,
+                              tw_error *err);
 
 #endif

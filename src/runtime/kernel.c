@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 
-#include <gelf.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,51 +9,21 @@
 #include <sys/stat.h>
 #include <tilewright/isa.h>
 
-/* NULL when the image has no such section. */
-static const uint8_t *find_section(const tw_image *image, const char *name, size_t *size)
+static tw_status load_programs(tw_kernel *kernel, tw_error *err)
 {
-    Elf *elf = elf_memory((char *)image->elf, image->size);
-    const uint8_t *found = NULL;
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) == 0)
-        for (Elf_Scn *section = NULL; !found && (section = elf_nextscn(elf, section));) {
-            GElf_Shdr header;
-            if (!gelf_getshdr(section, &header) || header.sh_offset > image->size ||
-                header.sh_size > image->size - header.sh_offset)
-                continue;
-            const char *its_name = elf_strptr(elf, names, header.sh_name);
-            if (its_name && strcmp(its_name, name) == 0) {
-                found = image->elf + header.sh_offset;
-                *size = header.sh_size;
-            }
-        }
-    elf_end(elf);
-    return found;
-}
-
-static tw_status add_image(tw_kernel *kernel, const uint8_t *elf, size_t size, tw_error *err)
-{
-    tw_image *image = &kernel->images[kernel->image_count++];
-    *image = (tw_image){.elf = elf, .size = size, .hardware = tw_hardware_default()};
-    TW_TRY(tw_program_load(elf, size, &image->program, err));
-    image->region_names = (const char *)find_section(image, ".regions", &image->region_names_size);
-    image->has_debug_info = find_section(image, ".debug_info", &size) != NULL;
-    if (image->program->manifest)
-        image->hardware = image->program->manifest->hardware;
-    return TW_OK;
-}
-
-static tw_status add_images(tw_kernel *kernel, tw_error *err)
-{
-    TW_TRY(add_image(kernel, kernel->file.data, kernel->file.size, err));
-    tw_hardware smaller = kernel->images[0].hardware;
+    TW_TRY(tw_program_load(kernel->file.data, kernel->file.size, &kernel->programs[0], err));
+    kernel->program_count = 1;
+    tw_hardware smaller = tw_program_hardware(kernel->programs[0]);
     while ((smaller.mesh_side /= 2) >= TW_SMALLEST_PRODUCT_SIDE) {
         char name[32];
-        snprintf(name, sizeof name, TW_IMAGE_SECTION_PREFIX "%s", tw_hardware_product(&smaller));
-        size_t size;
-        const uint8_t *elf = find_section(&kernel->images[0], name, &size);
-        if (elf && add_image(kernel, elf, size, err) != TW_OK)
+        snprintf(name, sizeof name, TW_PRODUCT_SECTION_PREFIX "%s", tw_hardware_product(&smaller));
+        const tw_section *elf = tw_program_section(kernel->programs[0], name);
+        if (!elf)
+            continue;
+        if (tw_program_load(elf->data, elf->size, &kernel->programs[kernel->program_count], err) !=
+            TW_OK)
             return tw_error_wrap(err, "section %s", name);
+        kernel->program_count++;
     }
     return TW_OK;
 }
@@ -68,7 +37,7 @@ tw_status tw_kernel_from_bytes(tw_bytes file, tw_kernel **out, tw_error *err)
     }
     kernel->references = 1;
     kernel->file = file;
-    tw_status status = add_images(kernel, err);
+    tw_status status = load_programs(kernel, err);
     if (status != TW_OK) {
         tw_kernel_free(kernel);
         return status;
@@ -113,18 +82,18 @@ void tw_kernel_free(tw_kernel *kernel)
 {
     if (!kernel || --kernel->references > 0)
         return;
-    for (int i = 0; i < kernel->image_count; i++)
-        tw_program_free(kernel->images[i].program);
+    for (int i = 0; i < kernel->program_count; i++)
+        tw_program_free(kernel->programs[i]);
     free(kernel->file.data);
     free(kernel);
 }
 
-const tw_image *tw_kernel_image(const tw_kernel *kernel, int mesh_side)
+const tw_program *tw_kernel_program(const tw_kernel *kernel, int mesh_side)
 {
-    for (int i = 0; i < kernel->image_count; i++)
-        if (kernel->images[i].hardware.mesh_side == mesh_side)
-            return &kernel->images[i];
-    return &kernel->images[0];
+    for (int i = 0; i < kernel->program_count; i++)
+        if (tw_program_hardware(kernel->programs[i]).mesh_side == mesh_side)
+            return kernel->programs[i];
+    return kernel->programs[0];
 }
 
 static const tw_symbol *entry_at(const tw_program *program, int index)
@@ -139,27 +108,27 @@ static const tw_symbol *entry_at(const tw_program *program, int index)
 
 const char *tw_kernel_entry(const tw_kernel *kernel, int index)
 {
-    const tw_symbol *entry = entry_at(kernel->images[0].program, index);
+    const tw_symbol *entry = entry_at(kernel->programs[0], index);
     return entry ? entry->name : NULL;
 }
 
-tw_status tw_image_entry(const tw_image *image, const char *name, const tw_symbol **out,
-                         tw_error *err)
+tw_status tw_find_entry_point(const tw_program *program, const char *name, const tw_symbol **out,
+                              tw_error *err)
 {
-    *out = tw_program_symbol(image->program, name);
+    *out = tw_program_symbol(program, name);
     if (*out && (*out)->is_function && (*out)->is_global)
         return TW_OK;
     char names[512] = "none: only functions that are not static are entry points";
     size_t length = 0;
     const tw_symbol *entry;
-    for (int i = 0; length < sizeof names && (entry = entry_at(image->program, i)); i++)
+    for (int i = 0; length < sizeof names && (entry = entry_at(program, i)); i++)
         length += snprintf(names + length, sizeof names - length, i ? ", %s" : "%s", entry->name);
     return tw_fail(err, TW_ERROR_INPUT, "unknown entry point '%s'; the kernel has %s", name, names);
 }
 
 tw_status tw_kernel_describe(const tw_kernel *kernel, char **json, tw_error *err)
 {
-    const tw_manifest *manifest = kernel->images[0].program->manifest;
+    const tw_manifest *manifest = kernel->programs[0]->manifest;
     json_t *described = manifest ? tw_manifest_to_json(manifest) : json_object();
     tw_status status = tw_json_format(described, json, err);
     json_decref(described);

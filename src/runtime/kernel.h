@@ -6,32 +6,20 @@
 #define TW_RUNTIME_KERNEL_H
 
 #include "base/file.h"
-#include "machine/hardware.h"
 #include "program/program.h"
 
 #include <stdatomic.h>
 #include <tilewright/device.h>
 
-#define TW_IMAGE_SECTION_PREFIX ".tilewright."
+#define TW_PRODUCT_SECTION_PREFIX ".tilewright."
 
-enum { TW_SMALLEST_PRODUCT_SIDE = 8, TW_MAX_IMAGES = 3 };
-
-/* The program for one product. Its pointers lead into the kernel's file. */
-typedef struct tw_image {
-    const uint8_t *elf;
-    size_t size;
-    tw_program *program;
-    tw_hardware hardware;     /* that it was built for */
-    const char *region_names; /* region n is named by the text at offset n - 1 */
-    size_t region_names_size;
-    bool has_debug_info;
-} tw_image;
+enum { TW_SMALLEST_PRODUCT_SIDE = 8, TW_MAX_PRODUCTS = 3 };
 
 struct tw_kernel {
     atomic_int references;
     tw_bytes file;
-    tw_image images[TW_MAX_IMAGES]; /* the file itself comes first */
-    int image_count;
+    tw_program *programs[TW_MAX_PRODUCTS]; /* the file itself comes first */
+    int program_count;
 };
 
 /* Takes over `file`, on failure too. */
@@ -40,11 +28,11 @@ tw_status tw_kernel_from_bytes(tw_bytes file, tw_kernel **out, tw_error *err);
 /* A further reference, to give back with tw_kernel_free. */
 tw_kernel *tw_kernel_keep(const tw_kernel *kernel);
 
-/* The image for that mesh, or else the first. */
-const tw_image *tw_kernel_image(const tw_kernel *kernel, int mesh_side);
+/* The program for that mesh, or else the first. */
+const tw_program *tw_kernel_program(const tw_kernel *kernel, int mesh_side);
 
 /* Fails with a list of the entry points that there are. */
-tw_status tw_image_entry(const tw_image *image, const char *name, const tw_symbol **out,
-                         tw_error *err);
+tw_status tw_find_entry_point(const tw_program *program, const char *name, const tw_symbol **out,
+                              tw_error *err);
 
 #endif

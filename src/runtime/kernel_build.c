@@ -1,5 +1,4 @@
 /* Builds a kernel from users' sources: the smaller products first, to be carried by the last. */
-#include "program/fit.h"
 #include "runtime/kernel.h"
 #include "toolchain/toolchain.h"
 
@@ -18,16 +17,15 @@ typedef struct kernel_build {
     int argument_count;
     bool every_product;
     tw_build build;
-    tw_bytes smaller[TW_MAX_IMAGES - 1];
-    tw_build_file files[TW_MAX_IMAGES]; /* those images, and the source that includes them */
-    const char *left_out;               /* a warning, held back until the build has succeeded */
+    tw_bytes smaller[TW_MAX_PRODUCTS - 1];
+    tw_build_file files[TW_MAX_PRODUCTS]; /* those programs, and the source that includes them */
+    const char *left_out;                 /* a warning, held back until the build has succeeded */
     tw_bytes elf;
 } kernel_build;
 
 static tw_status check_source(const char *path, tw_error *err)
 {
-    const char *extension = strrchr(path, '.');
-    if (!extension || (strcmp(extension, ".c") != 0 && strcmp(extension, ".S") != 0))
+    if (!tw_is_source_file(path))
         return tw_fail(err, TW_ERROR_INPUT, "%s: a source's name must end in .c or .S", path);
     if (access(path, R_OK) != 0)
         return tw_fail(err, TW_ERROR_INPUT, "%s: %s", path, strerror(errno));
@@ -76,7 +74,7 @@ static tw_status build_smaller_products(kernel_build *k, tw_error *err)
         const char *name = tw_arena_printf(&k->arena, "tilewright/%s.elf", product);
         k->files[count++] = (tw_build_file){name, elf->data, elf->size};
         source = tw_arena_printf(&k->arena,
-                                 "%s.section \"" TW_IMAGE_SECTION_PREFIX "%s\", \"\", @progbits\n"
+                                 "%s.section \"" TW_PRODUCT_SECTION_PREFIX "%s\", \"\", @progbits\n"
                                  ".balign 16\n.incbin \"%s\"\n",
                                  source, product, name);
     }
@@ -108,14 +106,14 @@ tw_status tw_kernel_build(const char *const *arguments, int count, const tw_hard
                       .every_product = every_product,
                       .build = {.hardware = hw, .observer = observer}};
     tw_status status = build_all(&k, err);
-    for (int i = 0; i < TW_MAX_IMAGES - 1; i++)
+    for (int i = 0; i < TW_MAX_PRODUCTS - 1; i++)
         free(k.smaller[i].data);
     tw_arena_free(&k.arena);
     TW_TRY(status);
 
     tw_kernel *kernel;
     TW_TRY(tw_kernel_from_bytes(k.elf, &kernel, err));
-    status = tw_program_fits(kernel->images[0].program, hw, err);
+    status = tw_program_fits(kernel->programs[0], hw, err);
     if (status != TW_OK) {
         tw_kernel_free(kernel);
         return status;

@@ -47,7 +47,7 @@ static void merge_and_sort(tw_profile_rows *rows)
 
 static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *arena)
 {
-    const tw_program *program = device->image->program;
+    const tw_program *program = device->program;
     const tw_pc_profile *at = tw_device_view(device, profile->core).pc_profile;
     for (uint32_t pc = program->code_start; at && pc < program->code_end; pc += 4, at++) {
         if (at->executions == 0)
@@ -60,17 +60,18 @@ static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *
     }
 }
 
-/* A network's regions are its layers. */
-static const char *region_name(const tw_image *image, uint32_t region, tw_arena *arena)
+/* A network's regions are its layers. A kernel's region n is named by the text at offset n - 1. */
+static const char *region_name(const tw_program *program, uint32_t region, tw_arena *arena)
 {
     if (region == 0)
         return "(elsewhere)";
-    const tw_entry *network = tw_program_network(image->program);
+    const tw_entry *network = tw_program_network(program);
     if (network && region <= (uint32_t)network->layer_count)
         return network->layers[region - 1].name;
-    if (region <= image->region_names_size)
-        return tw_arena_printf(arena, "%.*s", (int)(image->region_names_size - (region - 1)),
-                               image->region_names + region - 1);
+    const tw_section *names = tw_program_section(program, ".regions");
+    if (names && region <= names->size)
+        return tw_arena_printf(arena, "%.*s", (int)(names->size - (region - 1)),
+                               (const char *)names->data + region - 1);
     return tw_arena_printf(arena, "region %u", region);
 }
 
@@ -80,7 +81,7 @@ static void gather_regions(const tw_device *device, tw_profile *profile, tw_aren
     for (uint32_t region = 0; count > 1 && region < count; region++) {
         tw_counters counters = tw_device_counters(device, profile->core, (int)region);
         if (counters.total)
-            add_row(arena, &profile->regions, region_name(device->image, region, arena),
+            add_row(arena, &profile->regions, region_name(device->program, region, arena),
                     counters.cycles);
     }
 }

@@ -32,4 +32,7 @@ typedef struct tw_profile {
 /* Of a core that has run. Only under TW_GUARD(arena). */
 tw_profile tw_profile_gather(const tw_device *device, int core, tw_arena *arena);
 
+/* The total and each cause, as in profiles and reports. NULL when memory runs out. */
+json_t *tw_cycles_to_json(uint64_t total, const uint64_t cycles[TW_CAUSE_COUNT]);
+
 #endif

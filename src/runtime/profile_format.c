@@ -82,8 +82,7 @@ static void print_instructions(const tw_profile *p, tw_arena *arena, FILE *out)
 
 static void print_core(const tw_profile *p, tw_arena *arena, FILE *out)
 {
-    char *entry = tw_arena_printf(arena, "%s", p->entry);
-    tw_text_make_printable(entry, false);
+    const char *entry = tw_printable(arena, p->entry);
     uint64_t total = p->counters.total;
     fprintf(out, "core %d: %s: %s cycles, %.3f us, %.0f mW (an estimate)\n", p->core, entry,
             tw_format_count(arena, (int64_t)total), p->microseconds, p->estimated_mw);
@@ -97,8 +96,6 @@ static void print_core(const tw_profile *p, tw_arena *arena, FILE *out)
 typedef struct profile_request {
     const tw_device *device;
     tw_core_range cores;
-    tw_arena arena;
-    json_t *json;
 } profile_request;
 
 static void print_cores(const void *subject, tw_arena *arena, FILE *out)
@@ -119,11 +116,12 @@ static void print_cores(const void *subject, tw_arena *arena, FILE *out)
         fputs("\nTurn on `profile` for cycles by function and source line.\n", out);
 }
 
-static json_t *cycles_to_json(uint64_t total, const uint64_t cycles[TW_CAUSE_COUNT])
+json_t *tw_cycles_to_json(uint64_t total, const uint64_t cycles[TW_CAUSE_COUNT])
 {
     json_t *json = json_pack("{sI}", "total", (json_int_t)total);
     for (int cause = 0; cause < TW_CAUSE_COUNT; cause++)
-        json_object_set_new(json, tw_cause_name(cause), json_integer((json_int_t)cycles[cause]));
+        json = tw_json_merged(json,
+                              json_pack("{sI}", tw_cause_name(cause), (json_int_t)cycles[cause]));
     return json;
 }
 
@@ -132,8 +130,9 @@ static json_t *rows_to_json(tw_profile_rows rows)
     json_t *json = json_array();
     for (int i = 0; i < rows.count; i++) {
         const tw_profile_row *row = &rows.rows[i];
-        json_array_append_new(json, json_pack("{so so}", "name", tw_json_name(row->name), "cycles",
-                                              cycles_to_json(row->total, row->cycles)));
+        json =
+            tw_json_appended(json, json_pack("{so so}", "name", tw_json_name(row->name), "cycles",
+                                             tw_cycles_to_json(row->total, row->cycles)));
     }
     return json;
 }
@@ -142,15 +141,17 @@ static json_t *core_to_json(const tw_profile *p)
 {
     json_t *ports = json_object(), *instructions = json_object();
     for (size_t i = 0; i < sizeof p->ports / sizeof *p->ports; i++)
-        json_object_set_new(ports, p->ports[i].key,
-                            json_pack("{sI sf}", "bytes", (json_int_t)p->ports[i].bytes,
-                                      "utilization", p->ports[i].utilization));
-    for (int i = 0; i < p->instructions.count; i++)
-        json_object_set_new(instructions, p->instructions.rows[i].name,
-                            json_integer((json_int_t)p->instructions.rows[i].total));
+        ports = tw_json_merged(ports, json_pack("{s{sI sf}}", p->ports[i].key, "bytes",
+                                                (json_int_t)p->ports[i].bytes, "utilization",
+                                                p->ports[i].utilization));
+    for (int i = 0; i < p->instructions.count; i++) {
+        const tw_profile_row *row = &p->instructions.rows[i];
+        instructions =
+            tw_json_merged(instructions, json_pack("{sI}", row->name, (json_int_t)row->total));
+    }
     const tw_counters *c = &p->counters;
     return json_pack("{si so so sf sI sf sf so sI so so so so}", "core", p->core, "entry",
-                     tw_json_name(p->entry), "cycles", cycles_to_json(c->total, c->cycles),
+                     tw_json_name(p->entry), "cycles", tw_cycles_to_json(c->total, c->cycles),
                      "microseconds", p->microseconds, "macs", (json_int_t)c->events[TW_EVENT_MAC],
                      "mac_utilization", p->mac_utilization, "estimated_mw", p->estimated_mw,
                      "ports", ports, "fetch_misses", (json_int_t)c->fetch_misses, "regions",
@@ -158,14 +159,14 @@ static json_t *core_to_json(const tw_profile *p)
                      rows_to_json(p->lines), "instructions", instructions);
 }
 
-static tw_status add_cores(profile_request *r, tw_error *err)
+static tw_status add_cores(const profile_request *r, tw_arena *arena, json_t *list, tw_error *err)
 {
-    TW_GUARD(&r->arena, err);
+    TW_GUARD(arena, err);
     for (int core = r->cores.first; core < r->cores.end; core++) {
         if (!r->device->cores[core].entry)
             continue;
-        tw_profile profile = tw_profile_gather(r->device, core, &r->arena);
-        if (json_array_append_new(json_object_get(r->json, "cores"), core_to_json(&profile)) != 0)
+        tw_profile profile = tw_profile_gather(r->device, core, arena);
+        if (json_array_append_new(list, core_to_json(&profile)) != 0)
             return tw_out_of_memory(err);
     }
     return TW_OK;
@@ -178,11 +179,12 @@ tw_status tw_device_profile(const tw_device *device, int core, tw_format format,
     TW_TRY(tw_device_cores(device, core, &r.cores, err));
     if (format == TW_FORMAT_TEXT)
         return tw_print_to_text(print_cores, &r, text, err);
-    r.json = json_pack("{si s[]}", "version", FORMAT_VERSION, "cores");
-    tw_status status = add_cores(&r, err);
+    tw_arena arena = {0};
+    json_t *json = json_pack("{si s[]}", "version", FORMAT_VERSION, "cores");
+    tw_status status = add_cores(&r, &arena, json_object_get(json, "cores"), err);
     if (status == TW_OK)
-        status = tw_json_format(r.json, text, err);
-    json_decref(r.json);
-    tw_arena_free(&r.arena);
+        status = tw_json_format(json, text, err);
+    json_decref(json);
+    tw_arena_free(&arena);
     return status;
 }

@@ -1,5 +1,5 @@
 /* Launches, interrupts and faults. */
-#include "runtime/arguments.h"
+#include "runtime/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -93,9 +93,10 @@ static tw_status check_launch(const tw_device *device, int core, tw_core_range *
                            "core %d is paused in %s: resume or stop that kernel first", i,
                            device->cores[i].entry);
     /* A network has shared out its work and its memory among a fixed number of cores. */
-    int planned = device->image->hardware.cores * device->image->hardware.clusters;
+    tw_hardware built = tw_program_hardware(device->program);
+    int planned = built.cores * built.clusters;
     int launched = cores->end - cores->first;
-    if (tw_program_network(device->image->program) && launched != planned)
+    if (tw_program_network(device->program) && launched != planned)
         return tw_fail(err, TW_ERROR_INPUT,
                        "the network was compiled for %d core%s, and cannot run on %d%s", planned,
                        planned == 1 ? "" : "s", launched, planned == 1 ? ": name one core" : "");
@@ -105,7 +106,7 @@ static tw_status check_launch(const tw_device *device, int core, tw_core_range *
 /* In steady state, a network expects its weights in the L2 of the cluster that it runs on. */
 static tw_status check_warmth(const tw_device *device, const char *entry, int core, tw_error *err)
 {
-    const tw_program *program = device->image->program;
+    const tw_program *program = device->program;
     if (!tw_program_network(program) || strcmp(entry, TW_NETWORK_ENTRY) != 0 ||
         !tw_program_symbol(program, TW_WARM_UP_ENTRY))
         return TW_OK;
@@ -123,7 +124,7 @@ tw_status tw_device_run(tw_device *device, const char *entry, const tw_argument 
     tw_core_range cores;
     const tw_symbol *function;
     TW_TRY(check_launch(device, core, &cores, err));
-    TW_TRY(tw_image_entry(device->image, entry, &function, err));
+    TW_TRY(tw_find_entry_point(device->program, entry, &function, err));
     TW_TRY(check_warmth(device, entry, cores.first, err));
     uint32_t *words = calloc((size_t)count + 1, sizeof *words);
     if (!words)

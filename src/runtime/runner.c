@@ -20,7 +20,7 @@ tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_ha
                          const tw_device_options *options, const tw_observer *observer,
                          tw_error *err)
 {
-    const tw_program *program = tw_kernel_image(kernel, hw->mesh_side)->program;
+    const tw_program *program = tw_kernel_program(kernel, hw->mesh_side);
     const tw_entry *entry = tw_program_network(program);
     *runner = (tw_runner){.entry = entry, .observer = observer};
     if (!(runner->ports = calloc((size_t)entry->port_count + 1, sizeof *runner->ports)))
@@ -87,7 +87,7 @@ tw_status tw_runner_read_symbol(tw_runner *runner, const char *name, void *data,
                                 tw_error *err)
 {
     tw_device *device = runner->device;
-    const tw_symbol *symbol = tw_program_symbol(device->image->program, name);
+    const tw_symbol *symbol = tw_program_symbol(device->program, name);
     if (!symbol)
         return tw_fail(err, TW_ERROR_INTERNAL, "the program has no symbol %s", name);
     return device->engine->read(device->machine, symbol->address, data, size, err);

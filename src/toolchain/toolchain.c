@@ -60,7 +60,7 @@ static void add(builder *b, tw_command *command, const char *word)
     tw_command_add(&b->space, command, word);
 }
 
-static bool is_source(const char *name)
+bool tw_is_source_file(const char *name)
 {
     const char *extension = strrchr(name, '.');
     return *name != '-' && extension && (!strcmp(extension, ".c") || !strcmp(extension, ".S"));
@@ -130,10 +130,10 @@ static void queue_program(builder *b)
     const tw_build *build = b->build;
     tw_command compile = tw_command_copy(&b->space, &b->compile), sources = {0};
     for (int i = 0; i < build->file_count; i++)
-        if (is_source(build->files[i].name))
+        if (tw_is_source_file(build->files[i].name))
             add(b, &sources, tw_workspace_path(&b->space, build->files[i].name));
     for (int i = 0; i < build->flag_count; i++)
-        add(b, is_source(build->flags[i]) ? &sources : &compile, build->flags[i]);
+        add(b, tw_is_source_file(build->flags[i]) ? &sources : &compile, build->flags[i]);
     for (int i = 0; i < sources.word_count; i++) {
         const char *source = sources.words[i];
         queue(b, &compile, source, &b->objects);
@@ -164,7 +164,7 @@ static void queue_support(builder *b, const char *linker_output, bool *is_built)
     add(b, &compile, "-fvisibility=hidden");
     for (int i = 0; i < tw_device_file_count; i++) {
         const tw_build_file *file = &tw_device_files[i];
-        if (!is_built[i] && is_source(file->name) &&
+        if (!is_built[i] && tw_is_source_file(file->name) &&
             has_missing_symbol(b, file->data, linker_output)) {
             is_built[i] = true;
             queue(b, &compile, tw_workspace_path(&b->space, file->name), &b->objects);

@@ -6,8 +6,7 @@
 #include "machine/hardware.h"
 #include "program/manifest.h"
 
-/* A file in the build's private folder. Those named *.c or *.S are compiled; others can be
- * included. */
+/* A file in the build's private folder. A source is compiled, and any other can be included. */
 typedef struct tw_build_file {
     const char *name;
     const void *data;
@@ -27,6 +26,9 @@ typedef struct tw_build {
 /* The files of device/, by their names under it. */
 extern const tw_build_file tw_device_files[];
 extern const int tw_device_file_count;
+
+/* Whether it is named *.c or *.S, and is no flag. */
+bool tw_is_source_file(const char *name);
 
 /* `assembly` may be NULL. Failures quote the compiler. */
 tw_status tw_toolchain_build(const tw_build *build, tw_bytes *elf, tw_bytes *assembly,
