@@ -5,6 +5,7 @@
 
 #include <cblas.h>
 #include <stdlib.h>
+#include <string.h>
 
 const cli_group cli_model_group = {"Model", .topics = TW_TOPIC_SHAPES | TW_TOPIC_MODEL};
 
@@ -32,17 +33,18 @@ const cli_group cli_cut_group = {
                 {"from", "TENSOR", "start here, not at the inputs", .flags = TW_OPTION_REPEATS},
                 {"to", "TENSOR", "end here, not at the outputs", .flags = TW_OPTION_REPEATS})};
 
-tw_status cli_load_hardware(const cli_args *args, tw_hardware *hw, tw_error *err)
+tw_status cli_load_hardware(const cli_args *args, const cli_group *group, tw_hardware *hw,
+                            tw_error *err)
 {
-    cli_list files = cli_values(args, "hw");
-    for (int i = 0; i < files.count; i++)
-        TW_TRY(tw_hardware_load(hw, files.items[i], err));
+    for (int i = 0; i < args->setting_count; i++)
+        if (args->settings[i].group == group && !strcmp(args->settings[i].option->name, "hw"))
+            TW_TRY(tw_hardware_load(hw, args->settings[i].value, err));
     return TW_OK;
 }
 
 tw_status cli_configure_hardware(const cli_args *args, tw_hardware *hw, tw_error *err)
 {
-    TW_TRY(cli_load_hardware(args, hw, err));
+    TW_TRY(cli_load_hardware(args, &cli_hardware_group, hw, err));
     for (int i = 0; i < args->setting_count; i++) {
         const cli_setting *flag = &args->settings[i];
         if (flag->group == &cli_hardware_group && flag->option->topic)

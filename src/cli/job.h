@@ -13,8 +13,9 @@ extern const cli_group cli_model_group, cli_calibration_group, cli_image_group, 
 #define CLI_HW_OPTION \
     {"hw", "FILE", .help = "JSON, as in a report's \"hardware\"; flags override it"}
 
-/* Applies each --hw. */
-tw_status cli_load_hardware(const cli_args *args, tw_hardware *hw, tw_error *err);
+/* Applies each --hw of that group. */
+tw_status cli_load_hardware(const cli_args *args, const cli_group *group, tw_hardware *hw,
+                            tw_error *err);
 /* Applies the flags of cli_hardware_group, --hw first, and checks the result. */
 tw_status cli_configure_hardware(const cli_args *args, tw_hardware *hw, tw_error *err);
 

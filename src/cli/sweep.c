@@ -15,7 +15,7 @@ static tw_status run_sweep(const cli_args *args, tw_error *err)
     CLI_OWNED(tw_hardware, base);
     CLI_OWNED(tw_sweep, sweep);
     TW_TRY(tw_hardware_new(&base, err));
-    TW_TRY(cli_load_hardware(args, base, err));
+    TW_TRY(cli_load_hardware(args, &lists_group, base, err));
     TW_TRY(tw_sweep_new(cli_value(args, "out"), base, &sweep, err));
     for (int i = 0; i < args->setting_count; i++) {
         const cli_setting *flag = &args->settings[i];

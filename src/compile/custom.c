@@ -58,7 +58,7 @@ tw_status tw_check_kernel_files(const tw_fx_graph *graph, const tw_compile_optio
             return TW_OK;
     }
     if (options->kernel_count > 0 && !tw_has_stages(options))
-        tw_warn(options->observer, "--kernel is not used: the model has no custom ops");
+        tw_warn(options->observer, "--kernel has no effect: the model has no custom ops");
     return TW_OK;
 }
 

@@ -1,4 +1,5 @@
 /* What follows from an option's step: when it may be set, and whether it had any effect. */
+#include "compile/stages.h"
 #include "job/custom_ops.h"
 #include "job/job.h"
 
@@ -137,7 +138,11 @@ static const char *why_unused(const tw_job *job, const tw_given_option *given)
     if (is_named(given, "io-bits") && !takes_reals &&
         !has_real_port(job->outputs, job->output_count))
         return "the model's inputs and outputs are all integers";
-    if (is_named(given, "min-snr") && job->program && tw_custom_op_count(job) == 0)
+    if (is_named(given, "min-snr") && tw_custom_op_count(job) == 0)
+        return "the model has no custom ops to check";
+    /* The compiler says so itself, but a sweep compiles elsewhere. */
+    if (is_named(given, "kernel") && job->fixed && !job->program && tw_custom_op_count(job) == 0 &&
+        !tw_has_stages(&job->settings.compile))
         return "the model has no custom ops";
     return NULL;
 }

@@ -202,12 +202,23 @@ static void print_hardware(const html_page *p)
     }
 }
 
+static void print_modes(const html_page *p)
+{
+    fputs("<tr>", p->out);
+    text_cell(p, "Modes");
+    for (int i = 0; i < p->run_count; i++)
+        fprintf(p->out, "<td class=modes>%s</td>",
+                tw_markup(p->arena, tw_modes_text(p->arena, p->runs[i].report, "none")));
+    fputs(p->run_count == 2 ? "<td></td></tr>\n" : "</tr>\n", p->out);
+}
+
 static void print_summary(const html_page *p)
 {
     fputs("<h2>Summary</h2>\n<figure>", p->out);
     print_header(p, "summary", p->run_count == 2 ? "<Result|A|B|change" : "<Result|");
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         print_figure(p, &figures[i]);
+    print_modes(p);
     fputs("</tbody></table></figure>&emsp;&emsp;&emsp;\n<figure>", p->out);
     print_header(p, "hardware", p->run_count == 2 ? "<Hardware|A|B" : "<Hardware|");
     print_hardware(p);

@@ -55,6 +55,17 @@ static const char *calibration_text(const text_page *p)
                            strcmp(kind, "files") ? "the " : "", kind);
 }
 
+const char *tw_modes_text(tw_arena *arena, const json_t *report, const char *none)
+{
+    const json_t *modes = json_object_get(report, "modes");
+    const char *text = none;
+    for (size_t i = 0; i < json_array_size(modes); i++) {
+        const char *mode = tw_json_text(json_array_get(modes, i));
+        text = i ? tw_arena_printf(arena, "%s, %s", text, mode) : mode;
+    }
+    return text;
+}
+
 static void print_job(const text_page *p)
 {
     const json_t *r = p->report, *hw = json_object_get(r, "hardware");

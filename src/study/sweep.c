@@ -240,10 +240,14 @@ tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
     TW_TRY(write_task(sweep, job, &added, err));
     model *m = TW_PUSH(&sweep->arena, sweep->models, sweep->model_count);
     *m = added;
-    m->facts =
-        json_pack("{so ss ss ss sI}", "model", tw_json_name(job->path), "model_sha256",
-                  job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
-                  job->calibration, "calibration_samples", (json_int_t)job->calibration_samples);
+    /* What the repairs cost in cycles is known only for the job's own hardware. */
+    json_t *repair = json_deep_copy(job->repair);
+    json_object_del(repair, "cycles_before");
+    json_object_del(repair, "cycles_after");
+    m->facts = json_pack("{so ss ss ss sI so*}", "model", tw_json_name(job->path), "model_sha256",
+                         job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
+                         job->calibration, "calibration_samples",
+                         (json_int_t)job->calibration_samples, "repair", repair);
     if (!m->facts)
         return tw_out_of_memory(err);
     for (int i = 0, first = sweep->point_count; i < sweep->combination_count; i++)

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "report/plot.h"
+#include "report/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +71,10 @@ static void print_model(const json_t *sweep, const json_t *model, tw_arena *aren
     fprintf(out, "%s: %zu point%s%s\n", tw_printable(arena, tw_json_text(model)), chosen.count,
             chosen.count == 1 ? "" : "s",
             chosen.count > MOST_ROWS ? ", of which these are on a Pareto front" : "");
+    const char *modes = chosen.count ? tw_modes_text(arena, chosen.points[0], NULL) : NULL;
+    if (modes)
+        fprintf(out, "Modes: %s (not cold runs with 32-bit inputs and outputs)\n",
+                tw_printable(arena, modes));
     tw_table_print(&t, out);
 }
 
@@ -177,6 +182,8 @@ static void print_rows(const json_t *points, tw_arena *arena, FILE *out)
         fputc(',', out);
         if (json_object_get(point, "error"))
             print_csv_text(tw_json_string(point, "error"), arena, out);
+        fputc(',', out);
+        print_csv_text(tw_modes_text(arena, point, ""), arena, out);
         fputs("\r\n", out);
     }
 }
@@ -185,7 +192,7 @@ void tw_sweep_print_csv(const void *sweep, tw_arena *arena, FILE *out)
 {
     for (const struct column *c = columns; c < columns + COLUMN_COUNT; c++)
         fprintf(out, "%s%s,", c->object && !strcmp(c->object, "cycles") ? "cycles_" : "", c->key);
-    fputs("settings,error\r\n", out);
+    fputs("settings,error,modes\r\n", out);
     print_rows(json_object_get(sweep, "points"), arena, out);
     print_rows(json_object_get(sweep, "impossible"), arena, out);
 }
