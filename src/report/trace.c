@@ -14,6 +14,7 @@
 #include <string.h>
 
 enum { LAYERS, STALLS, FIRST_QUEUE, TRACK_COUNT = FIRST_QUEUE + 4 };
+enum { MOST_CORES = TW_MAX_CORES * TW_MAX_CLUSTERS };
 enum { STALL_OCM, STALL_EXTERNAL };
 
 static const char *const track_names[TRACK_COUNT] = {
@@ -37,7 +38,7 @@ typedef struct track {
 } track;
 
 struct tw_trace {
-    track tracks[TW_MAX_CORES][TRACK_COUNT];
+    track tracks[MOST_CORES][TRACK_COUNT];
     _Atomic bool out_of_memory;
 };
 
@@ -48,7 +49,7 @@ tw_trace *tw_trace_new(void)
 
 void tw_trace_free(tw_trace *trace)
 {
-    for (int core = 0; trace && core < TW_MAX_CORES; core++)
+    for (int core = 0; trace && core < MOST_CORES; core++)
         for (int i = 0; i < TRACK_COUNT; i++)
             free(trace->tracks[core][i].slices);
     free(trace);
@@ -152,7 +153,7 @@ static void print_timeline(const void *subject, tw_arena *arena, FILE *out)
     (void)arena;
     const timeline *line = subject;
     fputs("{\"version\":1,\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
-    for (int core = 0; core < TW_MAX_CORES; core++) {
+    for (int core = 0; core < MOST_CORES; core++) {
         if (core && !line->trace->tracks[core][LAYERS].count)
             continue;
         fprintf(out,

@@ -254,6 +254,13 @@ def test_the_cache_is_by_content(tilewright, tmp_path):
     assert cached() == []
 
 
+def test_the_trace_has_every_core_of_every_cluster(tilewright, digits_run, tmp_path):
+    hardware = ["--product=QC-N", "--cores=4", "--clusters=4"]
+    tilewright("run", digits_run / "fixed.onnx", *hardware, "--trace", "-o", tmp_path)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {event["pid"] for event in events if event["ph"] == "X"} == set(range(1, 17))
+
+
 def test_the_trace_has_each_layer_and_queue(digits_run):
     report = report_of(digits_run)
     events = json.loads((digits_run / "trace.json").read_text())["traceEvents"]
