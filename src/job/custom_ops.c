@@ -39,18 +39,15 @@ static size_t bytes_of(const tw_fx *op)
 tw_status tw_custom_ops_capture(tw_run *run, int item, tw_runner *runner, tw_error *err)
 {
     tw_arena *arena = &run->items[item].arena;
+    TW_GUARD(arena, err);
     int count = tw_custom_op_count(run->job);
     tw_custom_record *records = TW_NEW(arena, tw_custom_record, count);
-    if (!records)
-        return tw_out_of_memory(err);
     for (int i = 0; i < count; i++) {
         char name[sizeof TW_CUSTOM_RESULT_SYMBOL + 16];
         snprintf(name, sizeof name, TW_CUSTOM_RESULT_SYMBOL, i);
         size_t size = bytes_of(custom_op(run->job, i));
-        if (!(records[i].results = tw_arena_alloc(arena, 1, size)))
-            return tw_out_of_memory(err);
+        records[i] = (tw_custom_record){tw_arena_alloc(arena, 1, size), .snr_db = NAN};
         TW_TRY(tw_runner_read_symbol(runner, name, records[i].results, size, err));
-        records[i].snr_db = NAN;
     }
     run->items[item].custom_ops = records;
     return TW_OK;

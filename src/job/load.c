@@ -39,29 +39,24 @@ tw_status tw_job_parse_graph(const tw_bytes *file, tw_graph **out, tw_error *err
     return status;
 }
 
-static tw_status make_ports(tw_job *job, int input_count, int output_count, tw_error *err)
+/* This and the next run under the guard of the job's arena. */
+static void make_ports(tw_job *job, int input_count, int output_count)
 {
     job->inputs = TW_NEW(&job->arena, tw_io, input_count + output_count);
     job->specs = TW_NEW(&job->arena, tw_input_spec, input_count);
-    if (!job->inputs || !job->specs)
-        return tw_out_of_memory(err);
     job->outputs = job->inputs + input_count;
     job->input_count = input_count;
     job->output_count = output_count;
-    return TW_OK;
 }
 
 /* Ports are numbered through the inputs and on through the outputs. */
-static tw_status name_port(tw_job *job, int port, const char *name, tw_dtype dtype,
-                           const tw_shape *shape, tw_error *err)
+static void name_port(tw_job *job, int port, const char *name, tw_dtype dtype,
+                      const tw_shape *shape)
 {
     tw_input_spec spec = {tw_arena_printf(&job->arena, "%s", name), dtype, *shape};
-    if (!spec.name)
-        return tw_out_of_memory(err);
     job->inputs[port].spec = spec;
     if (port < job->input_count)
         job->specs[port] = spec;
-    return TW_OK;
 }
 
 /* What samples are held in when no float model says. */
@@ -72,20 +67,22 @@ static tw_dtype sample_dtype(bool is_integer)
 
 static tw_status describe_graph(tw_job *job, const tw_graph *graph, tw_error *err)
 {
-    TW_TRY(make_ports(job, graph->input_count, graph->output_count, err));
+    TW_GUARD(&job->arena, err);
+    make_ports(job, graph->input_count, graph->output_count);
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
         const tw_tensor *tensor =
             i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count];
-        TW_TRY(name_port(job, i, tensor->name, tensor->dtype, &tensor->shape, err));
+        name_port(job, i, tensor->name, tensor->dtype, &tensor->shape);
     }
     return TW_OK;
 }
 
 tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err)
 {
+    TW_GUARD(&job->arena, err);
     bool is_first = job->loaded == TW_STAGE_FIXED;
     if (is_first)
-        TW_TRY(make_ports(job, fixed->input_count, fixed->output_count, err));
+        make_ports(job, fixed->input_count, fixed->output_count);
     if (fixed->input_count != job->input_count || fixed->output_count != job->output_count)
         return tw_fail(err, TW_ERROR_INTERNAL, "fixed point changed the number of ports");
     for (int i = 0; i < job->input_count + job->output_count; i++) {
@@ -93,8 +90,7 @@ tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err)
             i < job->input_count ? &fixed->inputs[i] : &fixed->outputs[i - job->input_count];
         tw_io *io = &job->inputs[i];
         if (is_first)
-            TW_TRY(name_port(job, i, port->name, sample_dtype(port->is_integer),
-                             &port->value->shape, err));
+            name_port(job, i, port->name, sample_dtype(port->is_integer), &port->value->shape);
         if (tw_shape_count(&port->value->shape) != tw_shape_count(&io->spec.shape))
             return tw_fail(err, TW_ERROR_INTERNAL, "fixed point changed the size of '%s'",
                            io->spec.name);
@@ -106,11 +102,12 @@ tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err)
 
 static tw_status describe_network(tw_job *job, const tw_entry *network, tw_error *err)
 {
-    TW_TRY(make_ports(job, network->input_count, network->port_count - network->input_count, err));
+    TW_GUARD(&job->arena, err);
+    make_ports(job, network->input_count, network->port_count - network->input_count);
     for (int i = 0; i < network->port_count; i++) {
         const tw_entry_port *port = &network->ports[i];
         tw_io *io = &job->inputs[i];
-        TW_TRY(name_port(job, i, port->name, sample_dtype(port->is_integer), &port->shape, err));
+        name_port(job, i, port->name, sample_dtype(port->is_integer), &port->shape);
         *io = (tw_io){io->spec, port->frac_bits, port->is_integer, port->min, port->max};
     }
     return TW_OK;

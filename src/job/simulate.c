@@ -43,10 +43,10 @@ static tw_status write_inputs(tw_runner *runner, const tw_sample *sample, int cl
 
 static tw_status keep_profile(tw_run *run, const tw_runner *runner, tw_error *err)
 {
+    TW_GUARD(&run->arena, err);
     const tw_device *device = runner->device;
     int count = runner->entry->layer_count + 1;
-    if (!(run->regions = TW_NEW(&run->arena, tw_counters, count)))
-        return tw_out_of_memory(err);
+    run->regions = TW_NEW(&run->arena, tw_counters, count);
     for (int i = 0; i < count; i++)
         run->regions[i] = tw_runner_counters(runner, i);
     run->simd = device->engine->simd(device->machine);
