@@ -43,7 +43,10 @@ static tw_status parse_product(void *mesh_side, const char *text, tw_arena *aren
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static const tw_option settings[] = {
-    /* Meshes of 2 and 4 have no product name. They give a VLEN that other simulators support. */
+    /*
+     * Meshes of 2 and 4 have no product name, so JSON gives their side. They have a VLEN that other
+     * simulators support.
+     */
     {"product", "NAME", "QC-N, QC-P or QC-U: 64, 256 or 1024 PEs", "QC-U", FLAG,
      NUMBER(mesh_side, COUNT, 2, 32), .flags = POWER_OF_TWO, .parse = parse_product},
     {"ocm-size", "SIZE", "L2 memory", "16MB", FLAG,
@@ -151,7 +154,7 @@ tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err)
 static json_t *value_to_json(const tw_hardware *hw, const tw_option *s)
 {
     double value = tw_option_get(s, hw);
-    if (s->parse == parse_product)
+    if (s->parse == parse_product && hw->mesh_side >= SMALLEST_PRODUCT_SIDE)
         return json_string(tw_hardware_product(hw));
     if (s->unit == TW_UNIT_SWITCH)
         return json_boolean(value != 0);
@@ -186,9 +189,11 @@ static tw_status put_json(tw_hardware *hw, const char *key, const json_t *value,
     if (!s)
         return tw_fail(err, TW_ERROR_INPUT, "there is no such hardware setting");
     bool is_switch = s->unit == TW_UNIT_SWITCH;
+    bool is_unnamed_mesh =
+        json_is_integer(value) && json_integer_value(value) < SMALLEST_PRODUCT_SIDE;
     if (json_is_string(value))
         TW_TRY(tw_option_set(s, hw, json_string_value(value), NULL, err));
-    else if (s->parse == parse_product)
+    else if (s->parse == parse_product && !is_unnamed_mesh)
         return tw_fail(err, TW_ERROR_INPUT, "expected one of the strings " PRODUCTS);
     else if (json_is_boolean(value) && is_switch)
         TW_TRY(tw_option_put(s, hw, json_is_true(value), err));
