@@ -86,7 +86,7 @@ static tw_status export_rvv(const cli_args *args, tw_error *err)
     const char *text = cli_value(args, "vlen");
     int vlen;
     if (tw_option_set(&bits, &vlen, text ? text : DEFAULT_VLEN, NULL, err) != TW_OK)
-        return tw_error_wrap(err, "--vlen");
+        return tw_fail(err, TW_ERROR_INPUT, "--vlen: '%s' is not a number of bits", text);
     CLI_OWNED(tw_job, job);
     TW_TRY(cli_open_job(args, args->operands[0], &job, err));
     TW_TRY(cli_calibrate(job, args, err));

@@ -139,7 +139,7 @@ const tw_option tw_job_options[] = {
 
     {"samples", "N", "use only the first N, in order of their paths",
      USE(CALIBRATION, READ_SAMPLES, most_samples), .unit = TW_UNIT_COUNT, .low = 1},
-    {"activations", "KIND", "their grids", "asymmetric",
+    {"activations", "KIND", "where zero lies on their 256 levels", "asymmetric",
      USE(CALIBRATION, QUANTIZE, quant.symmetric), .choices = "asymmetric, symmetric"},
     /* It chooses its method, so the default method must be set after it. */
     {"percentile", "P", "choose the percentile method, and keep P percent of the values", "99.999",
