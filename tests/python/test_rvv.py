@@ -5,10 +5,11 @@ import shutil
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
+from bench.random_graphs.generate import network
 from conftest import ROOT
 from runs import evaluate
-from test_random_networks import Network
 
 import tilewright as tw
 
@@ -61,12 +62,15 @@ def main_for(output_count):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_network(tilewright, tmp_path, seed):
-    network, fixed = Network(seed), tmp_path / "fixed.onnx"
-    tilewright("fix", network.save(tmp_path / "model.onnx"), "-o", fixed)
-    vlen = network.pick(128, 512)
-    flags = "--vlen", vlen, "--ocm-size", network.pick("128kB", "1MB")
+    graph, model, fixed = network(seed), tmp_path / "model.onnx", tmp_path / "fixed.onnx"
+    onnx.save(graph.model(), model)
+    tilewright("fix", model, "-o", fixed)
+    vlen = graph.pick(128, 512)
+    flags = "--vlen", vlen, "--ocm-size", graph.pick("128kB", "1MB")
     tilewright("compile", fixed, "--target", "rvv", *flags, "-o", tmp_path)
-    x = network.random.integers(-(2**29), 2**29, network.input_shape, np.int32)
+    x = np.random.default_rng(seed).integers(
+        -(2**29), 2**29, graph.inputs[0].values[0].shape, np.int32
+    )
     outputs = [y.ravel() for y in evaluate(fixed, [x])]
     (tmp_path / "main.c").write_text(main_for(len(outputs)))
     actual = execute(tmp_path, x, vlen, main=tmp_path / "main.c")
@@ -79,7 +83,7 @@ def test_random_network(tilewright, tmp_path, seed):
         (["--target", "arm"], "neither mesh nor rvv"),
         (["--vlen", "128"], "needs --target rvv"),
         (["--target", "rvv", "--vlen", "64"], "a power of two from 128"),
-        (["--target", "rvv", "--vlen", "wide"], "not a number of bits"),
+        (["--target", "rvv", "--vlen", "wide"], "not a whole number"),
         (["--target", "rvv", "--cores", "2"], "--cores does not go with --target rvv"),
         (["--target", "rvv", "--steady-state"], "steady-state does not go with"),
         (["--target", "rvv", "-o", DIGITS], "a folder is wanted"),
