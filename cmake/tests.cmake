@@ -17,3 +17,7 @@ if(TW_BUILD_TESTS)
     add_dependencies(c_tests ${name})
   endforeach()
 endif()
+
+# It makes the scripts for the RTL's memory bench.
+add_executable(write_transfers EXCLUDE_FROM_ALL tests/rtl/write_transfers.c)
+target_link_libraries(write_transfers tilewright_core)

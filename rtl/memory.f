@@ -14,7 +14,7 @@ memory/tw_l2_arbiter.sv
 memory/tw_l2_port.sv
 memory/tw_lane_fault.sv
 memory/tw_lrm.sv
-memory/tw_lrm_cell.sv
+memory/tw_lrm_cells.sv
 memory/tw_lrm_port.sv
 memory/tw_memory.sv
 memory/tw_nest.sv

@@ -59,20 +59,13 @@ module tw_lrm
   localparam int BusWidth = $clog2(Buses);
 
   typedef struct packed {
-    logic [5:0] row;
-    logic [PlaneWidth-1:0] plane;
-    logic [3:0] bytes;
-    logic [31:0] wdata;
-  } message_t;
-
-  typedef struct packed {
     logic is_word;
     logic [NoteWidth-1:0] note;
     logic [Lanes-1:0] lanes;
     logic [Lanes-1:0][BusWidth+1:0] source;  // {bus, offset}
   } return_t;
 
-  logic claimed_q, pe_read_q, second_q;
+  logic claimed_q;
   logic taken_valid_q, taken_ready, sent_valid_q, sent_ready;
 
   assign sent_ready = !sent_valid_q || !claimed_q;
@@ -82,8 +75,6 @@ module tw_lrm
 
   always_ff @(posedge clk_i) begin
     claimed_q <= pe_claim_i;
-    pe_read_q <= claimed_q && !pe_write_i;
-    second_q  <= pe_second_i;
     if (taken_ready) taken_valid_q <= word_valid_i || round_valid_i;
     if (sent_ready) sent_valid_q <= taken_valid_q;
     if (!rst_ni) {claimed_q, taken_valid_q, sent_valid_q} <= '0;
@@ -132,16 +123,16 @@ module tw_lrm
   // Put it on the buses.
 
   logic [BusWidth-1:0] lane_bus[Lanes];
-  logic [$bits(message_t)-1:0] lane_message[Lanes], bus_message[Buses];
+  logic [$bits(lrm_message_t)-1:0] lane_message[Lanes], bus_message[Buses];
   logic [Buses-1:0] bus_hit, bus_hit_q;
-  message_t bus_q[Buses];
+  lrm_message_t [Buses-1:0] bus_q;
 
   always_comb begin
     for (int l = 0; l < Lanes; l++) begin
       lane_bus[l] = BusWidth'({taken_place_q[l].column, WayWidth'(taken_place_q[l].row)});
       lane_message[l] = {
         taken_place_q[l].row,
-        PlaneWidth'(taken_place_q[l].plane),
+        22'(PlaneWidth'(taken_place_q[l].plane)),
         taken_bytes_q[l],
         taken_wdata_q[l] & byte_bits(taken_bytes_q[l])
       };
@@ -151,7 +142,7 @@ module tw_lrm
   tw_scatter #(
       .Lanes  (Lanes),
       .Outputs(Buses),
-      .Width  ($bits(message_t))
+      .Width  ($bits(lrm_message_t))
   ) u_scatter (
       .lanes_i (taken_valid_q ? taken_lanes_q : '0),
       .target_i(lane_bus),
@@ -162,14 +153,13 @@ module tw_lrm
 
   logic sent_write_q;
   return_t sent_q;
-  // Whether each halo row listens, and to which row's words.
   logic [HaloSide-1:0] listens_q;
   logic [HaloSide-1:0][5:0] heard_row_q;
 
   always_ff @(posedge clk_i) begin
     if (taken_valid_q && sent_ready) begin
       bus_hit_q <= bus_hit;
-      bus_q <= bus_message;
+      for (int bus = 0; bus < Buses; bus++) bus_q[bus] <= bus_message[bus];
       sent_write_q <= taken_write_q;
       sent_q.is_word <= taken_is_word_q;
       sent_q.note <= taken_note_q;
@@ -185,67 +175,35 @@ module tw_lrm
     end
   end
 
-  // The cells.
+  // Let the cells serve it, and bring what they read back to the lanes.
 
-  logic fires;
-  logic [31:0] cell_rdata[HaloSide][HaloSide];
+  logic fires, returns;
+  logic [Buses-1:0][31:0] bus_rdata;
+  return_t late;
 
   assign fires = sent_valid_q && !claimed_q;
 
-  for (genvar y = 0; y < HaloSide; y++) begin : g_row
-    for (genvar x = 0; x < HaloSide; x++) begin : g_column
-      localparam bit IsPe = y >= Ring && y < Side + Ring && x >= Ring && x < Side + Ring;
-      localparam int Pe = IsPe ? (y - Ring) * Side + x - Ring : 0;
-      localparam int Missing = Ring - Border;
-      if (y < Missing || x < Missing || y >= HaloSide - Missing || x >= HaloSide - Missing)
-      begin : g_none
-        assign pe_rdata_o[y][x] = '0;
-        assign cell_rdata[y][x] = '0;
-      end else begin : g_cell
-        logic [BusWidth-1:0] bus;
-        message_t message;
-        assign bus = BusWidth'({6'(x), IsPe ? WayWidth'(heard_row_q[y]) : WayWidth'(y)});
-        assign message = bus_q[bus];
-
-        tw_lrm_cell #(
-            .Planes(Bytes / 4)
-        ) u_cell (
-            .clk_i,
-            .pe_i       (claimed_q && (IsPe || !pe_write_i)),
-            .pe_write_i,
-            .pe_plane_i (pe_plane_i[Pe]),
-            .pe_bytes_i (IsPe ? pe_bytes_i[Pe] : '0),
-            .pe_wdata_i (IsPe ? pe_wdata_i[Pe] : '0),
-            .pe_read_q_i(pe_read_q),
-            .second_q_i (second_q),
-            .bus_i      (fires && listens_q[y] && bus_hit_q[bus] && message.row == heard_row_q[y]),
-            .bus_write_i(sent_write_q),
-            .bus_plane_i(message.plane),
-            .bus_bytes_i(message.bytes),
-            .bus_wdata_i(message.wdata),
-            .pe_rdata_o (pe_rdata_o[y][x]),
-            .bus_rdata_o(cell_rdata[y][x])
-        );
-      end
-    end
-  end
-
-  // Bring what was read up the columns, and back to the lanes.
-
-  logic was_read_q, returns;
-  logic [Buses-1:0][5-WayWidth:0] read_row_q;
-  logic [Buses-1:0][31:0] bus_rdata_q;
-  return_t late;
-
-  always_ff @(posedge clk_i) begin
-    was_read_q <= fires && !sent_write_q;
-    if (fires && !sent_write_q)
-      for (int bus = 0; bus < Buses; bus++) read_row_q[bus] <= bus_q[bus].row[5:WayWidth];
-    if (was_read_q)
-      for (int bus = 0; bus < Buses; bus++)
-      for (int y = bus % Ways; y < HaloSide; y += Ways)
-      if (read_row_q[bus] == (6 - WayWidth)'(y / Ways)) bus_rdata_q[bus] <= cell_rdata[y][bus/Ways];
-  end
+  tw_lrm_cells #(
+      .Side  (Side),
+      .Border(Border),
+      .Planes(Bytes / 4)
+  ) u_cells (
+      .clk_i,
+      .pe_i         (claimed_q),
+      .pe_write_i,
+      .pe_second_i,
+      .pe_plane_i,
+      .pe_bytes_i,
+      .pe_wdata_i,
+      .pe_rdata_o,
+      .bus_i        (fires),
+      .bus_write_i  (sent_write_q),
+      .bus_hit_i    (bus_hit_q),
+      .bus_message_i(bus_q),
+      .listens_i    (listens_q),
+      .heard_row_i  (heard_row_q),
+      .bus_rdata_o  (bus_rdata)
+  );
 
   tw_delay #(
       .Width ($bits(return_t)),
@@ -267,7 +225,7 @@ module tw_lrm
     round_rdata_o = '0;
     if (returns)
       for (int l = 0; l < Lanes; l++)
-      round_rdata_o[l] = bus_rdata_q[late.source[l][2+:BusWidth]] >> 8 * late.source[l][1:0];
+      round_rdata_o[l] = bus_rdata[late.source[l][2+:BusWidth]] >> 8 * late.source[l][1:0];
   end
 
   always_ff @(posedge clk_i) begin

@@ -56,6 +56,14 @@ package tw_memory_pkg;
     logic [1:0]  offset;
   } lrm_place_t;
 
+  // What a bus of a column carries to the cell in `row`.
+  typedef struct packed {
+    logic [5:0]  row;
+    logic [21:0] plane;
+    logic [3:0]  bytes;
+    logic [31:0] wdata;
+  } lrm_message_t;
+
   // Those that read and write runs of L2, in the order of their priority.
   typedef enum logic [1:0] {
     RunWord,

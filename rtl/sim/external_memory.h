@@ -14,9 +14,11 @@
 #include <random>
 #include <utility>
 
-namespace tw {
+namespace tw
+{
 
-class ExternalMemory {
+class ExternalMemory
+{
   public:
     static constexpr uint32_t max_request_bytes = 512;
 
@@ -36,7 +38,8 @@ class ExternalMemory {
     // Where `bytes` from `address` on are on the host, or null unless all are mapped.
     using Storage = std::function<uint8_t *(uint32_t address, uint32_t bytes)>;
 
-    class Channel {
+    class Channel
+    {
       public:
         bool ready() const
         {
@@ -106,8 +109,14 @@ class ExternalMemory {
                 first = (address + beat - 1) / beat;
         }
         (data ? bytes_written : bytes_read) += (end - first) * beat;
-        channel.requests_.push_back({address, bytes, skipped, data != nullptr, false,
-                                     now_ + port.latency, double((end - first) * beat), {}});
+        channel.requests_.push_back({address,
+                                     bytes,
+                                     skipped,
+                                     data != nullptr,
+                                     false,
+                                     now_ + port.latency,
+                                     double((end - first) * beat),
+                                     {}});
         if (data)
             std::memcpy(channel.requests_.back().data.data(), data, bytes);
     }
