@@ -22,6 +22,8 @@ KINDS = {
     "low": f"under {FLOOR_DB} dB",
     "bad": f"under {FLOOR_DB} dB, and {MARGIN_DB} dB worse than naive INT8",
     "silent": "bad, with no warning",
+    "warned": "with a warning",
+    "off": "with a layer that fails --check",
     "refused": "refused",
     "fault": "with an invalid file, other bits on the device, or an internal error",
 }
@@ -48,7 +50,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("seeds", type=seed_range, nargs="+", help="a seed, or FIRST:END")
     parser.add_argument("--keep", type=Path, help="print each graph, and save it in FOLDER/SEED")
-    parser.add_argument("--show", nargs="+", choices=KINDS, default=list(KINDS)[1:])
+    parser.add_argument(
+        "--show", nargs="+", choices=KINDS, default=["bad", "off", "refused", "fault"]
+    )
     arguments = parser.parse_args()
     seeds = [seed for some in arguments.seeds for seed in some]
     if arguments.keep:

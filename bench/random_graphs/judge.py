@@ -35,6 +35,7 @@ class Verdict:
     fixed_db: float = np.nan
     warnings: list[str] = field(default_factory=list)
     refusal: str = ""
+    layer_off: str = ""  # what `--check` says of the lowering
     # What must never happen: an invalid file, other bits on the device, an internal error.
     fault: str = ""
 
@@ -52,6 +53,8 @@ class Verdict:
             "low": self.is_low,
             "bad": self.is_bad,
             "silent": self.is_bad and not self.warnings,
+            "warned": self.warnings,
+            "off": self.layer_off,
             "refused": self.refusal,
             "fault": self.fault,
         }
@@ -64,7 +67,9 @@ class Verdict:
             f"fixed {self.fixed_db:.0f}"
         )
         head = f"{self.seed} [{' '.join(self.kinds)}] {figures}: {' '.join(self.operators)}"
-        return "\n    ".join(filter(None, [head, self.refusal, self.fault, *self.warnings]))
+        return "\n    ".join(
+            filter(None, [head, self.refusal, self.layer_off, self.fault, *self.warnings])
+        )
 
 
 def decibels(expected: Sequence[Array], actual: Sequence[Array]) -> float:
@@ -111,6 +116,10 @@ def run_stages(g: Graph, sample: int, folder: Path, verdict: Verdict) -> None:
     expected = [tensor.values[sample] for tensor in g.outputs]
     verdict.quantized_db = decibels(expected, list(run.outputs(lib.TW_STAGE_QUANTIZED).values()))
     verdict.fixed_db = decibels(expected, list(run.outputs(lib.TW_STAGE_FIXED).values()))
+    try:
+        job.check_layers(g.feeds(sample))
+    except errors.CheckError as error:
+        verdict.layer_off = str(error)
     if not verdict.is_prequantized:
         call(lib.tw_job_save, job._job, lib.TW_ARTIFACT_QUANTIZED, folder / "quantized.onnx")
         verdict.fault = file_fault(folder / "quantized.onnx")

@@ -99,6 +99,12 @@ TW_API tw_status tw_job_quantize(tw_job *job, tw_error *err);
 TW_API tw_status tw_job_fix(tw_job *job, tw_error *err);
 TW_API tw_status tw_job_compile(tw_job *job, tw_error *err);
 
+/*
+ * Warns if an output is under 15 dB against the float model on the first few calibration samples,
+ * and says which layer is to blame. Takes the job to fixed point first, if the model allows that.
+ */
+TW_API tw_status tw_job_check_accuracy(tw_job *job, tw_error *err);
+
 /* The file appears whole or not at all. */
 TW_API tw_status tw_job_save(const tw_job *job, tw_artifact artifact, const char *path,
                              tw_error *err);
@@ -163,14 +169,24 @@ TW_API int tw_run_sample_count(const tw_run *run);
 /* Picks the sample whose inputs and outputs are copied out below. It is 0 at first. */
 TW_API tw_status tw_run_select(tw_run *run, int sample, tw_error *err);
 
-/* Computes the outputs of a stage that the job has. TW_STAGE_COMPILED is the simulator. */
+/*
+ * Computes the outputs of a stage that the job has. TW_STAGE_COMPILED is the simulator. A run that
+ * has both the job's first stage and one in fixed point warns as tw_job_check_accuracy does.
+ */
 TW_API tw_status tw_run_evaluate(tw_run *run, tw_stage stage, tw_error *err);
 
 /*
- * Simulates while watching for DMA races, then evaluates the fixed-point stage and compares. After
- * TW_ERROR_CHECK the run can still be read, reported and saved.
+ * Simulates while watching for DMA races, then evaluates the fixed-point stage and compares. Then
+ * does tw_run_check_layers, if the job has a quantized stage. After TW_ERROR_CHECK the run can
+ * still be read, reported and saved.
  */
 TW_API tw_status tw_run_check(tw_run *run, tw_error *err);
+
+/*
+ * Compares each layer of the fixed-point stage with the quantized stage's, on the layer's own
+ * inputs. TW_ERROR_CHECK names the first that is off by more than its rounding. Needs no program.
+ */
+TW_API tw_status tw_run_check_layers(tw_run *run, tw_error *err);
 
 /* Each copies tw_io_count elements, of a stage that has been evaluated. */
 TW_API tw_status tw_run_output(const tw_run *run, tw_stage stage, int index, double *values,

@@ -188,6 +188,16 @@ class Job:
                 self._compare(run)
         return run.outputs(lib.TW_STAGE_COMPILED)
 
+    def check_layers(self, inputs: Inputs | None = None) -> dict[str, Any]:
+        """Compare each fixed-point layer with its meaning, and give the report's verdict on that.
+
+        Raises CheckError, naming the first layer that is off by more than its rounding.
+        """
+        self.prepare(InferenceEngine.FIXED_POINT)
+        run = Run(self._job, inputs)
+        call(lib.tw_run_check_layers, run.handle)
+        return dict(run.report()["steps"]["quantized_to_fixed"])
+
     def run_onnx_inf_session(self, inputs: Inputs, enable_gpnpu_emulation: bool = False) -> Outputs:
         """Run the model on the host: as it was loaded, or in the device's own fixed point."""
         if not enable_gpnpu_emulation:

@@ -133,5 +133,6 @@ def _save(
     path = folder / f"{Path(model_path).stem}_opt_{'asym' if asymmetric else 'sym'}_int8_q.onnx"
     call(lib.tw_job_warn_unused, job)
     call(lib.tw_job_save, job, lib.TW_ARTIFACT_QUANTIZED, path)
+    call(lib.tw_job_check_accuracy, job)
     report = json.loads(call_for_text(lib.tw_job_report, job, lib.TW_FORMAT_JSON))
     return QuantizedONNXModel(path, path.with_name(f"{path.name}.tranges"), report.get("repair"))

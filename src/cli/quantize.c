@@ -16,6 +16,7 @@ static tw_status quantize(const cli_args *args, tw_error *err)
     TW_TRY(tw_job_warn_unused(job, err));
     TW_TRY(cli_check_cancelled(err));
     TW_TRY(tw_job_save(job, TW_ARTIFACT_QUANTIZED, cli_value(args, "out"), err));
+    TW_TRY(tw_job_check_accuracy(job, err));
     /* The model itself may be going to standard output. */
     if (cli_value(args, "target-snr") && !tw_is_stream(cli_value(args, "out"))) {
         char *report;

@@ -132,6 +132,9 @@ static tw_status run_model(const cli_args *args, tw_error *err)
     TW_TRY(start_run(job, args, &run, err));
     TW_TRY(tw_job_compile(job, err));
     TW_TRY(warn_unused(job, args, err));
+    /* Noise says nothing of accuracy, so the calibration samples stand in for it. */
+    if (!cli_value(args, "input") && !cli_value(args, "batch") && !cli_value(args, "no-compare"))
+        TW_TRY(tw_job_check_accuracy(job, err));
     for (tw_stage stage = TW_STAGE_FLOAT; stage < TW_STAGE_FIXED; stage++)
         if (tw_job_has(job, stage) && !cli_value(args, "no-compare"))
             TW_TRY(tw_run_evaluate(run, stage, err));
@@ -150,15 +153,17 @@ static tw_status run_model(const cli_args *args, tw_error *err)
 
 static const cli_group run_group = {
     "Run", TW_TOPIC_COMPILER | TW_TOPIC_SIMULATOR | TW_TOPIC_POWER | TW_TOPIC_RUN,
-    CLI_OPTIONS({"input", "[NAME=]FILE",
-                 "an image, .npy or .npz file; several for a model's only input are a batch",
-                 .letter = 'i'},
-                {"batch", "DIR", .help = "run every sample in a folder or stacked array"},
-                {"out", "DIR", "the run folder (tilewright-runs/MODEL)", .letter = 'o'},
-                {"check", .help = "compare with the reference evaluation, and watch for DMA races"},
-                {"json", .help = "print report.json instead of text"},
-                {"no-compare", .help = "skip the error against the float and INT8 models"},
-                {"max-cycles", "N", .help = "exit with 1 if the run takes more"})};
+    CLI_OPTIONS(
+        {"input", "[NAME=]FILE",
+         "an image, .npy or .npz file; several for a model's only input are a batch",
+         .letter = 'i'},
+        {"batch", "DIR", .help = "run every sample in a folder or stacked array"},
+        {"out", "DIR", "the run folder (tilewright-runs/MODEL)", .letter = 'o'},
+        {"check",
+         .help = "check each layer's fixed point and the program's bits, and watch for DMA races"},
+        {"json", .help = "print report.json instead of text"},
+        {"no-compare", .help = "skip the error against the float and INT8 models"},
+        {"max-cycles", "N", .help = "exit with 1 if the run takes more"})};
 
 const cli_command cli_run_command = {
     .name = "run",

@@ -46,14 +46,15 @@ tw_fx_graph *tw_fx_begin_body(tw_fx_builder *b);
 const tw_fx_graph *tw_fx_end_body(tw_fx_builder *b, tw_fx_graph *set_aside);
 
 /* Is given the body's result for each CUSTOM value, and may overwrite it for all that follows. */
-typedef struct tw_fx_custom_hook {
+typedef struct tw_fx_hook {
     tw_status (*visit)(void *context, const tw_fx *value, const int32_t *const *operands,
                        int32_t *result, tw_error *err);
     void *context;
-} tw_fx_custom_hook;
+    bool visits_all; /* every other primitive too */
+} tw_fx_hook;
 
 tw_status tw_fx_eval_hooked(const tw_fx_graph *graph, const int32_t *const *inputs,
-                            int32_t *const *outputs, const tw_fx_custom_hook *hook,
+                            int32_t *const *outputs, const tw_fx_hook *hook,
                             const tw_observer *observer, tw_error *err);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct fx_evaluation {
     const tw_fx_graph *graph;
     value_slot *slots;
     const int32_t **operands;
-    const tw_fx_custom_hook *hook;
+    const tw_fx_hook *hook;
 } fx_evaluation;
 
 static size_t wide_size(const tw_fx *value)
@@ -40,9 +40,9 @@ static const int32_t *fetch(value_slot *s, const tw_fx *value)
 }
 
 /* Takes over the memory of an operand that dies here, if the primitive can work in place. */
-static int32_t *result_memory(value_slot *slots, const tw_fx *value)
+static int32_t *result_memory(value_slot *slots, const tw_fx *value, bool is_visited)
 {
-    bool in_place = tw_fx_is_elementwise(value->op) && value->op != TW_FX_TABLE;
+    bool in_place = tw_fx_is_elementwise(value->op) && value->op != TW_FX_TABLE && !is_visited;
     for (int k = 0; in_place && k < value->in_count; k++) {
         value_slot *s = &slots[value->in[k]->id];
         int32_t *memory = s->owned;
@@ -62,11 +62,12 @@ static tw_status step(const fx_evaluation *e, const tw_fx *value, tw_error *err)
             return tw_out_of_memory(err);
     }
     value_slot *result = &e->slots[value->id];
-    result->data = result->owned = result_memory(e->slots, value);
+    bool is_visited = e->hook && (e->hook->visits_all || value->op == TW_FX_CUSTOM);
+    result->data = result->owned = result_memory(e->slots, value, is_visited);
     if (!result->owned)
         return tw_out_of_memory(err);
     TW_TRY(tw_fx_compute(value, e->operands, result->owned, err));
-    if (value->op == TW_FX_CUSTOM && e->hook)
+    if (is_visited)
         TW_TRY(e->hook->visit(e->hook->context, value, e->operands, result->owned, err));
     for (int k = 0; k < value->in_count; k++) {
         value_slot *s = &e->slots[value->in[k]->id];
@@ -110,7 +111,7 @@ tw_status tw_fx_eval(const tw_fx_graph *graph, const int32_t *const *inputs,
 }
 
 tw_status tw_fx_eval_hooked(const tw_fx_graph *graph, const int32_t *const *inputs,
-                            int32_t *const *outputs, const tw_fx_custom_hook *hook,
+                            int32_t *const *outputs, const tw_fx_hook *hook,
                             const tw_observer *observer, tw_error *err)
 {
     int64_t most_operands = 1;

@@ -20,6 +20,7 @@ typedef struct source {
     tw_sample_source stream;
     void *context;
     int64_t count;
+    tw_kept_samples *kept;
 } source;
 
 /* One reading of a source, cut short at the "samples" setting. */
@@ -54,6 +55,24 @@ static tw_status fetch(source_reading *r, void *const *arrays, bool *ended, tw_e
     return *ended ? TW_OK : copy_arrays(r->sample, arrays, err);
 }
 
+/* A source may be read more than once, and gives the same samples each time. */
+static tw_status keep(const source_reading *r, void *const *arrays, tw_error *err)
+{
+    const source *from = r->source;
+    tw_kept_samples *kept = from->kept;
+    bool is_noise =
+        from->kind == NOISE || (from->kind == SAMPLES && from->samples[r->delivered]->is_noise);
+    if (is_noise || r->delivered != kept->count || kept->count == TW_MOST_KEPT_SAMPLES)
+        return TW_OK;
+    TW_TRY(tw_sample_new(r->job, &kept->samples[kept->count], err));
+    tw_sample *sample = kept->samples[kept->count++];
+    for (int i = 0; i < r->job->input_count; i++) {
+        memcpy(sample->arrays[i], arrays[i], tw_input_bytes(&r->job->specs[i]));
+        sample->is_set[i] = true;
+    }
+    return TW_OK;
+}
+
 static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw_error *err)
 {
     source_reading *r = context;
@@ -61,6 +80,8 @@ static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw
     *ended = most && r->delivered == most;
     if (!*ended)
         TW_TRY(fetch(r, arrays, ended, err));
+    if (!*ended)
+        TW_TRY(keep(r, arrays, err));
     r->delivered += !*ended;
     return TW_OK;
 }
@@ -233,7 +254,7 @@ static tw_status measure_ranges(tw_job *job, const source *from, tw_error *err)
     return status;
 }
 
-static tw_status calibrate(tw_job *job, const source *from, tw_error *err)
+static tw_status calibrate(tw_job *job, source *from, tw_error *err)
 {
     static const char *const labels[] = {
         [FOLDER] = "files", [NOISE] = "noise", [SAMPLES] = "inputs", [STREAM] = "stream"};
@@ -245,6 +266,9 @@ static tw_status calibrate(tw_job *job, const source *from, tw_error *err)
     }
     if ((from->kind == NOISE || from->kind == SAMPLES) && from->count < 1)
         return tw_fail(err, TW_ERROR_INPUT, "calibration needs at least one sample");
+    while (job->kept.count > 0)
+        tw_sample_free(job->kept.samples[--job->kept.count]);
+    from->kept = &job->kept;
     double started = tw_seconds_now();
     int threads = tw_threads_limit(job);
     tw_status status = job->quantized ? measure_ranges(job, from, err) : quantize(job, from, err);

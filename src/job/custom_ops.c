@@ -135,7 +135,7 @@ tw_status tw_custom_ops_evaluate(tw_run *run, int item, const int32_t *const *in
     measurement m = {.job = run->job, .record = run->items[item].custom_ops};
     return tw_fx_eval_hooked(run->job->fixed, inputs,
                              (int32_t *const *)run->items[item].outputs[TW_STAGE_FIXED],
-                             &(tw_fx_custom_hook){measure_and_substitute, &m}, observer, err);
+                             &(tw_fx_hook){measure_and_substitute, .context = &m}, observer, err);
 }
 
 /* Over the samples. Its ratio is NaN when the op has not been checked. */

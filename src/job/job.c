@@ -30,6 +30,8 @@ void tw_job_free(tw_job *job)
     tw_compiled_free(&job->compiled);
     tw_fx_graph_free(job->fixed);
     free(job->fixed_file.data);
+    for (int i = 0; i < job->kept.count; i++)
+        tw_sample_free(job->kept.samples[i]);
     json_decref(job->repair);
     tw_ranges_free(job->ranges);
     tw_graph_free(job->quantized);

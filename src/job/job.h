@@ -19,6 +19,13 @@ struct tw_io {
     double min, max;
 };
 
+/* The first of the samples that calibration saw, unless they were noise. */
+enum { TW_MOST_KEPT_SAMPLES = 4 };
+typedef struct tw_kept_samples {
+    tw_sample *samples[TW_MOST_KEPT_SAMPLES];
+    int count;
+} tw_kept_samples;
+
 struct tw_job {
     tw_observer observer;
     tw_settings settings;
@@ -39,6 +46,7 @@ struct tw_job {
     tw_ranges *ranges;
     const char *calibration; /* as in the report; NULL for a float model that awaits it */
     int64_t calibration_samples;
+    tw_kept_samples kept;
     json_t *repair; /* as in the report; NULL without --target-snr */
 
     tw_fx_graph *fixed;
@@ -51,7 +59,7 @@ struct tw_job {
 
     double quantize_seconds, compile_seconds;
     bool cached_quantization, cached_program;
-    atomic_bool has_read_image;
+    atomic_bool has_read_image, warned_of_saturation, warned_of_accuracy;
 };
 
 struct tw_sample {

@@ -3,8 +3,8 @@
 
 #include "base/snr.h"
 #include "base/text.h"
+#include "job/accuracy.h"
 #include "job/custom_ops.h"
-#include "job/run.h"
 #include "report/bounds.h"
 #include "report/folder.h"
 #include "runtime/profile.h"
@@ -255,13 +255,50 @@ static json_t *describe_samples(const tw_run *run, tw_stage stage)
     return list;
 }
 
+static json_t *describe_quantization(const tw_run *run)
+{
+    if (!run->evaluated[TW_STAGE_FLOAT] || !run->evaluated[TW_STAGE_QUANTIZED])
+        return json_null();
+    tw_accuracy worst = tw_run_accuracy(run, TW_STAGE_QUANTIZED, TW_STAGE_FLOAT);
+    if (isnan(worst.snr_db))
+        return json_null();
+    return json_pack("{ss so so}", "verdict", worst.snr_db < TW_LEAST_SNR_DB ? "far" : "close",
+                     "output", tw_json_name(run->job->outputs[worst.output].spec.name), "snr_db",
+                     tw_json_real(worst.snr_db));
+}
+
+static json_t *describe_lowering(const tw_run *run)
+{
+    const tw_layer_check *check = &run->layers;
+    if (!run->checked_layers)
+        return json_null();
+    json_t *step =
+        json_pack("{ss si sI sI}", "verdict", check->first_off ? "failed" : "within rounding",
+                  "layers", check->layers, "wraps", (json_int_t)check->wraps, "saturations",
+                  (json_int_t)check->saturations);
+    if (!check->first_off)
+        return step;
+    return tw_json_merged(step, json_pack("{so so}", "layer",
+                                          tw_json_name(tw_layer_name(check->first_off)), "message",
+                                          tw_json_name(check->failure.message)));
+}
+
+/* Each is null unless the run has judged that step. */
+static json_t *describe_steps(const tw_run *run)
+{
+    return json_pack("{so so so}", "float_to_quantized", describe_quantization(run),
+                     "quantized_to_fixed", describe_lowering(run), "fixed_to_program",
+                     run->check ? json_pack("{ss}", "verdict", run->check) : json_null());
+}
+
 json_t *tw_run_describe(const tw_run *run)
 {
     int stage = TW_STAGE_COMPILED;
     while (stage >= 0 && !run->evaluated[stage])
         stage--;
     if (stage < 0)
-        return tw_job_describe(run->job);
+        return tw_json_merged(tw_job_describe(run->job),
+                              json_pack("{so}", "steps", describe_steps(run)));
     json_t *report = stage == TW_STAGE_COMPILED
                          ? add_simulation(describe_job(run->job, &run->hardware), run)
                          : tw_job_describe(run->job);
@@ -271,7 +308,8 @@ json_t *tw_run_describe(const tw_run *run)
     for (int i = 0; made && i < run->job->output_count; i++)
         made = json_object_update_new(json_array_get(json_object_get(report, "outputs"), i),
                                       describe_output(run, i, stage)) == 0;
-    return tw_json_merged(report, made ? json_pack("{ss? so}", "check", run->check, "samples",
+    return tw_json_merged(report, made ? json_pack("{ss? so so}", "check", run->check, "steps",
+                                                   describe_steps(run), "samples",
                                                    describe_samples(run, stage))
                                        : NULL);
 }

@@ -1,8 +1,10 @@
-/* Evaluates a job's stages on samples, side by side on the host's cores, and compares them. */
+/* Evaluates a job's stages on samples, side by side on the host's cores. */
 #include "job/run.h"
 
 #include "graph/eval.h"
+#include "job/accuracy.h"
 #include "job/custom_ops.h"
+#include "lower/lower.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -130,39 +132,8 @@ void tw_fix_input(const tw_sample *sample, int input, int32_t *values)
 void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t *values)
 {
     const tw_io *io = &sample->job->inputs[input];
-    const void *data = sample->arrays[input];
-    double scale = ldexp(1, frac_bits);
-    size_t count = tw_io_count(io);
-    for (size_t i = 0; i < count; i++) {
-        double x =
-            scale * (io->spec.dtype == TW_FLOAT ? ((const float *)data)[i]
-                                                : tw_element(io->spec.dtype, data, (int64_t)i));
-        values[i] = x >= INT32_MAX ? INT32_MAX : x <= INT32_MIN ? INT32_MIN : (int32_t)x;
-    }
-}
-
-/* Rounding already moves a value by half of an 8-bit step, so that much beyond is not counted. */
-static void warn_of_saturation(const tw_run *run, int input)
-{
-    const tw_io *io = &run->job->inputs[input];
-    double slack = (io->max - io->min) / 510, most = ldexp(INT32_MAX, -io->frac_bits);
-    double low = io->is_integer ? -most - 1 : io->min, high = io->is_integer ? most : io->max;
-    size_t count = tw_io_count(io), beyond = 0;
-    double least_seen = INFINITY, most_seen = -INFINITY;
-    for (int item = 0; item < run->item_count; item++) {
-        const tw_sample *sample = run->items[item].sample;
-        for (size_t i = 0; i < count && !sample->is_noise; i++) {
-            double x = tw_element(io->spec.dtype, sample->arrays[input], (int64_t)i);
-            beyond += x < low - slack || x > high + slack;
-            least_seen = x < least_seen ? x : least_seen;
-            most_seen = x > most_seen ? x : most_seen;
-        }
-    }
-    if (beyond)
-        tw_warn(&run->job->observer,
-                "input '%s' spans %g to %g, beyond its calibrated range of %g to %g: %zu of %zu "
-                "values may saturate",
-                io->spec.name, least_seen, most_seen, low, high, beyond, count * run->item_count);
+    tw_encode_input(io->spec.dtype, sample->arrays[input], (int64_t)tw_io_count(io), frac_bits,
+                    values);
 }
 
 static tw_status make_outputs(const tw_job *job, tw_run_item *item, tw_stage stage, tw_error *err)
@@ -268,14 +239,9 @@ static tw_status evaluate_batch(tw_run *run, tw_stage stage, tw_error *err)
                                               : tw_error_wrap(err, "sample %d", b.first_failure);
 }
 
-tw_status tw_run_evaluate(tw_run *run, tw_stage stage, tw_error *err)
+tw_status tw_run_compute(tw_run *run, tw_stage stage, tw_error *err)
 {
     const tw_job *job = run->job;
-    TW_TRY(tw_job_require(job, stage, err));
-    if (stage >= TW_STAGE_FIXED && !run->evaluated[TW_STAGE_FIXED] &&
-        !run->evaluated[TW_STAGE_COMPILED])
-        for (int i = 0; i < job->input_count; i++)
-            warn_of_saturation(run, i);
     double started = tw_seconds_now();
     int threads = tw_threads_limit(job);
     tw_status status = run->item_count <= wave_size(job, stage)
@@ -284,63 +250,18 @@ tw_status tw_run_evaluate(tw_run *run, tw_stage stage, tw_error *err)
     tw_threads_restore(threads);
     if (stage == TW_STAGE_COMPILED)
         run->simulate_seconds = tw_seconds_now() - started;
-    run->evaluated[stage] = status == TW_OK;
     return status;
 }
 
-static tw_status compare_output(const tw_run *run, int item, int output, tw_error *err)
+tw_status tw_run_evaluate(tw_run *run, tw_stage stage, tw_error *err)
 {
-    const int32_t *expected = run->items[item].outputs[TW_STAGE_FIXED][output];
-    const int32_t *actual = run->items[item].outputs[TW_STAGE_COMPILED][output];
-    const tw_io *io = &run->job->outputs[output];
-    size_t count = tw_io_count(io), different = 0, first = 0;
-    for (size_t i = count; i-- > 0;) {
-        if (expected[i] != actual[i]) {
-            different++;
-            first = i;
-        }
-    }
-    if (!different)
-        return TW_OK;
-    return tw_fail(err, TW_ERROR_CHECK,
-                   "output '%s' differs from the reference evaluation in %zu of %zu values: the "
-                   "first, at %zu, is %d and should be %d",
-                   io->spec.name, different, count, first, actual[first], expected[first]);
-}
-
-static tw_status check(tw_run *run, tw_error *err)
-{
-    run->checks_races = true;
-    tw_status status = tw_run_evaluate(run, TW_STAGE_COMPILED, err);
-    run->checks_races = false;
-    TW_TRY(status);
-    if (!run->job->fixed) {
-        tw_warn(&run->job->observer,
-                "%s is compiled, and has no reference to compare with: only "
-                "DMA races were checked",
-                run->job->path);
-        run->check = "no races";
-        return TW_OK;
-    }
-    TW_TRY(tw_run_evaluate(run, TW_STAGE_FIXED, err));
-    run->check = "failed";
-    for (int item = 0; item < run->item_count; item++)
-        for (int i = 0; i < run->job->output_count; i++)
-            if (compare_output(run, item, i, err) != TW_OK)
-                return run->item_count > 1 ? tw_error_wrap(err, "sample %d", item) : err->status;
-    bool is_exact;
-    TW_TRY(tw_custom_ops_judge(run, &is_exact, err));
-    run->check = is_exact ? "bit-exact" : "bit-exact around custom ops";
-    return TW_OK;
-}
-
-tw_status tw_run_check(tw_run *run, tw_error *err)
-{
-    run->checks_custom_ops = tw_custom_op_count(run->job) > 0;
-    tw_status status = check(run, err);
-    /* What went on from the custom ops' own results is not what the fixed-point model gives. */
-    run->evaluated[TW_STAGE_FIXED] &= !run->checks_custom_ops;
-    run->checks_custom_ops = false;
+    TW_TRY(tw_job_require(run->job, stage, err));
+    run->evaluated[stage] = false;
+    TW_TRY(tw_run_compute(run, stage, err));
+    run->evaluated[stage] = true;
+    int threads = tw_threads_limit(run->job);
+    tw_status status = tw_run_warn_of_accuracy(run, err);
+    tw_threads_restore(threads);
     return status;
 }
 

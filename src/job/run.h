@@ -3,6 +3,7 @@
 #define TW_JOB_RUN_H
 
 #include "job/job.h"
+#include "lower/check.h"
 #include "report/trace.h"
 #include "runtime/runner.h"
 
@@ -33,6 +34,8 @@ struct tw_run {
     bool evaluated[TW_STAGE_COUNT];
     bool checks_races, checks_custom_ops;
     const char *check; /* as in the report; NULL when none was made */
+    bool checked_layers, judged_accuracy;
+    tw_layer_check layers;
     double simulate_seconds;
 
     /* Of the first sample's simulation. */
@@ -44,6 +47,8 @@ struct tw_run {
 
 /* run.c */
 
+/* Fills in a stage's outputs, and no more: the stage does not count as evaluated. */
+tw_status tw_run_compute(tw_run *run, tw_stage stage, tw_error *err);
 tw_status tw_run_require(const tw_run *run, tw_stage stage, tw_error *err);
 /* Element `index` of an output, as a real number. */
 double tw_run_value(const tw_run *run, int item, tw_stage stage, int output, size_t index);

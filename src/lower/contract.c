@@ -31,8 +31,10 @@ tw_fx *tw_lower_bytes(tw_lowering *l, const tw_tensor *tensor, tw_levels *levels
             "the model does not quantize '%s', and its range is a guess; calibrate to measure it",
             tensor->name);
     *levels = levels_covering(real.range);
-    tw_fx *bytes = tw_real_quantize(l, real, levels).value;
-    return tw_lower_checked(l, tw_fx_expand(&l->builder, bytes, &tensor->shape));
+    tw_fixed bytes = tw_real_quantize(l, real, levels);
+    l->slots[tensor->id].operand_step = levels->scale;
+    l->slots[tensor->id].operand_range = bytes.range;
+    return tw_lower_checked(l, tw_fx_expand(&l->builder, bytes.value, &tensor->shape));
 }
 
 /* Element i lies in channel i / inner % count. */
@@ -86,6 +88,7 @@ static void round_codes(tw_lowering *l, const tw_tensor *constant, channels c, t
         codes->data[i] = (int16_t)tw_round_to_word(tw_element(constant->dtype, data, i) /
                                                    scales[i / c.inner % c.count]);
     codes->scale = tw_numbers_new(l, &(tw_shape){1, {c.count}}, scales);
+    l->slots[constant->id].operand_step = codes->scale->peak;
 }
 
 tw_codes tw_lower_codes(tw_lowering *l, const tw_tensor *constant, int axis)

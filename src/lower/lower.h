@@ -16,6 +16,10 @@
 tw_status tw_lower(const tw_graph *graph, const tw_ranges *ranges, const tw_observer *observer,
                    tw_fx_graph **out, tw_error *err);
 
+/* An input as its port takes it: toward zero, and saturated. */
+void tw_encode_input(tw_dtype dtype, const void *data, int64_t count, int frac_bits,
+                     int32_t *words);
+
 /* How a tensor is held. A port appears as that, and not again as a tensor. */
 typedef struct tw_number_format {
     const char *name;

@@ -93,6 +93,16 @@ static void add_integer_input(tw_lowering *l, const tw_tensor *tensor)
     tw_lower_define(l, tensor, tw_real_integers(l, value));
 }
 
+void tw_encode_input(tw_dtype dtype, const void *data, int64_t count, int frac_bits, int32_t *words)
+{
+    double scale = ldexp(1, frac_bits);
+    for (int64_t i = 0; i < count; i++) {
+        double x =
+            scale * (dtype == TW_FLOAT ? ((const float *)data)[i] : tw_element(dtype, data, i));
+        words[i] = x >= INT32_MAX ? INT32_MAX : x <= INT32_MIN ? INT32_MIN : (int32_t)x;
+    }
+}
+
 void tw_lower_input(tw_lowering *l, const tw_tensor *tensor)
 {
     if (!tw_tensor_is_fixed(tensor) || !tw_dtype_size(tensor->dtype))

@@ -13,6 +13,10 @@ typedef struct tw_slot {
     struct tw_digits *digits; /* of a wide operand of contractions */
     int origin;
 
+    /* For the check, where a contraction has to round it to bytes: their step, and their reach. */
+    double operand_step;
+    tw_range operand_range;
+
     /* What its readers will want, found before anything is lowered. */
     const tw_levels *destination;
     bool prefers_signed;

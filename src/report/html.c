@@ -9,6 +9,7 @@
 #include "report/html.h"
 #include "report/plot.h"
 #include "report/report.h"
+#include "report/verdicts.h"
 #include "sim/sim.h"
 
 #include <math.h>
@@ -212,6 +213,22 @@ static void print_modes(const html_page *p)
     fputs(p->run_count == 2 ? "<td></td></tr>\n" : "</tr>\n", p->out);
 }
 
+static void print_verdicts(const html_page *p)
+{
+    fputs("<h2>Verdicts</h2>\n<figure>", p->out);
+    print_header(p, "verdicts", p->run_count == 2 ? "<Step|<A|<B" : "<Step|<");
+    for (int step = 0; step < TW_JUDGED_STEP_COUNT; step++) {
+        fprintf(p->out, "<tr><td class=text>%s</td>", tw_judged_step_name(step));
+        for (int i = 0; i < p->run_count; i++) {
+            const char *verdict = tw_verdict_text(p->runs[i].report, step, p->arena);
+            fprintf(p->out, "<td class=text>%s</td>",
+                    verdict ? tw_markup(p->arena, verdict) : "not judged");
+        }
+        fputs("</tr>\n", p->out);
+    }
+    fputs("</tbody></table></figure>\n", p->out);
+}
+
 static void print_summary(const html_page *p)
 {
     fputs("<h2>Summary</h2>\n<figure>", p->out);
@@ -374,17 +391,18 @@ static void print_page(const void *subject, tw_arena *arena, FILE *out)
     fprintf(out, "%s<title>%s: tilewright report</title>\n<h1>%s</h1>\n", head, model, model);
     for (int i = 0; i < p.run_count; i++) {
         const json_t *report = p.runs[i].report;
-        fprintf(
-            out, "<p>%s<b>%s</b>: %s, by tilewright %s and %s.%s</p>\n",
-            p.run_count == 1 ? ""
-            : i              ? "B is "
-                             : "A is ",
-            tw_markup(arena, p.runs[i].folder), tw_markup(arena, tw_json_string(report, "model")),
-            tw_markup(arena, tw_json_string(report, "tilewright")),
-            tw_markup(arena, tw_json_string(report, "toolchain")),
-            strcmp(tw_json_string(report, "check"), "failed") ? "" : " <b>Its check failed.</b>");
+        fprintf(out, "<p>%s<b>%s</b>: %s, by tilewright %s and %s.%s</p>\n",
+                p.run_count == 1 ? ""
+                : i              ? "B is "
+                                 : "A is ",
+                tw_markup(arena, p.runs[i].folder),
+                tw_markup(arena, tw_json_string(report, "model")),
+                tw_markup(arena, tw_json_string(report, "tilewright")),
+                tw_markup(arena, tw_json_string(report, "toolchain")),
+                tw_check_failed(report) ? " <b>Its check failed.</b>" : "");
     }
     print_summary(&p);
+    print_verdicts(&p);
     if (p.run_count == 2)
         print_differences(&p);
     void (*const sections[])(const html_page *, int, const char *) = {print_plots, print_layers,

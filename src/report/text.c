@@ -1,5 +1,6 @@
 /* A report for people. Each section is printed if the JSON has what it needs. */
 #include "report/report.h"
+#include "report/verdicts.h"
 
 #include "base/table.h"
 #include "base/text.h"
@@ -302,17 +303,6 @@ static const char *custom_op_text(const text_page *p, const json_t *op)
     return tw_arena_printf(p->arena, "%.1f dB against its subgraph", tw_json_number(op, "snr_db"));
 }
 
-static const char *check_text(const char *check)
-{
-    if (!strcmp(check, "bit-exact"))
-        return "bit-exact with the reference, and no DMA races";
-    if (!strcmp(check, "bit-exact around custom ops"))
-        return "bit-exact around the custom ops, and no DMA races";
-    if (!strcmp(check, "failed"))
-        return "FAILED: differs from the reference";
-    return "no DMA races; there is no reference to compare with";
-}
-
 static void print_result(const text_page *p)
 {
     const json_t *outputs = json_object_get(p->report, "outputs");
@@ -333,8 +323,11 @@ static void print_result(const text_page *p)
         const json_t *op = json_array_get(custom_ops, i);
         ROW(&t, "Custom op", "%s: %s", tw_json_string(op, "name"), custom_op_text(p, op));
     }
-    if (*check)
-        ROW(&t, "Check", "%s", check_text(check));
+    for (int step = 0; step < TW_JUDGED_STEP_COUNT; step++) {
+        const char *verdict = tw_verdict_text(p->report, step, p->arena);
+        if (verdict)
+            ROW(&t, tw_judged_step_name(step), "%s", verdict);
+    }
     if (t.cell_count)
         print_section(p, "Result", &t);
 }

@@ -123,6 +123,7 @@ static tw_status score_all(pass *p, tw_error *err)
     TW_TRY(tw_score_begin(eval, err));
     TW_TRY(prepare_job(eval, err));
     p->view = *eval->job;
+    p->view.warned_of_accuracy = true; /* the report says more */
     p->view.observer = (tw_observer){report_progress, warn_once, p};
 
     int64_t wave = tw_min(omp_get_max_threads(), MOST_WAVE), labels[MOST_WAVE];
