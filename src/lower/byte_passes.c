@@ -160,7 +160,7 @@ static parts split_weights(tw_lowering *l, tw_tensor *weights, int axis, int spa
                     codes.data[i] * codes.scale->data[i / strides[axis] % codes.scale->count]);
     tw_tensor *low = stand_in(l, &weights->shape, spare);
     l->slots[low->id] = (tw_slot){.is_constant = true, .data = low->data = rest};
-    return (parts){{low, weights}, 2};
+    return (parts){{low, weights}, .count = 2};
 }
 
 static bool is_flipped(const tw_node *node, int index)
@@ -209,7 +209,7 @@ static parts split(tw_lowering *l, const tw_node *node, int index)
     tw_tensor *operand = node->in[index];
     int spare = MOST_DIGITS * index, axis = find_stacking(node, index).axis;
     if (!is_wide(l, node, index))
-        return (parts){{operand}, 1};
+        return (parts){{operand}, .count = 1};
     if (tw_lower_is_constant(l, operand) && scale_axis(node, index) >= 0)
         return split_weights(l, operand, scale_axis(node, index), spare);
     if (tw_lower_is_constant(l, node->in[!index]) && axis >= 0)
@@ -269,6 +269,28 @@ static tw_status multiply(tw_lowering *l, const tw_node *node, tw_tensor **opera
     return TW_OK;
 }
 
+/* Takes what the zero points add out of the integers: it may be far larger than the result. */
+static tw_real centered(tw_lowering *l, tw_real x)
+{
+    if (x.term_count != 1)
+        return x;
+    const tw_numbers *scale = x.terms[0].scale;
+    const tw_numbers *steps = tw_numbers_map(l, rint, tw_numbers_divide(l, x.offset, scale));
+    if (steps->peak > INT32_MAX)
+        return x;
+    return tw_real_of(l, tw_lower_add(l, x.terms[0].value, tw_numbers_constant(l, steps)), scale,
+                      tw_numbers_subtract(l, x.offset, tw_numbers_multiply(l, steps, scale)));
+}
+
+/* The pass of the highest bytes gives nearly all of the result, and so has about its size. */
+static tw_real sized_as_result(tw_lowering *l, const tw_node *node, tw_real x, tw_real bias)
+{
+    static const double slack = 2;
+    double size = tw_magnitude(tw_lower_expected(l, node->out[0], x.range));
+    size = slack * (size + tw_magnitude(bias.range));
+    return size > 0 ? tw_real_within(x, (tw_range){-size, size}) : x;
+}
+
 static tw_real bias_of(tw_lowering *l, const tw_node *node)
 {
     const tw_tensor *bias = tw_node_input(node, 2);
@@ -289,13 +311,18 @@ bool tw_needs_passes(const tw_node *node)
 tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     parts left = split(l, node, 0), right = split(l, node, 1);
-    tw_real sum = tw_real_constant(tw_number(l, 0));
-    for (int i = 0; i < left.count * right.count; i++) {
+    int passes = left.count * right.count;
+    tw_real sum = tw_real_constant(tw_number(l, 0)), bias = bias_of(l, node);
+    for (int i = 0; i < passes; i++) {
         tw_tensor *operands[] = {left.tensors[i / right.count], right.tensors[i % right.count]};
         tw_real product;
         TW_TRY(multiply(l, node, operands, right.stacked > 0, left.stacked + right.stacked,
                         &product, err));
+        if (passes > 1)
+            product = centered(l, product);
+        if (passes > 1 && i == passes - 1)
+            product = sized_as_result(l, node, product, bias);
         sum = tw_real_add(l, sum, product);
     }
-    return tw_lower_finish_reshaped(l, node, tw_real_add(l, sum, bias_of(l, node)));
+    return tw_lower_finish_reshaped(l, node, tw_real_add(l, sum, bias));
 }

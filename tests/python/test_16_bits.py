@@ -69,6 +69,14 @@ def test_an_unrounded_operand_of_16_bit_weights_keeps_faint_rows(tmp_path):
     assert Lowered(tmp_path, m, *outputs).decibels(axis=0) > 50
 
 
+def test_passes_that_cancel_keep_a_small_result(tmp_path):
+    m, sizes = Model(), np.array([1, 1e-2, 1e-3, 1e-3], "f")
+    x = m.quantized(m.input(noise(40, 4) * sizes), 4e-5, np.uint16(257 * 127))
+    codes = noise(4, 5) * np.array([30, 3000, 30000, 30000])[:, None]
+    weights = m.DequantizeLinear(codes.astype(np.int16), 1e-4)
+    assert Lowered(tmp_path, m, m.MatMul(x, weights)).decibels() > 50
+
+
 def test_a_long_16_bit_sum_does_not_wrap(tmp_path):
     m = Model()
     x = m.quantized(m.input(np.ones((2, 4096), "f")), 1 / 65535, np.uint16(0))
