@@ -18,6 +18,7 @@ typedef struct tensor_slot {
     const void *data;
     void *owned;
     const tw_node *last_user;
+    bool is_needed;
 } tensor_slot;
 
 typedef struct evaluation {
@@ -108,12 +109,34 @@ static tw_status run_node(evaluation *e, const tw_node *node, tw_error *err)
     return TW_OK;
 }
 
+/* Unless a watcher is to see it, what no output depends on is not computed. */
+static bool is_needed(const evaluation *e, const tw_node *node)
+{
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i] && e->slots[node->out[i]->id].is_needed)
+            return true;
+    return e->watcher;
+}
+
+static void mark_needed(evaluation *e)
+{
+    for (int i = 0; i < e->graph->output_count; i++)
+        e->slots[e->graph->outputs[i]->id].is_needed = true;
+    for (const tw_node *node = e->graph->last; node; node = node->prev)
+        for (int i = 0, count = is_needed(e, node) ? node->in_count : 0; i < count; i++)
+            if (node->in[i])
+                e->slots[node->in[i]->id].is_needed = true;
+}
+
 static tw_status plan(evaluation *e, tw_error *err)
 {
     const tw_graph *graph = e->graph;
     for (int i = 0; i < graph->tensor_count; i++)
         e->slots[i].data = graph->tensors[i]->data;
+    mark_needed(e);
     for (const tw_node *node = graph->first; node; node = node->next) {
+        if (!is_needed(e, node))
+            continue;
         if (check_node(node, err) != TW_OK)
             return tw_node_blame(node, err);
         for (int i = 0; i < node->in_count; i++)
@@ -142,7 +165,7 @@ static tw_status run(evaluation *e, const void *const *inputs, void *const *outp
         show(e, graph->inputs[i]);
     }
     for (const tw_node *node = graph->first; node; node = node->next)
-        if (run_node(e, node, err) != TW_OK)
+        if (is_needed(e, node) && run_node(e, node, err) != TW_OK)
             return tw_node_blame(node, err);
     for (int i = 0; outputs && i < graph->output_count; i++) {
         const void *result = e->slots[graph->outputs[i]->id].data;

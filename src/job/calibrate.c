@@ -135,6 +135,7 @@ static tw_status finish_key(const tw_job *job, const source *from, tw_hasher *ha
                           tw_tensor_bytes(job->real->tensors[i]));
     for (int i = 0; i < job->input_count; i++)
         tw_hasher_add_text(hasher, tw_shape_format(&job->specs[i].shape).text);
+    tw_hasher_add_text(hasher, from->kind == NOISE ? "noise" : "samples");
     source_reading r;
     tw_status status = start_reading(&r, job, from, err);
     if (status == TW_OK)
@@ -149,22 +150,44 @@ typedef struct result {
     json_t *note;
 } result;
 
+static tw_status describe_changes(const tw_repair *repair, json_t *note, tw_error *err)
+{
+    bool failed = repair->unasked.count &&
+                  json_object_set_new(note, "widened", tw_steps_describe(&repair->unasked)) != 0;
+    failed |= repair->target_db && json_object_set_new(note, "repair", tw_repair_describe(repair));
+    return failed ? tw_out_of_memory(err) : TW_OK;
+}
+
+/* Puts the model from before the repairs in place of `*graph`. */
+static tw_status undo_repairs(tw_repair *repair, tw_graph **graph, tw_error *err)
+{
+    tw_graph *plain;
+    TW_TRY(tw_job_parse_graph(&repair->plain, &plain, err));
+    tw_graph_free(*graph);
+    *graph = plain;
+    repair->plain.size = 0;
+    return tw_finish_quantized(plain, err);
+}
+
 static tw_status quantize_copy(source_reading *r, const tw_observer *observer, result *out,
                                tw_error *err)
 {
+    const tw_job *job = r->job;
     tw_graph *graph;
-    TW_TRY(tw_graph_copy(r->job->real, &graph, err));
+    TW_TRY(tw_graph_copy(job->real, &graph, err));
     tw_ranges *ranges = NULL;
-    tw_repair repair = {.target_db = r->job->settings.target_snr_db};
-    tw_quant_options options = r->job->settings.quant;
-    options.repair = repair.target_db ? &repair : NULL;
+    tw_repair repair = {job->settings.target_snr_db, job->real, tw_repair_evaluate_fixed,
+                        .context = job};
+    tw_quant_options options = job->settings.quant;
+    options.has_only_noise = r->source->kind == NOISE;
     tw_status status = tw_graph_simplify(graph, NULL, 0, err);
     if (status == TW_OK)
-        status = tw_quantize(graph, r->samples, &options, observer, &ranges, err);
+        status = tw_quantize(graph, r->samples, &options, &repair, observer, &ranges, err);
+    if (status == TW_OK)
+        status = describe_changes(&repair, out->note, err);
+    if (status == TW_OK && repair.prefers_plain)
+        status = undo_repairs(&repair, &graph, err);
     out->parts[UNREPAIRED_PART] = repair.plain;
-    if (status == TW_OK && options.repair &&
-        json_object_set_new(out->note, "repair", tw_repair_describe(&repair)) != 0)
-        status = tw_out_of_memory(err);
     if (status == TW_OK)
         status = tw_onnx_serialize(graph, &out->parts[MODEL_PART], err);
     if (status == TW_OK)
@@ -202,6 +225,7 @@ static tw_status adopt(tw_job *job, result *made, tw_error *err)
     job->quantized_file = made->parts[MODEL_PART];
     made->parts[MODEL_PART].data = NULL;
     job->calibration_samples = tw_json_integer(made->note, "samples");
+    job->widened = json_incref(json_object_get(made->note, "widened"));
     job->repair = json_incref(json_object_get(made->note, "repair"));
     return TW_OK;
 }

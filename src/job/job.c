@@ -32,6 +32,7 @@ void tw_job_free(tw_job *job)
     free(job->fixed_file.data);
     for (int i = 0; i < job->kept.count; i++)
         tw_sample_free(job->kept.samples[i]);
+    json_decref(job->widened);
     json_decref(job->repair);
     tw_ranges_free(job->ranges);
     tw_graph_free(job->quantized);

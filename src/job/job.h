@@ -47,7 +47,8 @@ struct tw_job {
     const char *calibration; /* as in the report; NULL for a float model that awaits it */
     int64_t calibration_samples;
     tw_kept_samples kept;
-    json_t *repair; /* as in the report; NULL without --target-snr */
+    json_t *widened; /* as in the report; NULL if 8 bits would do throughout */
+    json_t *repair;  /* as in the report; NULL without --target-snr */
 
     tw_fx_graph *fixed;
     tw_bytes fixed_file;

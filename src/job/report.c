@@ -94,6 +94,8 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
                   "inputs", describe_ports(job, job->inputs, job->input_count), "outputs",
                   describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
                   job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
+    if (job->widened)
+        report = tw_json_merged(report, json_pack("{so}", "widened", json_deep_copy(job->widened)));
     if (job->repair)
         report = tw_json_merged(report, json_pack("{so}", "repair", json_deep_copy(job->repair)));
     if (tw_custom_op_count(job) > 0)

@@ -7,6 +7,7 @@
 #include "graph/eval.h"
 
 #include <omp.h>
+#include <string.h>
 
 /* Each thread holds a sample's live tensors, so more would cost memory for little. */
 enum { MAX_THREADS = 32 };
@@ -14,7 +15,8 @@ enum { MAX_THREADS = 32 };
 typedef struct sample_slot {
     void **arrays; /* its own, for samples that are not held */
     void **sample;
-    int64_t index; /* of that sample */
+    int64_t index;  /* of that sample */
+    void **outputs; /* NULL unless it is kept as an example */
     tw_statistics *survey;
     tw_status status;
     tw_error error;
@@ -60,31 +62,64 @@ static tw_statistics *survey_like(const tw_graph *graph, const tw_statistics *mo
     return survey;
 }
 
-static void **new_sample(const tw_graph *graph, tw_arena *arena)
+void **tw_new_arrays(tw_tensor *const *tensors, int count, tw_arena *arena)
 {
-    void **arrays = TW_NEW(arena, void *, graph->input_count);
-    for (int i = 0; i < graph->input_count; i++) {
-        const tw_tensor *input = graph->inputs[i];
-        arrays[i] = tw_arena_alloc(arena, (size_t)tw_shape_count(&input->shape),
-                                   tw_dtype_size(input->dtype));
-    }
+    void **arrays = TW_NEW(arena, void *, count + 1);
+    for (int i = 0; i < count; i++)
+        arrays[i] = tw_arena_alloc(arena, tw_tensor_bytes(tensors[i]) + 1, 1);
     return arrays;
 }
 
-tw_status tw_calibration_hold(tw_calibration *calibration, const tw_graph *graph, int most,
-                              tw_arena *arena, tw_error *err)
+static void **new_sample(const tw_graph *graph, tw_arena *arena)
 {
-    void ***held = TW_NEW(arena, void **, tw_max(most, calibration->held_count));
-    for (int i = 0; i < calibration->held_count; i++)
-        held[i] = calibration->held[i];
-    calibration->held = held;
-    while (calibration->held_count < most && !calibration->ended) {
+    return tw_new_arrays(graph->inputs, graph->input_count, arena);
+}
+
+tw_status tw_calibration_hold(tw_calibration *calibration, const tw_graph *graph, tw_arena *arena,
+                              tw_error *err)
+{
+    while (calibration->held_count < TW_PILOT_SAMPLES && !calibration->ended) {
         void **sample = new_sample(graph, arena);
         TW_TRY(tw_samples_next(calibration->samples, sample, &calibration->ended, err));
         if (!calibration->ended)
             calibration->held[calibration->held_count++] = sample;
     }
     return TW_OK;
+}
+
+/* Multiples of the golden ratio: however many samples come, those of least rank spread evenly. */
+static uint32_t rank_of(int64_t index)
+{
+    return (uint32_t)(index + 1) * 0x9e3779b9u;
+}
+
+/* Keeps the examples in the order of their ranks. The outputs are filled in later. */
+static void offer_example(tw_calibration *c, const tw_graph *graph, const sample_slot *s,
+                          tw_arena *arena)
+{
+    if (c->example_count < c->most_examples)
+        *TW_PUSH(arena, c->examples, c->example_count) =
+            (tw_example){new_sample(graph, arena),
+                         .outputs = tw_new_arrays(graph->outputs, graph->output_count, arena)};
+    else if (!c->example_count ||
+             rank_of(c->examples[c->example_count - 1].index) < rank_of(s->index))
+        return;
+    int place = c->example_count - 1;
+    tw_example example = c->examples[place];
+    for (; place > 0 && rank_of(c->examples[place - 1].index) > rank_of(s->index); place--)
+        c->examples[place] = c->examples[place - 1];
+    example.index = s->index;
+    for (int i = 0; i < graph->input_count; i++)
+        memcpy(example.inputs[i], s->sample[i], tw_tensor_bytes(graph->inputs[i]));
+    c->examples[place] = example;
+}
+
+static void **kept_outputs(const tw_calibration *c, int64_t index)
+{
+    for (int i = 0; i < c->example_count; i++)
+        if (c->examples[i].index == index)
+            return c->examples[i].outputs;
+    return NULL;
 }
 
 /* Gives the slot sample number `index`, or none when there are no more. */
@@ -117,7 +152,8 @@ static void evaluate(const tw_graph *graph, sample_slot *s)
     for (int id = 0; id < graph->tensor_count; id++)
         tw_statistics_reset(&s->survey[id]);
     tw_tensor_watcher watcher = {see, s};
-    s->status = tw_graph_eval(graph, (const void *const *)s->sample, NULL, &watcher, &s->error);
+    s->status =
+        tw_graph_eval(graph, (const void *const *)s->sample, s->outputs, &watcher, &s->error);
 }
 
 static tw_status run_wave(const tw_graph *graph, sample_slot *slots, int count, int64_t first,
@@ -160,7 +196,11 @@ tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph,
                 break;
             if (!s->survey)
                 s->survey = survey_like(graph, survey, arena);
+            if (!held_only)
+                offer_example(calibration, graph, s, arena);
         }
+        for (int i = 0; i < count; i++)
+            slots[i].outputs = kept_outputs(calibration, slots[i].index);
         if (count == 0)
             return done ? TW_OK : tw_fail(err, TW_ERROR_INPUT, "there are no calibration samples");
         TW_TRY(run_wave(graph, slots, count, done, survey, err));

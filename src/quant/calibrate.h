@@ -8,20 +8,32 @@
 /* Those that a first look is taken at. */
 enum { TW_PILOT_SAMPLES = 8 };
 
+/* A sample, and what the float graph makes of it. */
+typedef struct tw_example {
+    void **inputs, **outputs;
+    int64_t index; /* among the calibration's samples */
+} tw_example;
+
 /* The samples of a calibration. The first few can be held, to be read more than once. */
 typedef struct tw_calibration {
     tw_samples *samples;
     int threads; /* 0 for all of the host's cores */
     const tw_observer *observer;
-    void ***held;
+    void **held[TW_PILOT_SAMPLES];
     int held_count;
     bool ended;
+    /* A whole run keeps `most_examples`. They, and any first few of them, are evenly spread. */
+    tw_example *examples;
+    int most_examples, example_count;
 } tw_calibration;
 
 /* Everything here allocates from `arena`, and so runs inside its guard. */
 
-tw_status tw_calibration_hold(tw_calibration *calibration, const tw_graph *graph, int most,
-                              tw_arena *arena, tw_error *err);
+tw_status tw_calibration_hold(tw_calibration *calibration, const tw_graph *graph, tw_arena *arena,
+                              tw_error *err);
+
+/* An array for each of the tensors, which are a graph's inputs or its outputs. */
+void **tw_new_arrays(tw_tensor *const *tensors, int count, tw_arena *arena);
 
 /* Statistics by tensor id that gather extremes only, until the two calls below ask for more. */
 tw_statistics *tw_survey_new(const tw_graph *graph, tw_arena *arena);

@@ -16,6 +16,12 @@
  */
 static const double folded_share = 0.85, inserted_share = 0.5, untabled_share = 0.1;
 
+/*
+ * Columns of a table may differ by any factor, which their weights undo. Where the weights differ
+ * this much, the channels are also tried as they were seen, and must then cut the error this far.
+ */
+static const double bold_weight_spread = 64, bold_share = 0.1;
+
 /* A factor is reach^first / weight^second. */
 static const double exponents[][2] = {{0.5, 0.5}, {0.5, 0}, {0.8, 0.2}};
 
@@ -71,7 +77,7 @@ static bool can_insert(const tw_member *member, const tw_site *site)
 /* Going backwards meets a Concat's result before its parts. */
 static void find_candidates(equalizer *e)
 {
-    const tw_site *sites = tw_place(e->graph, e->scratch);
+    const tw_site *sites = tw_place(e->graph, NULL, e->scratch);
     int *marks = TW_NEW(e->scratch, int, e->graph->tensor_count);
     for (tw_node *node = e->graph->last; node; node = node->prev) {
         tw_weights weights;
@@ -204,6 +210,26 @@ static void measure_channels(const candidate *c, float *reaches, float *sighting
     }
 }
 
+/* Gives each channel's values and its weights one size. NULL unless the weights call for that. */
+static float *bold_factors(const float *reaches, const float *weights, int64_t count,
+                           tw_arena *scratch)
+{
+    float *factors = TW_NEW(scratch, float, count);
+    float lightest = INFINITY, heaviest = 0, largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        factors[i] = sqrtf(reaches[i] / weights[i]);
+        if (isnormal(factors[i])) {
+            lightest = fminf(lightest, weights[i]);
+            heaviest = fmaxf(heaviest, weights[i]);
+            largest = fmaxf(largest, factors[i]);
+        }
+    }
+    /* A silent or unread channel is not magnified at all. */
+    for (int64_t i = 0; i < count; i++)
+        factors[i] = isnormal(factors[i]) ? factors[i] / largest : 1;
+    return heaviest > bold_weight_spread * lightest ? factors : NULL;
+}
+
 /* What to divide each channel by, or NULL when nothing is worth it. */
 static float *choose_factors(const equalizer *e, const candidate *c)
 {
@@ -211,6 +237,7 @@ static float *choose_factors(const equalizer *e, const candidate *c)
     float *reaches = TW_NEW(e->scratch, float, count), *weights = TW_NEW(e->scratch, float, count);
     float *sightings = TW_NEW(e->scratch, float, count);
     measure_channels(c, reaches, sightings, weights);
+    float *bold = bold_factors(reaches, weights, count, e->scratch);
     if (!temper(reaches, sightings, count, e->scratch) || !temper(weights, NULL, count, e->scratch))
         return NULL;
 
@@ -229,7 +256,7 @@ static float *choose_factors(const equalizer *e, const candidate *c)
             best = factors;
         }
     }
-    return best;
+    return bold && total_error(e, c, bold) < bold_share * least ? bold : best;
 }
 
 static void scale_inputs(tw_graph *graph, const channel_reader *r, const float *factors)

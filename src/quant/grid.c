@@ -25,21 +25,45 @@ tw_grid tw_grid_covering(tw_range range, bool symmetric)
     return (tw_grid){TW_UINT8, scale, (int)fmin(round(-low / scale), 255)};
 }
 
-static int lowest_level(const tw_grid *grid)
+tw_grid tw_wide_grid_covering(tw_range range, bool symmetric)
 {
-    return grid->dtype == TW_INT8 ? INT8_MIN : 0;
+    enum { BOTH_BYTES = 0x101 };
+    tw_grid grid = tw_grid_covering(range, symmetric);
+    /* Rounding the zero point would clip up to half of an 8-bit step, which is 128 of these. */
+    if (!symmetric && range.min < 0 && range.max > 0) {
+        grid.zero_point = (int)tw_min(tw_max(grid.zero_point, 1), UINT8_MAX - 1);
+        double step = fmax(-range.min / grid.zero_point, range.max / (UINT8_MAX - grid.zero_point));
+        grid.scale = (float)fmax(step, smallest_scale);
+    }
+    return (tw_grid){symmetric ? TW_INT16 : TW_UINT16, grid.scale / BOTH_BYTES,
+                     grid.zero_point * BOTH_BYTES};
+}
+
+void tw_grid_fit_integers(tw_grid *grid)
+{
+    if (grid->scale <= 1)
+        grid->scale = 1 / floorf(1 / grid->scale);
+}
+
+static tw_range codes_of(const tw_grid *grid)
+{
+    double count = ldexp(1, 8 * (int)tw_dtype_size(grid->dtype));
+    double lowest = grid->dtype == TW_INT8 || grid->dtype == TW_INT16 ? -count / 2 : 0;
+    return (tw_range){lowest, lowest + count - 1};
 }
 
 tw_range tw_grid_range(const tw_grid *grid)
 {
-    double first = lowest_level(grid) - grid->zero_point;
-    return (tw_range){first * grid->scale, (first + 255) * grid->scale};
+    tw_range codes = codes_of(grid);
+    return (tw_range){(codes.min - grid->zero_point) * grid->scale,
+                      (codes.max - grid->zero_point) * grid->scale};
 }
 
 int tw_grid_round(const tw_grid *grid, float value)
 {
+    tw_range codes = codes_of(grid);
     double level = (double)nearbyintf(value / grid->scale) + grid->zero_point;
-    return (int)fmin(fmax(level, lowest_level(grid)), lowest_level(grid) + 255);
+    return (int)fmin(fmax(level, codes.min), codes.max);
 }
 
 /* The values of one sign, from the largest magnitude inwards. Bin i lies inside edge i. */

@@ -1,4 +1,4 @@
-/* The 256 values that a quantized tensor can take, and how they are chosen. */
+/* The values that a quantized tensor can take, and how they are chosen. */
 #ifndef TW_QUANT_GRID_H
 #define TW_QUANT_GRID_H
 
@@ -6,15 +6,20 @@
 #include "quant/quantize.h"
 #include "quant/statistics.h"
 
-/* A byte q stands for (q - zero_point) * scale. */
+/* A code q stands for (q - zero_point) * scale. */
 typedef struct tw_grid {
-    tw_dtype dtype; /* TW_UINT8 or TW_INT8 */
+    tw_dtype dtype; /* signed or not, of 8 or 16 bits */
     float scale;
     int zero_point;
 } tw_grid;
 
-/* The finest grid that holds zero and the range. */
+/* The finest grid of 8 bits that holds zero and the range. */
 tw_grid tw_grid_covering(tw_range range, bool symmetric);
+/* The same of 16 bits, with a zero point whose two bytes are equal, as the device prefers. */
+tw_grid tw_wide_grid_covering(tw_range range, bool symmetric);
+/* Makes every whole number that it reaches one of its levels, if there are enough of those. */
+void tw_grid_fit_integers(tw_grid *grid);
+
 tw_range tw_grid_range(const tw_grid *grid);
 int tw_grid_round(const tw_grid *grid, float value);
 

@@ -6,8 +6,45 @@
  */
 #include "quant/placement.h"
 
+#include <math.h>
+
 /* A smaller tensor is a word or two for each PE, and costs nothing to keep in 32 bits. */
 enum { LEAST_ELEMENTS_WORTH_SHRINKING = 2048 };
+
+/* A part of a tensor that would use less than this share of the whole's levels gets its own. */
+static const double narrow_share = 0.25;
+
+static double span(const tw_statistics *stats)
+{
+    return fmax(stats->max, 0) - fmin(stats->min, 0);
+}
+
+/* `wholes` gets, by tensor id, the span of the widest tensor that the same levels came from. */
+static void mark_narrow_parts(const tw_graph *graph, const tw_statistics *survey, tw_site *sites,
+                              tw_arena *arena)
+{
+    double *wholes = TW_NEW(arena, double, graph->tensor_count);
+    for (const tw_node *node = graph->first; node; node = node->next) {
+        if (!tw_moves_data(node) || !tw_is_activation(node->in[0]))
+            continue;
+        double whole = fmax(span(&survey[node->in[0]->id]), wholes[node->in[0]->id]);
+        for (int i = 0; i < node->out_count; i++) {
+            if (!tw_is_activation(node->out[i]))
+                continue;
+            int id = node->out[i]->id;
+            sites[id].is_narrow_part = span(&survey[id]) < narrow_share * whole;
+            wholes[id] = sites[id].is_narrow_part ? 0 : whole;
+        }
+    }
+}
+
+static bool gives_narrow_part(const tw_site *sites, const tw_node *node)
+{
+    for (int i = 0; i < node->out_count; i++)
+        if (node->out[i] && sites[node->out[i]->id].is_narrow_part)
+            return true;
+    return false;
+}
 
 /* Whether the node itself bears 8-bit noise in this input. */
 static bool is_tolerant(const tw_site *sites, const tw_node *node, const tw_tensor *input)
@@ -15,6 +52,8 @@ static bool is_tolerant(const tw_site *sites, const tw_node *node, const tw_tens
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i] && node->out[i]->dtype != TW_FLOAT)
             return false;
+    if (gives_narrow_part(sites, node))
+        return false;
     if (tw_has_role(node, TW_ROLE_CONTRACTION))
         return node->in[0] == input || node->in[1] == input;
     if (tw_node_is(node, "Div"))
@@ -112,7 +151,7 @@ static bool moves_bytes(const tw_site *sites, const tw_node *node, bool *require
     bool bytes = false;
     for (int i = 0; tw_moves_data(node) && i < node->out_count; i++) {
         const tw_site *site = node->out[i] ? &sites[node->out[i]->id] : NULL;
-        if (site && site->precise)
+        if (site && (site->precise || site->is_narrow_part))
             return false;
         bytes |= site && site->quantized;
         *required |= site && site->required;
@@ -136,12 +175,14 @@ static void mark_required(const tw_graph *graph, tw_site *sites)
     }
 }
 
-tw_site *tw_place(const tw_graph *graph, tw_arena *arena)
+tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, tw_arena *arena)
 {
     tw_site *sites = TW_NEW(arena, tw_site, graph->tensor_count);
     const tw_function **functions = tw_find_functions(graph, arena);
     for (int id = 0; id < graph->tensor_count; id++)
         sites[id].function = functions[id];
+    if (survey)
+        mark_narrow_parts(graph, survey, sites, arena);
     mark_precise(graph, sites);
     mark_stored(graph, sites, arena);
     for (const tw_node *node = graph->first; node; node = node->next)

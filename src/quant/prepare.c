@@ -163,3 +163,14 @@ void tw_shrink_tables(tw_graph *graph)
     }
     tw_graph_link(graph);
 }
+
+void tw_spread_outer_products(tw_graph *graph)
+{
+    for (tw_node *node = graph->first; node; node = node->next) {
+        if (!tw_node_is(node, "MatMul"))
+            continue;
+        const tw_shape *left = &node->in[0]->shape, *right = &node->in[1]->shape;
+        if (left->rank >= 2 && right->rank >= 2 && left->dims[left->rank - 1] == 1)
+            tw_node_set_op(graph, node, "Mul");
+    }
+}

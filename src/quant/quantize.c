@@ -1,20 +1,32 @@
 /* The quantizer's steps, in order. */
+#include "passes/rewrite.h"
 #include "quant/repair.h"
+#include "quant/sources.h"
 #include "quant/steps.h"
 
 typedef struct quantization {
     tw_graph *graph;
     const tw_quant_options *options;
+    tw_repair *repair;
     tw_calibration calibration;
     tw_arena scratch;
     tw_ranges *ranges;
 } quantization;
+
+static bool dequantizes_16_bits(const tw_node *node)
+{
+    const tw_tensor *codes = tw_node_is(node, "DequantizeLinear") ? tw_node_input(node, 0) : NULL;
+    return codes && tw_dtype_size(codes->dtype) == 2;
+}
 
 bool tw_graph_is_quantized(const tw_graph *graph)
 {
     bool takes_bytes = false, contracts_floats = false;
     for (const tw_node *node = graph->first; node; node = node->next) {
         const tw_tensor *input = tw_node_input(node, 0);
+        /* Beside such weights an activation may be left unrounded on purpose. */
+        if (dequantizes_16_bits(node))
+            return true;
         if (!input || input->data)
             continue;
         if (tw_node_is(node, "QuantizeLinear"))
@@ -46,7 +58,7 @@ static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
 {
     const tw_graph *graph = r->graph;
     tw_arena *scratch = &r->scratch;
-    int pilots = (int)tw_min(r->calibration.held_count, TW_PILOT_SAMPLES);
+    int pilots = r->calibration.held_count;
     tw_statistics *survey = tw_survey_new(graph, scratch);
     for (int id = 0; id < graph->tensor_count; id++)
         if (sites[id].quantized)
@@ -63,6 +75,38 @@ static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
     return survey;
 }
 
+/* Attention's steps round already. What is measured is the float model, so they are left out. */
+static tw_status survey_unrounded(quantization *r, tw_statistics *survey, tw_error *err)
+{
+    tw_error_sources early = {0};
+    tw_find_error_sources(&early, r->graph, &r->scratch);
+    tw_round_only(&early, 0, 0);
+    TW_TRY(tw_calibration_run(&r->calibration, r->graph, false, survey, &r->scratch, err));
+    tw_round_all(&early, false);
+    return TW_OK;
+}
+
+/* The sites with grids that cover all that was seen. NULL unless the quantizer chose to clip. */
+static tw_status place_unclipped(quantization *r, const tw_statistics *survey, tw_site **out,
+                                 tw_error *err)
+{
+    tw_quant_options options = *r->options;
+    *out = options.method == TW_RANGE_LEAST_ERROR ? tw_place(r->graph, survey, &r->scratch) : NULL;
+    options.method = TW_RANGE_MIN_MAX;
+    return *out ? tw_assign_grids(r->graph, *out, survey, &options, &r->scratch, err) : TW_OK;
+}
+
+tw_status tw_finish_quantized(tw_graph *graph, tw_error *err)
+{
+    enum { OPSET_WITH_16_BITS = 21 };
+    TW_GUARD(&graph->arena, err);
+    tw_graph_prune(graph);
+    for (const tw_node *node = graph->first; node; node = node->next)
+        if (dequantizes_16_bits(node))
+            return tw_raise_opset(graph, OPSET_WITH_16_BITS, err);
+    return TW_OK;
+}
+
 static tw_status rewrite(quantization *r, tw_error *err)
 {
     TW_GUARD_BOTH(&r->scratch, &r->graph->arena, err);
@@ -71,32 +115,29 @@ static tw_status rewrite(quantization *r, tw_error *err)
     tw_graph_link(graph);
     TW_TRY(tw_prepare_weights(graph, err));
     tw_shrink_tables(graph);
+    tw_spread_outer_products(graph);
     tw_defer_softmax_division(graph);
     tw_precision choice;
     TW_TRY(tw_choose_precision(graph, r->options, scratch, &choice, err));
-    TW_TRY(tw_calibration_hold(&r->calibration, graph, TW_PILOT_SAMPLES, scratch, err));
+    TW_TRY(tw_calibration_hold(&r->calibration, graph, scratch, err));
     TW_TRY(tw_equalize(graph, &r->calibration, &choice, scratch, err));
 
-    tw_repair *repair = r->options->repair;
-    if (repair)
-        TW_TRY(tw_repair_hold(&r->calibration, graph, scratch, err));
-
     int site_count = graph->tensor_count;
-    tw_site *sites = tw_place(graph, scratch);
+    tw_site *sites = tw_place(graph, NULL, scratch);
     tw_statistics *survey = plan_survey(r, sites);
-    TW_TRY(tw_calibration_run(&r->calibration, graph, false, survey, scratch, err));
+    r->calibration.most_examples = tw_examples_wanted(graph, &choice, r->repair);
+    TW_TRY(survey_unrounded(r, survey, err));
     TW_TRY(record_ranges(r, survey, err));
+    sites = tw_place(graph, survey, scratch);
     TW_TRY(tw_assign_grids(graph, sites, survey, r->options, scratch, err));
 
-    tw_repairer *repairer = NULL;
-    if (repair)
-        TW_TRY(tw_repair_begin(graph, &r->calibration, survey, &choice, scratch, &repairer, err));
+    tw_site *unclipped;
+    TW_TRY(place_unclipped(r, survey, &unclipped, err));
+    tw_repairer *repairer = tw_repair_begin(graph, survey, unclipped, &choice, r->ranges, scratch);
     tw_quantize_weights(graph, sites, survey, &choice, scratch);
     TW_TRY(tw_quantize_activations(graph, sites, site_count, r->ranges, scratch, err));
-    if (repair)
-        TW_TRY(tw_repair_finish(repairer, r->ranges, repair, err));
-    tw_graph_prune(graph);
-    return TW_OK;
+    TW_TRY(tw_repair_finish(repairer, &r->calibration, r->repair, err));
+    return tw_finish_quantized(graph, err);
 }
 
 static tw_status measure(quantization *r, tw_error *err)
@@ -139,11 +180,12 @@ static tw_status perform(quantization *r, tw_status (*body)(quantization *, tw_e
 }
 
 tw_status tw_quantize(tw_graph *graph, tw_samples *samples, const tw_quant_options *options,
-                      const tw_observer *observer, tw_ranges **ranges, tw_error *err)
+                      tw_repair *repair, const tw_observer *observer, tw_ranges **ranges,
+                      tw_error *err)
 {
     if (tw_graph_is_quantized(graph))
         return tw_fail(err, TW_ERROR_INPUT, "the model is quantized already");
-    quantization r = {graph, options, .calibration = {samples, options->threads, observer}};
+    quantization r = {graph, options, repair, .calibration = {samples, options->threads, observer}};
     return perform(&r, rewrite, ranges, err);
 }
 

@@ -1,183 +1,336 @@
 /*
- * A layer's own signal-to-noise ratio says little of the harm that it does, so that is measured: at
- * the outputs, with only some sources of error switched on. Errors add up, and a few sources make
- * most of them. The search therefore tries runs of sources together, and halves only the run that
- * does most harm for its cost, until that is a single source to repair.
+ * A layer's own signal-to-noise ratio says little of the harm that it does, so that is measured at
+ * the outputs. Repairs go in rounds: the most rewarding sources first, until what is left should be
+ * little enough, and then the whole model is measured again.
  */
 #include "quant/repair_state.h"
 
+#include "base/snr.h"
+#include "graph/eval.h"
 #include "onnx/onnx.h"
-#include "passes/rewrite.h"
+#include "quant/search.h"
 
-#include <math.h>
+#include <limits.h>
 
-enum { OPSET_WITH_16_BITS = 21 };
+/* When repairs that nobody asked for begin, and what they may cost. */
+typedef struct standard {
+    double poor_db, goal_db; /* a search starts under the first, and ends at the second */
+    double ruinous_db;       /* a source that alone does so much harm is repaired at any cost */
+} standard;
 
-/* Samples that calibration has not seen fare worse, so the search aims this far above the target.
- */
-static const double margin_db = 2;
+/* A search takes tens of evaluations, which only a small model can spare when it is passable. */
+static const standard for_any_model = {20, 24, 20}, for_a_small_model = {28, 28, 27};
+static const double most_work_of_a_small_model = 3e7;
+
+/* Any other must remove this share of the error, and a decibel for each tenth of the cycles. */
+static const double least_share = 0.03, least_share_for_all_cycles = 2.3;
+
+/* The host's work that may go into one step, as tw_evaluation_work counts it. */
+static const double first_look_work = 2e9, unasked_trial_work = 1e10, unasked_search_work = 2e11;
+static const double target_trial_work = 1e11, probe_work = 2e9;
+enum { LEAST_SAMPLES = 3, MOST_UNASKED_SAMPLES = 16 };
+enum { LEAST_UNASKED_EVALUATIONS = 64, MOST_UNASKED_EVALUATIONS = 4096 };
+
+/* Unseen samples fare worse, so the aim is above a target: by this over the root of their count. */
+static const double margin_of_one_sample_db = 8, most_margin_db = 2;
 
 /* Bias correction is tried first, and again from this near the goal. It must gain this much. */
-static const double bias_reach_db = 3, least_bias_gain_db = 0.2;
+static const double bias_reach_db = 3, least_gain_db = 0.2;
 
-/* A round removes at most this share of the error before the whole model is measured again. */
-static const double round_share = 0.5;
+/* A round removes at most this share of an error before the whole model is measured again. */
+static const double round_share = 0.6;
 
 /* When all the sources that are left make less than this share of the error, it lies elsewhere. */
 static const double hopeless_share = 0.02;
 
-typedef struct source_run {
-    int first, end; /* of the sources */
-    double error, cost;
-} source_run;
-
-typedef struct repair_search {
+typedef struct campaign {
     tw_repairer *r;
-    source_run *runs;
-    int run_count;
-} repair_search;
+    const standard *standard; /* NULL when any cost is accepted */
+    double start_db, goal_db;
+    tw_trial trial; /* of the model as it is, without corrected biases */
+    tw_search search;
+    bool is_exhausted;
+} campaign;
 
-tw_status tw_repair_hold(tw_calibration *calibration, const tw_graph *graph, tw_arena *scratch,
-                         tw_error *err)
+static double error_at(double decibels)
 {
-    return tw_calibration_hold(calibration, graph, TW_REPAIR_SAMPLES, scratch, err);
+    return pow(10, -decibels / 10);
 }
 
-tw_status tw_repair_begin(tw_graph *graph, const tw_calibration *calibration,
-                          const tw_statistics *survey, const tw_precision *choice,
-                          tw_arena *scratch, tw_repairer **out, tw_error *err)
+static tw_status try_quantized(tw_trials *t, bool with_corrected_biases, tw_trial *out,
+                               tw_error *err)
 {
-    tw_repairer *r = *out = TW_NEW(scratch, tw_repairer, 1);
-    *r = (tw_repairer){graph,  scratch,           calibration,
-                       survey, choice->symmetric, .float_tensor_count = graph->tensor_count};
-    tw_find_layers(r, choice);
-    return tw_try_float(r, err);
+    tw_round_all(&t->sources, with_corrected_biases);
+    return tw_try_graph(t, out, err);
 }
 
-static tw_status measure_run(repair_search *s, int first, int end, source_run *out, tw_error *err)
+static tw_status start_search(campaign *c, tw_error *err)
 {
-    *out = (source_run){first, end, 0, 0};
-    for (int i = first; i < end; i++)
-        out->cost += tw_repair_cost(s->r, &s->r->sources[i]) / (end - first);
-    return tw_try_sources(s->r, first, end, &out->error, err);
+    tw_trials *t = &c->r->trials;
+    tw_choose_probes(t, &c->trial, tw_evaluations_for(t->graph, probe_work, 1, TW_MOST_PROBES));
+    TW_TRY(tw_search_start(&c->search, t, err));
+    for (int i = 0; i < t->sources.count; i++)
+        c->search.costs[i] = tw_repair_cost(c->r, &t->sources.items[i]);
+    if (c->standard) {
+        c->search.ruinous_error = error_at(c->standard->ruinous_db);
+        c->search.last_evaluation =
+            t->evaluations + tw_evaluations_for(t->graph, unasked_search_work,
+                                                LEAST_UNASKED_EVALUATIONS,
+                                                MOST_UNASKED_EVALUATIONS);
+    }
+    return TW_OK;
 }
 
-static tw_status start_search(repair_search *s, const tw_trial *trial, tw_error *err)
+/* Says which outputs are short of the goal, and what a repair must do for them. */
+static void set_demands(campaign *c)
 {
-    tw_repairer *r = s->r;
-    int first_weights = r->source_count - r->layer_count;
-    s->runs = TW_NEW(r->scratch, source_run, r->source_count + 2);
-    s->run_count = 2;
-    TW_TRY(tw_choose_probes(r, trial, err));
-    TW_TRY(measure_run(s, 0, first_weights, &s->runs[0], err));
-    return measure_run(s, first_weights, r->source_count, &s->runs[1], err);
+    tw_search *s = &c->search;
+    const tw_graph *graph = c->r->trials.graph;
+    for (int k = 0; k < graph->output_count; k++)
+        s->matters[k] = c->trial.errors[k] > error_at(c->goal_db);
+    if (!c->standard)
+        return;
+    double harm = tw_search_harm(s, c->trial.errors);
+    s->least_harm = least_share * harm;
+    s->least_harm_for_cost = least_share_for_all_cycles * harm / tw_network_cost(graph);
 }
 
-static double error_left(const repair_search *s)
+/* `removed` is by output. */
+static bool has_removed_enough(campaign *c, const double *removed)
 {
-    double total = 0;
-    for (int i = 0; i < s->run_count; i++)
-        total += s->runs[i].error;
-    return total;
+    bool is_enough = true;
+    for (int k = 0; k < c->r->trials.graph->output_count; k++) {
+        double error = c->trial.errors[k];
+        c->search.matters[k] &= error - removed[k] > error_at(c->goal_db);
+        is_enough &= !c->search.matters[k] || removed[k] > round_share * error;
+    }
+    return is_enough;
 }
 
-static source_run *most_rewarding(const repair_search *s)
+static bool is_hopeless(const campaign *c)
 {
-    source_run *best = NULL;
-    for (source_run *next = s->runs; next < s->runs + s->run_count; next++)
-        if (next->error > 0 && (!best || next->error / next->cost > best->error / best->cost))
-            best = next;
-    return best;
+    const tw_search *s = &c->search;
+    double left = 0;
+    for (const tw_source_run *run = s->runs; run < s->runs + s->run_count; run++)
+        left += tw_search_harm(s, run->errors);
+    return left < hopeless_share * tw_search_harm(s, c->trial.errors);
 }
 
-static tw_status repair_round(repair_search *s, double share, tw_error *err)
+/* Adds what the repair takes from each output's error to `removed`. */
+static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw_error *err)
 {
-    double removed = 0;
-    for (source_run *worst;
-         (worst = most_rewarding(s)) && removed <= share * (removed + error_left(s));) {
-        source_run was = *worst;
-        if (was.end - was.first > 1) {
-            int middle = (was.first + was.end) / 2;
-            TW_TRY(measure_run(s, was.first, middle, worst, err));
-            TW_TRY(measure_run(s, middle, was.end, &s->runs[s->run_count++], err));
+    tw_trials *t = &c->r->trials;
+    const tw_error_source *source = &t->sources.items[run->first];
+    tw_repair_action action = tw_next_action(c->r, source);
+    double harm = tw_search_harm(&c->search, run->errors);
+    TW_TRY(tw_repair_source(c->r, source, err));
+    c->search.costs[run->first] = tw_repair_cost(c->r, source);
+    for (int k = 0; k < t->graph->output_count; k++) {
+        removed[k] += run->errors[k];
+        run->errors[k] = 0;
+    }
+    /* Eight more bits leave next to nothing of an error that was less than the signal. */
+    bool may_remain = action == TW_EQUALIZE || (source->operand && source->operand->bits == 8) ||
+                      harm > error_at(for_any_model.poor_db) / round_share || !c->standard;
+    if (may_remain && isfinite(c->search.costs[run->first]))
+        TW_TRY(tw_search_measure(&c->search, run, err));
+    for (int k = 0; k < t->graph->output_count; k++)
+        removed[k] -= run->errors[k];
+    return TW_OK;
+}
+
+static tw_status repair_round(campaign *c, tw_error *err)
+{
+    tw_trials *t = &c->r->trials;
+    if (!c->search.runs)
+        TW_TRY(start_search(c, err));
+    set_demands(c);
+    double *removed = TW_NEW(t->scratch, double, t->graph->output_count + 1);
+    int repairs = 0;
+    for (tw_source_run *run; !has_removed_enough(c, removed) && !is_hopeless(c); repairs++) {
+        TW_TRY(tw_search_next(&c->search, &run, err));
+        if (!run)
+            break;
+        TW_TRY(repair_one(c, run, removed, err));
+    }
+    c->is_exhausted = repairs == 0;
+    if (c->is_exhausted)
+        return TW_OK;
+    TW_TRY(try_quantized(t, false, &c->trial, err));
+    double done = (c->trial.worst_db - c->start_db) / (c->goal_db - c->start_db);
+    t->percent_done = (int)fmax(t->percent_done, fmin(100 * done, 99));
+    return TW_OK;
+}
+
+static int unasked_sample_count(const tw_graph *graph, double work, int least)
+{
+    return tw_evaluations_for(graph, work, least, MOST_UNASKED_SAMPLES);
+}
+
+/* A first look, of one evaluation for a large model, tells whether any more are needed. */
+static tw_status repair_unasked(tw_repairer *r, int example_count, tw_error *err)
+{
+    tw_trials *t = &r->trials;
+    bool is_small = tw_evaluation_work(t->graph) <= most_work_of_a_small_model;
+    campaign c = {r, .standard = is_small ? &for_a_small_model : &for_any_model};
+    const int counts[] = {unasked_sample_count(t->graph, first_look_work, 1),
+                          unasked_sample_count(t->graph, unasked_trial_work, LEAST_SAMPLES)};
+    for (int look = 0; look < 2; look++) {
+        int count = (int)tw_min(counts[look], example_count);
+        if (count == t->sample_count && c.trial.errors)
             continue;
-        }
-        bool is_final;
-        TW_TRY(tw_repair_source(s->r, &s->r->sources[was.first], &is_final, err));
-        worst->error = 0;
-        if (!is_final)
-            TW_TRY(measure_run(s, was.first, was.end, worst, err));
-        removed += fmax(was.error - worst->error, 0);
-    }
-    return TW_OK;
-}
-
-static bool is_hopeless(const repair_search *s, const tw_trial *trial)
-{
-    double error = 0;
-    for (int p = 0; p < s->r->probe_count; p++)
-        error += trial->errors[s->r->probes[p]];
-    return error_left(s) <= hopeless_share * error;
-}
-
-/* Sets the outcome to that of the model as it is, with corrected biases if they help. */
-static tw_status settle(tw_repairer *r, const tw_trial *trial, bool tries_biases, tw_error *err)
-{
-    tw_trial corrected = *trial;
-    if (tries_biases) {
-        TW_TRY(tw_fit_biases(r, err));
-        TW_TRY(tw_try_quantized(r, true, &corrected, err));
-    }
-    r->repair->corrects_biases = corrected.worst_db > trial->worst_db + least_bias_gain_db;
-    r->repair->after_db = r->repair->corrects_biases ? corrected.worst_db : trial->worst_db;
-    return TW_OK;
-}
-
-static tw_status improve(tw_repairer *r, tw_trial trial, double goal, tw_error *err)
-{
-    repair_search s = {.r = r};
-    for (bool is_last = false;;) {
-        bool is_near = !s.runs || is_last || trial.worst_db > goal - bias_reach_db;
-        TW_TRY(settle(r, &trial, trial.worst_db < goal && is_near, err));
-        if (is_last || r->repair->after_db >= goal)
+        if (!tw_use_examples(t, count))
+            continue;
+        TW_TRY(try_quantized(t, false, &c.trial, err));
+        if (c.trial.worst_db >= c.standard->poor_db)
             return TW_OK;
-        if (!s.runs)
-            TW_TRY(start_search(&s, &trial, err));
-        double excess = 1 - pow(10, (r->repair->after_db - goal) / 10);
-        TW_TRY(repair_round(&s, fmin(fmax(excess, round_share / 4), round_share), err));
-        TW_TRY(tw_try_quantized(r, false, &trial, err));
-        is_last = is_hopeless(&s, &trial);
+    }
+    c.start_db = c.trial.worst_db;
+    c.goal_db = c.standard->goal_db;
+    if (!c.trial.errors)
+        return TW_OK;
+    TW_TRY(tw_try_unclipped(r, least_gain_db, &c.trial, err));
+    while (c.trial.worst_db < c.goal_db && !c.is_exhausted)
+        TW_TRY(repair_round(&c, err));
+    return TW_OK;
+}
+
+/* Gives the quantized model's ratio, with corrected biases if they help. */
+static tw_status improve(campaign *c, tw_repair *repair, double *reached_db, tw_error *err)
+{
+    for (;;) {
+        tw_trial corrected = c->trial;
+        bool is_near = c->trial.worst_db > c->goal_db - bias_reach_db;
+        if (c->trial.worst_db < c->goal_db && (!c->search.runs || c->is_exhausted || is_near)) {
+            TW_TRY(tw_fit_biases(c->r, err));
+            TW_TRY(try_quantized(&c->r->trials, true, &corrected, err));
+        }
+        repair->corrects_biases = corrected.worst_db > c->trial.worst_db + least_gain_db;
+        *reached_db = repair->corrects_biases ? corrected.worst_db : c->trial.worst_db;
+        if (*reached_db >= c->goal_db || c->is_exhausted)
+            return TW_OK;
+        TW_TRY(repair_round(c, err));
     }
 }
 
-static bool uses_16_bits(const tw_graph *graph)
+/* The quantizer's own float graph has its tables rounded, so it is not the judge of a target. */
+static tw_status evaluate_real(tw_trials *t, const tw_graph *real, tw_example **out, tw_error *err)
 {
-    for (const tw_node *node = graph->first; node; node = node->next)
-        if (tw_node_is(node, "DequantizeLinear") && tw_dtype_size(node->in[0]->dtype) == 2)
-            return true;
-    return false;
+    tw_example *examples = *out = TW_NEW(t->scratch, tw_example, t->sample_count);
+    for (int i = 0; i < t->sample_count; i++) {
+        examples[i] = t->examples[i];
+        examples[i].outputs = tw_new_arrays(real->outputs, real->output_count, t->scratch);
+        TW_TRY(tw_progress(t->observer, t->stage, 0, 100, err));
+        TW_TRY(tw_graph_eval(real, (const void *const *)examples[i].inputs, examples[i].outputs,
+                             NULL, err));
+    }
+    return TW_OK;
 }
 
-tw_status tw_repair_finish(tw_repairer *r, tw_ranges *ranges, tw_repair *repair, tw_error *err)
+static tw_status try_fixed(tw_repairer *r, const tw_example *expected, tw_repair *repair,
+                           tw_error *err)
 {
-    r->ranges = ranges;
-    r->repair = repair;
-    tw_find_error_sources(r);
-    tw_trial trial;
-    TW_TRY(tw_try_quantized(r, false, &trial, err));
-    repair->sample_count = r->calibration->held_count;
-    repair->before_db = repair->after_db = trial.worst_db;
-    double goal = repair->target_db + margin_db;
-    if (trial.worst_db >= goal)
+    tw_trials *t = &r->trials;
+    tw_round_all(&t->sources, repair->corrects_biases);
+    if (repair->evaluate_fixed(repair->context, t->graph, r->ranges, expected, t->actual,
+                               t->sample_count, err) != TW_OK)
+        return tw_error_wrap(err, "--target-snr measures the fixed-point model");
+    repair->after_db = tw_judge_outputs(t, expected).worst_db;
+    return TW_OK;
+}
+
+/* The search goes by the quantized model. While the device falls short of it, it aims higher. */
+static tw_status approach(tw_repairer *r, const tw_example *expected, double goal_db,
+                          tw_repair *repair, tw_error *err)
+{
+    campaign c = {.r = r};
+    TW_TRY(try_quantized(&r->trials, false, &c.trial, err));
+    c.start_db = c.trial.worst_db;
+    double reached_db = c.start_db;
+    TW_TRY(tw_try_unclipped(r, least_gain_db, &c.trial, err));
+    while (repair->after_db < goal_db && !c.is_exhausted) {
+        double elsewhere = fmax(error_at(repair->after_db) - error_at(reached_db), 0);
+        if (error_at(reached_db) < hopeless_share * elsewhere)
+            break;
+        double allowed = fmax(error_at(goal_db) - elsewhere, elsewhere * hopeless_share);
+        c.goal_db = fmax(tw_snr_decibels((tw_snr){.signal = 1, .noise = allowed}),
+                         reached_db + least_gain_db);
+        TW_TRY(improve(&c, repair, &reached_db, err));
+        TW_TRY(try_fixed(r, expected, repair, err));
+    }
+    return TW_OK;
+}
+
+static tw_status reach_target(tw_repairer *r, int example_count, tw_repair *repair, tw_error *err)
+{
+    tw_trials *t = &r->trials;
+    r->has_target = true;
+    r->steps = &repair->steps;
+    t->stage = "repair";
+    t->percent_done = 0;
+    if (!tw_use_examples(t, repair->sample_count = example_count))
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "--target-snr needs an output of real numbers that are not all zero");
+    tw_example *expected;
+    TW_TRY(evaluate_real(t, repair->real, &expected, err));
+    TW_TRY(try_fixed(r, expected, repair, err));
+    repair->before_db = repair->after_db;
+    double goal_db =
+        repair->target_db + fmin(margin_of_one_sample_db / sqrt(example_count), most_margin_db);
+    if (repair->before_db >= goal_db)
         return TW_OK;
 
-    TW_TRY(tw_onnx_serialize(r->graph, &repair->plain, err));
-    TW_TRY(improve(r, trial, goal, err));
+    TW_TRY(tw_onnx_serialize(t->graph, &repair->plain, err));
+    TW_TRY(approach(r, expected, goal_db, repair, err));
+    repair->prefers_plain = !(repair->after_db > repair->before_db);
+    if (repair->prefers_plain) {
+        repair->after_db = repair->before_db;
+        repair->steps.count = 0;
+        repair->corrects_biases = false;
+    }
     if (repair->after_db < repair->target_db)
-        tw_warn(r->calibration->observer,
+        tw_warn(t->observer,
                 "--target-snr: the worst output reaches only %.1f dB of the %g that were asked for",
                 repair->after_db, repair->target_db);
-    tw_round_all(r, repair->corrects_biases);
-    tw_graph_prune(r->graph);
-    return uses_16_bits(r->graph) ? tw_raise_opset(r->graph, OPSET_WITH_16_BITS, err) : TW_OK;
+    return TW_OK;
+}
+
+int tw_examples_wanted(const tw_graph *graph, const tw_precision *choice, const tw_repair *repair)
+{
+    if (repair->target_db)
+        return tw_evaluations_for(graph, target_trial_work, LEAST_SAMPLES, TW_MOST_TRIAL_SAMPLES);
+    return choice->is_automatic ? unasked_sample_count(graph, unasked_trial_work, LEAST_SAMPLES)
+                                : 0;
+}
+
+tw_repairer *tw_repair_begin(tw_graph *graph, const tw_statistics *survey, const tw_site *unclipped,
+                             const tw_precision *choice, tw_ranges *ranges, tw_arena *scratch)
+{
+    tw_repairer *r = TW_NEW(scratch, tw_repairer, 1);
+    *r = (tw_repairer){
+        {graph, .scratch = scratch}, survey, graph->tensor_count, choice, .ranges = ranges,
+        .unclipped = unclipped};
+    tw_error_sources *sources = &r->trials.sources;
+    tw_note_constant_operands(sources, graph, scratch);
+    for (int i = 0; i < sources->operand_count; i++)
+        sources->operands[i].bits = tw_weight_bits(choice, sources->operands[i].weights.node);
+    return r;
+}
+
+tw_status tw_repair_finish(tw_repairer *r, const tw_calibration *calibration, tw_repair *repair,
+                           tw_error *err)
+{
+    tw_trials *t = &r->trials;
+    t->observer = calibration->observer;
+    t->stage = "choose precision";
+    t->examples = calibration->examples;
+    r->steps = &repair->unasked;
+    tw_find_error_sources(&t->sources, t->graph, t->scratch);
+    TW_TRY(tw_widen_chosen(r, err));
+    if (r->choice->is_automatic && t->sources.count > 0)
+        TW_TRY(repair_unasked(r, calibration->example_count, err));
+    if (repair->target_db)
+        TW_TRY(reach_target(r, calibration->example_count, repair, err));
+    tw_round_all(&t->sources, repair->corrects_biases);
+    return TW_OK;
 }

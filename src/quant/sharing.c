@@ -72,6 +72,7 @@ static tensor_family *find_families(const tw_graph *graph, tw_site *sites,
     tensor_family *families = TW_NEW(arena, tensor_family, graph->tensor_count);
     for (int id = 0; id < graph->tensor_count; id++) {
         families[id] = (tensor_family){id, 1, .stats = {survey[id].min, survey[id].max}};
+        families[id].stats.saw_fraction = survey[id].saw_fraction;
         if (sites[id].quantized)
             families[id].stats.histogram =
                 tw_arena_copy(arena, survey[id].histogram, sizeof(tw_histogram));
@@ -112,9 +113,15 @@ static tw_status assign_grid(const tw_tensor *tensor, tw_site *sites, tensor_fam
         /* What is never negative has zero point 0 in uint8 too, with twice the levels. */
         tw_quant_options own = *options;
         own.symmetric &= f->stats.min < 0;
-        tw_range range;
-        TW_TRY(tw_choose_range(&f->stats, only_reader ? function : NULL, &own, arena, &range, err));
-        f->grid = tw_grid_covering(range, own.symmetric);
+        f->grid = tw_grid_covering((tw_range){f->stats.min, f->stats.max}, own.symmetric);
+        if (!f->stats.saw_fraction && f->grid.scale <= 1) {
+            tw_grid_fit_integers(&f->grid);
+        } else {
+            tw_range range;
+            TW_TRY(tw_choose_range(&f->stats, only_reader ? function : NULL, &own, arena, &range,
+                                   err));
+            f->grid = tw_grid_covering(range, own.symmetric);
+        }
     }
     f->has_grid = true;
     sites[tensor->id].grid = f->grid;

@@ -36,7 +36,7 @@ void tw_statistics_reset(tw_statistics *stats)
 {
     stats->min = INFINITY;
     stats->max = -INFINITY;
-    stats->saw_nan = false;
+    stats->saw_nan = stats->saw_fraction = false;
     if (stats->histogram)
         memset(stats->histogram, 0, sizeof *stats->histogram);
     for (int64_t c = 0; stats->moments && c < stats->channels.count; c++)
@@ -171,6 +171,14 @@ static void measure_channels(tw_statistics *stats, const float *values, int64_t 
         }
 }
 
+static bool has_fraction(const float *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] != truncf(values[i]))
+            return true;
+    return false;
+}
+
 void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const void *data)
 {
     int64_t count = tw_shape_count(&tensor->shape);
@@ -179,6 +187,7 @@ void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const 
     else if (tensor->dtype != TW_FLOAT || count < 16 ||
              !measure_finite_extremes(stats, data, count))
         measure_any_extremes(stats, tensor->dtype, data, count);
+    stats->saw_fraction = stats->histogram && has_fraction(data, count);
     if (stats->histogram && stats->min <= stats->max)
         count_values(stats->histogram, (float)fmax(-stats->min, stats->max), data, count);
     if (stats->moments)
@@ -202,6 +211,7 @@ void tw_statistics_merge(tw_statistics *into, const tw_statistics *from)
     into->min = fmin(into->min, from->min);
     into->max = fmax(into->max, from->max);
     into->saw_nan |= from->saw_nan;
+    into->saw_fraction |= from->saw_fraction;
     if (into->histogram)
         tw_histogram_merge(into->histogram, from->histogram);
     for (int64_t c = 0; into->moments && c < into->channels.count; c++) {

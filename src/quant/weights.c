@@ -18,9 +18,8 @@ typedef struct rounding {
     tw_tensor **rounded; /* by a float constant's id: its last dequantized form */
 } rounding;
 
-/* Gives DequantizeLinear of `integers`, which stands for `like`. A negative axis means none. */
-static tw_tensor *dequantize(tw_graph *graph, tw_node *before, const tw_tensor *like,
-                             tw_tensor *integers, const float *scales, int64_t axis)
+tw_tensor *tw_dequantize(tw_graph *graph, tw_node *before, const tw_tensor *like,
+                         tw_tensor *integers, const float *scales, int64_t axis)
 {
     tw_shape shape = axis < 0 ? (tw_shape){0} : (tw_shape){1, {like->shape.dims[axis]}};
     tw_tensor *out = tw_new_tensor(graph, like, "dequantized", TW_FLOAT);
@@ -33,22 +32,23 @@ static tw_tensor *dequantize(tw_graph *graph, tw_node *before, const tw_tensor *
     return out;
 }
 
-/* A constant with no channels to speak of gets one scale. On the left it is like an activation. */
-static void round_whole(rounding *r, tw_node *node, int index)
+tw_tensor *tw_round_whole(tw_graph *graph, tw_node *before, const tw_tensor *constant, int bits,
+                          bool symmetric)
 {
-    const tw_tensor *constant = node->in[index];
     const float *values = constant->data;
     int64_t count = tw_shape_count(&constant->shape);
     tw_range range = {0, 0};
     for (int64_t i = 0; i < count; i++)
         range = (tw_range){fmin(range.min, values[i]), fmax(range.max, values[i])};
-    tw_grid grid = tw_grid_covering(range, r->choice->symmetric || index == 1);
-    tw_tensor *bytes =
-        tw_new_constant(r->graph, constant, "quantized", grid.dtype, &constant->shape, NULL);
+    tw_grid grid =
+        bits == 8 ? tw_grid_covering(range, symmetric) : tw_wide_grid_covering(range, symmetric);
+    tw_tensor *codes =
+        tw_new_constant(graph, constant, "quantized", grid.dtype, &constant->shape, NULL);
     for (int64_t i = 0; i < count; i++)
-        ((uint8_t *)bytes->data)[i] = (uint8_t)tw_grid_round(&grid, values[i]);
-    node->in[index] = dequantize(r->graph, node, constant, bytes, &grid.scale, -1);
-    *(uint8_t *)node->in[index]->producer->in[2]->data = (uint8_t)grid.zero_point;
+        tw_set_element_int(grid.dtype, codes->data, i, tw_grid_round(&grid, values[i]));
+    tw_tensor *rounded = tw_dequantize(graph, before, constant, codes, &grid.scale, -1);
+    tw_set_element_int(grid.dtype, rounded->producer->in[2]->data, 0, grid.zero_point);
+    return rounded;
 }
 
 /* Weights too small beside their bias can afford the coarser scale that the bias needs. */
@@ -73,7 +73,7 @@ static tw_tensor *stored_weights(rounding *r, tw_node *node, const tw_weights *w
         return *last;
     tw_tensor *stored =
         tw_new_constant(r->graph, weights, "quantized", TW_INT8, &weights->shape, bytes);
-    return *last = dequantize(r->graph, node, weights, stored, scales, w->output_axis);
+    return *last = tw_dequantize(r->graph, node, weights, stored, scales, w->output_axis);
 }
 
 static void round_bias(rounding *r, tw_node *node, const tw_weights *w, const float *weight_scales,
@@ -87,7 +87,7 @@ static void round_bias(rounding *r, tw_node *node, const tw_weights *w, const fl
         double level = rint(((const float *)bias->data)[out] / (double)scales[out]);
         ((int32_t *)words->data)[out] = (int32_t)fmax(fmin(level, INT32_MAX), INT32_MIN);
     }
-    node->in[2] = dequantize(r->graph, node, bias, words, scales, 0);
+    node->in[2] = tw_dequantize(r->graph, node, bias, words, scales, 0);
 }
 
 static void round_contraction(rounding *r, tw_node *node, const tw_weights *w)
@@ -128,8 +128,10 @@ void tw_quantize_weights(tw_graph *graph, const tw_site *sites, const tw_statist
         tw_weights weights;
         if (tw_find_weights(node, &weights))
             round_contraction(&r, node, &weights);
+        /* A constant on the left is like an activation. */
         for (int i = 0; tw_has_role(node, TW_ROLE_CONTRACTION) && i < 2; i++)
             if (tw_is_float_constant(node->in[i]))
-                round_whole(&r, node, i);
+                node->in[i] =
+                    tw_round_whole(graph, node, node->in[i], 8, choice->symmetric || i == 1);
     }
 }

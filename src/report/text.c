@@ -339,6 +339,27 @@ static const char *decibels_text(const json_t *repair, const char *key, tw_arena
                : "exact";
 }
 
+static void add_steps(tw_table *t, const json_t *steps)
+{
+    size_t count = json_array_size(steps);
+    for (size_t i = 0; i < count && i < MOST_STEPS_SHOWN; i++) {
+        tw_table_cell(t, "%s", tw_json_string(json_array_get(steps, i), "action"));
+        tw_table_cell(t, "%s", tw_json_string(json_array_get(steps, i), "layer"));
+    }
+    if (count > MOST_STEPS_SHOWN) {
+        tw_table_cell(t, "and %zu more", count - MOST_STEPS_SHOWN);
+        tw_table_cell(t, "the JSON report lists them all");
+    }
+}
+
+static void print_widened(const json_t *steps, tw_arena *arena, FILE *out)
+{
+    tw_table t = {.arena = arena, .alignment = "ll"};
+    add_steps(&t, steps);
+    fputs("\nWhere 8 bits would not do\n", out);
+    tw_table_print(&t, out);
+}
+
 static void print_repair(const json_t *repair, tw_arena *arena, FILE *out)
 {
     const json_t *steps = json_object_get(repair, "steps");
@@ -362,14 +383,7 @@ static void print_repair(const json_t *repair, tw_arena *arena, FILE *out)
         tw_table_cell(&t, "corrected biases");
         tw_table_cell(&t, "throughout");
     }
-    for (size_t i = 0; i < count && i < MOST_STEPS_SHOWN; i++) {
-        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "action"));
-        tw_table_cell(&t, "%s", tw_json_string(json_array_get(steps, i), "layer"));
-    }
-    if (count > MOST_STEPS_SHOWN) {
-        tw_table_cell(&t, "and %zu more", count - MOST_STEPS_SHOWN);
-        tw_table_cell(&t, "the JSON report lists them all");
-    }
+    add_steps(&t, steps);
     fprintf(out, "\nRepairs for %g dB\n", tw_json_number(repair, "target_db"));
     tw_table_print(&t, out);
 }
@@ -379,6 +393,8 @@ static void print_report(const void *report, tw_arena *arena, FILE *out)
     const text_page p = {report, arena, out};
     print_job(&p);
     print_ports(&p);
+    if (json_object_get(report, "widened"))
+        print_widened(json_object_get(report, "widened"), arena, out);
     if (json_object_get(report, "repair"))
         print_repair(json_object_get(report, "repair"), arena, out);
     if (json_object_get(report, "cycles")) {

@@ -204,7 +204,7 @@ def test_min_max_covers_every_value(quantize):
 
 
 def test_a_percentile_is_that_of_numpy(quantize):
-    flags = ["--range-method", "percentile", "--percentile", 99.9]
+    flags = ["--range-method", "percentile", "--percentile", 99.9, "--activation-bits", 8]
     result = quantize(copy_of_one_channel(), *flags, samples=heavy_tailed())
     expected = np.percentile(result.samples, [0.1, 99.9])
     np.testing.assert_allclose(result.input_grid(), expected, rtol=0.04)

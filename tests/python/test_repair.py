@@ -73,8 +73,10 @@ def test_bias_correction_removes_a_steady_error(tmp_path):
     product = m.MatMul(m.input(x[0]), noise(16, 4, low=0))
     onnx.save(m.finish(m.Add(product, noise(4) / 999)), tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", x)
-    flags = ["--batch", tmp_path / "x.npy", "--range-method", "min-max", "--json"]
-    done = call("run", tmp_path / "m.onnx", *flags, "-o", tmp_path / "run", "--target-snr", 30)
+    flags = ["--batch", tmp_path / "x.npy", "--range-method", "min-max", "--activation-bits", 8]
+    done = call(
+        "run", tmp_path / "m.onnx", *flags, "--json", "-o", tmp_path / "run", "--target-snr", 30
+    )
     report = json.loads(done.stdout)
     assert report["repair"]["corrected_biases"] and not report["repair"]["steps"]
     assert report["repair"]["before_db"] < 22

@@ -1,0 +1,59 @@
+/* What a network and a repair take on the device, roughly, in operations of one PE. */
+#include "quant/repair_state.h"
+
+#include <math.h>
+
+static const double element_cost = 12, mac_cost = 1.0 / 8, layer_cost = 5e5;
+
+static double touching_cost(const tw_tensor *tensor)
+{
+    return element_cost * (double)tw_shape_count(&tensor->shape);
+}
+
+static double pass_cost(const tw_node *contraction)
+{
+    return layer_cost + touching_cost(contraction->out[0]) +
+           mac_cost * (double)contraction->op->macs(contraction);
+}
+
+double tw_network_cost(const tw_graph *graph)
+{
+    double cost = layer_cost;
+    for (const tw_node *node = graph->first; node; node = node->next) {
+        if (tw_has_role(node, TW_ROLE_CONTRACTION))
+            cost += pass_cost(node);
+        else if (tw_has_role(node, TW_ROLE_NORMALIZATION) || tw_has_role(node, TW_ROLE_AVERAGE))
+            cost += layer_cost + touching_cost(node->in[0]);
+    }
+    return cost;
+}
+
+/* Of one more byte in each element. */
+static double widening_cost(const tw_pair_family *family)
+{
+    double cost = layer_cost + touching_cost(family->pairs[0]->quantize->in[0]);
+    for (int i = 0; i < family->count; i++) {
+        const tw_qdq_pair *pair = family->pairs[i];
+        for (const tw_switch *s = pair->readers; s < pair->readers + pair->reader_count; s++)
+            cost += tw_switch_is_contracted(s) ? pass_cost(s->node) : 0;
+    }
+    return cost;
+}
+
+double tw_repair_cost(const tw_repairer *r, const tw_error_source *source)
+{
+    /* Three bytes against two of the weights are six passes, where there were two. */
+    enum { PASSES_ADDED_BY_24_BITS = 4 };
+    switch (tw_next_action(r, source)) {
+    case TW_WIDEN_WEIGHTS:
+        return source->operand->bits < 8 ? layer_cost : pass_cost(source->operand->weights.node);
+    case TW_EQUALIZE:
+        return touching_cost(source->family.pairs[0]->quantize->in[0]) / 4;
+    case TW_WIDEN:
+        return widening_cost(&source->family);
+    case TW_LEAVE_UNROUNDED:
+        return PASSES_ADDED_BY_24_BITS * widening_cost(&source->family);
+    default:
+        return INFINITY;
+    }
+}
