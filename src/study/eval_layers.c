@@ -6,6 +6,7 @@
 #include "study/eval_layers.h"
 
 #include "base/snr.h"
+#include "data/padding.h"
 #include "graph/eval.h"
 #include "lower/real.h"
 #include "quant/function.h"
@@ -123,8 +124,8 @@ static bool probe_wide_result(const tw_node *node, tw_probe *out)
     return !tw_has_role(reader, TW_ROLE_CLAMP) || !is_rounded(reader->out[0]);
 }
 
-tw_layer_survey *tw_layer_survey_new(const tw_graph *real, const tw_graph *quantized,
-                                     tw_arena *arena)
+tw_layer_survey *tw_layer_survey_new(const tw_graph *real, tw_graph *quantized,
+                                     const tw_input_spec *inputs, tw_arena *arena)
 {
     tw_layer_survey *s = TW_NEW(arena, tw_layer_survey, 1);
     size_t tensors = (size_t)quantized->tensor_count + 1;
@@ -134,6 +135,8 @@ tw_layer_survey *tw_layer_survey_new(const tw_graph *real, const tw_graph *quant
                            TW_NEW(arena, tw_probe *, real ? real->tensor_count + 1 : 1),
                            TW_NEW(arena, tw_probe *, tensors),
                            .by_result = TW_NEW(arena, tw_probe *, tensors)};
+    s->mask_input = tw_find_attention_mask(inputs, quantized->input_count);
+    s->mask = s->mask_input < 0 ? NULL : &inputs[s->mask_input];
     const tw_function **functions = tw_find_functions(quantized, arena);
     for (const tw_node *node = quantized->first; node; node = node->next) {
         tw_probe *probe = &s->probes[s->count];
@@ -157,9 +160,16 @@ tw_layer_survey *tw_layer_survey_new(const tw_graph *real, const tw_graph *quant
 
 typedef struct survey_visit {
     const tw_layer_survey *survey;
+    const void *const *inputs;
     bool out_of_memory;
 } survey_visit;
 
+static int64_t elements_a_place(const tw_layer_survey *s, const tw_probe *probe)
+{
+    return s->mask ? tw_elements_a_place(s->mask, &probe->source->shape) : 0;
+}
+
+/* With zeros for padding, which so adds to neither signal nor noise. */
 static float *keep(survey_visit *v, const tw_probe *probe, const float *data)
 {
     int64_t count = tw_shape_count(&probe->source->shape);
@@ -167,6 +177,11 @@ static float *keep(survey_visit *v, const tw_probe *probe, const float *data)
     v->out_of_memory |= !copy;
     for (int64_t i = 0; copy && i < count; i++)
         copy[i] = data[i] < low ? low : data[i] > high ? high : data[i];
+    const tw_layer_survey *s = v->survey;
+    int64_t length = copy ? elements_a_place(s, probe) : 0;
+    for (int64_t place = 0; length && place < count / length; place++)
+        if (tw_is_padding(s->mask, v->inputs[s->mask_input], place))
+            memset(copy + place * length, 0, (size_t)length * sizeof *copy);
     return copy;
 }
 
@@ -219,6 +234,8 @@ static void see_quantized(void *context, const tw_tensor *tensor, const void *da
     if (!(probe = v->survey->by_result[tensor->id]))
         return;
     int64_t count = tw_shape_count(&tensor->shape), beyond = 0;
+    float *unpadded = elements_a_place(v->survey, probe) ? keep(v, probe, data) : NULL;
+    data = unpadded ? unpadded : data;
     if (probe->unrounded) {
         add_difference(probe->unrounded, data, count, &probe->own);
         for (int64_t i = 0; i < count; i++)
@@ -230,12 +247,18 @@ static void see_quantized(void *context, const tw_tensor *tensor, const void *da
         add_products(probe, data, count);
     else if (probe->expected)
         add_difference(probe->expected, data, count, &probe->whole);
+    free(unpadded);
     forget(probe);
 }
 
-tw_status tw_layer_survey_add(tw_layer_survey *s, const void *const *inputs, tw_error *err)
+tw_status tw_layer_survey_add(tw_layer_survey *s, const void *const *inputs, tw_arena *arena,
+                              tw_error *err)
 {
-    survey_visit v = {s, false};
+    void **copies = TW_NEW(arena, void *, s->quantized->input_count + 1);
+    for (int i = 0; i < s->quantized->input_count; i++)
+        copies[i] = tw_arena_copy(arena, inputs[i], tw_tensor_bytes(s->quantized->inputs[i]));
+    *TW_PUSH(arena, s->samples, s->sample_count) = copies;
+    survey_visit v = {s, inputs, false};
     tw_status status =
         s->real ? tw_graph_eval(s->real, inputs, NULL, &(tw_tensor_watcher){see_real, &v}, err)
                 : TW_OK;
@@ -244,7 +267,6 @@ tw_status tw_layer_survey_add(tw_layer_survey *s, const void *const *inputs, tw_
             tw_graph_eval(s->quantized, inputs, NULL, &(tw_tensor_watcher){see_quantized, &v}, err);
     for (int i = 0; i < s->count; i++)
         forget(&s->probes[i]);
-    s->sample_count++;
     return status == TW_OK && v.out_of_memory ? tw_out_of_memory(err) : status;
 }
 
@@ -276,8 +298,21 @@ static int worst_first(const void *first, const void *second)
     return x < y ? -1 : 1;
 }
 
-void tw_layer_survey_finish(tw_layer_survey *s, tw_arena *arena)
+static double harm_of(const tw_layer_survey *s, const tw_probe *probe)
 {
+    for (const tw_blame *blame = s->blames; blame < s->blames + s->blame_count; blame++)
+        if (strcmp(blame->tensor, probe->source->name) == 0)
+            return blame->snr_db;
+    return NAN;
+}
+
+tw_status tw_layer_survey_finish(tw_layer_survey *s, const tw_observer *observer, tw_arena *arena,
+                                 tw_error *err)
+{
+    enum { MOST_BLAMED = 5 };
+    if (s->real && s->sample_count)
+        TW_TRY(tw_blame_roundings(s->quantized, s->samples, s->sample_count, MOST_BLAMED, observer,
+                                  arena, &s->blames, &s->blame_count, err));
     s->errors = TW_NEW(arena, tw_layer_error, s->count + 1);
     /* By tensor id: the ratio at the worst of the nearest probes before it. */
     double *arriving = TW_NEW(arena, double, s->quantized->tensor_count + 1);
@@ -296,9 +331,11 @@ void tw_layer_survey_finish(tw_layer_survey *s, tw_arena *arena)
                 continue;
             tw_layer_error *error = &s->errors[probe - s->probes];
             *error = summarize(probe, s->sample_count);
+            error->harm_db = harm_of(s, probe);
             error->drop_db = worst - error->snr_db;
             arriving[node->out[i]->id] = isnan(error->snr_db) ? worst : error->snr_db;
         }
     }
     qsort(s->errors, (size_t)s->count, sizeof *s->errors, worst_first);
+    return TW_OK;
 }

@@ -78,7 +78,7 @@ static tw_status prepare_job(tw_eval *eval, tw_error *err)
     if (last >= TW_STAGE_FIXED)
         TW_TRY(last == TW_STAGE_FIXED ? tw_job_fix(job, err) : tw_job_compile(job, err));
     if (job->quantized)
-        eval->layers = tw_layer_survey_new(job->real, job->quantized, &eval->arena);
+        eval->layers = tw_layer_survey_new(job->real, job->quantized, job->specs, &eval->arena);
     return TW_OK;
 }
 
@@ -103,8 +103,8 @@ static tw_status score_wave(pass *p, int count, const int64_t *labels, tw_error 
     eval->cycles = (uint64_t)tw_max((int64_t)eval->cycles, (int64_t)tw_run_cycles(p->run));
     for (int i = 0; i < count; i++) {
         if (eval->layers && eval->sample_count < LAYER_SAMPLES)
-            TW_TRY(
-                tw_layer_survey_add(eval->layers, (const void *const *)p->samples[i]->arrays, err));
+            TW_TRY(tw_layer_survey_add(eval->layers, (const void *const *)p->samples[i]->arrays,
+                                       &eval->arena, err));
         TW_TRY(tw_score_item(eval, p->run, i, labels[i], err));
     }
     return TW_OK;
@@ -139,7 +139,7 @@ static tw_status score_all(pass *p, tw_error *err)
             TW_TRY(score_wave(p, count, labels, err));
     }
     if (eval->layers)
-        tw_layer_survey_finish(eval->layers, &eval->arena);
+        TW_TRY(tw_layer_survey_finish(eval->layers, &eval->job->observer, &eval->arena, err));
     return tw_score_end(eval, err);
 }
 

@@ -54,12 +54,25 @@ static json_t *describe_layers(const tw_layer_survey *survey)
     json_t *list = json_array();
     for (int i = 0; survey && i < survey->count; i++) {
         const tw_layer_error *e = &survey->errors[i];
-        list = appended(
-            list, json_pack("{so so so si so so so so}", "name", tw_json_name(e->name), "op",
-                            tw_json_name(e->op_type), "tensor", tw_json_name(e->tensor), "bits",
-                            e->bits, "snr_db", tw_json_real(e->snr_db), "drop_db",
-                            tw_json_real(e->drop_db), "rounding_db", tw_json_real(e->rounding_db),
-                            "saturated", tw_json_real(100 * e->saturated)));
+        list = appended(list,
+                        json_pack("{so so so si so so so so so}", "name", tw_json_name(e->name),
+                                  "op", tw_json_name(e->op_type), "tensor", tw_json_name(e->tensor),
+                                  "bits", e->bits, "snr_db", tw_json_real(e->snr_db), "drop_db",
+                                  tw_json_real(e->drop_db), "rounding_db",
+                                  tw_json_real(e->rounding_db), "harm_db", tw_json_real(e->harm_db),
+                                  "saturated", tw_json_real(100 * e->saturated)));
+    }
+    return list;
+}
+
+static json_t *describe_blames(const tw_layer_survey *survey)
+{
+    json_t *list = json_array();
+    for (int i = 0; survey && i < survey->blame_count; i++) {
+        const tw_blame *blame = &survey->blames[i];
+        list = appended(list, json_pack("{so so si so}", "name", tw_json_name(blame->layer),
+                                        "tensor", tw_json_name(blame->tensor), "bits", blame->bits,
+                                        "harm_db", tw_json_real(blame->snr_db)));
     }
     return list;
 }
@@ -84,7 +97,7 @@ static json_t *describe(const tw_eval *eval)
     bool is_coco = eval->box_labels && eval->box_labels->is_coco;
     int mask = eval->attention_mask;
     return json_pack(
-        "{si ss so ss so? so? sI ss? ss? so? ss? sb ss so so? si so}", "version", REPORT_VERSION,
+        "{si ss so ss so? so? sI ss? ss? so? ss? sb ss so so? si so so}", "version", REPORT_VERSION,
         "tilewright", TW_VERSION, "model", tw_json_name(job->path), "model_sha256",
         job->sha256.text, "head", eval->head ? tw_json_name(eval->head_path) : NULL, "data",
         eval->folder ? tw_json_name(eval->folder) : NULL, "samples", (json_int_t)eval->sample_count,
@@ -94,7 +107,8 @@ static json_t *describe(const tw_eval *eval)
         "calibrated_on_data", eval->calibrated_on_data, "reference",
         tw_eval_stage_name(eval->scores[0].stage), "stages", stages, "cycles",
         eval->cycles ? json_integer((json_int_t)eval->cycles) : NULL, "layer_samples",
-        eval->layers ? eval->layers->sample_count : 0, "layers", describe_layers(eval->layers));
+        eval->layers ? eval->layers->sample_count : 0, "layers", describe_layers(eval->layers),
+        "blamed", describe_blames(eval->layers));
 }
 
 static void add_number(tw_table *t, const json_t *owner, const char *key, int digits,
@@ -177,20 +191,14 @@ static void print_notes(const json_t *report, tw_arena *arena, FILE *out)
 
 static void print_layers(const json_t *report, tw_arena *arena, FILE *out)
 {
-    const json_t *layers = json_object_get(report, "layers"), *steepest = NULL;
+    const json_t *layers = json_object_get(report, "layers");
     size_t count = json_array_size(layers);
     if (count == 0)
         return;
     tw_table t = {.arena = arena, .alignment = "llrrrrr"};
     tw_table_header(&t, "layer|op|bits|against float|drop|own rounding|saturated");
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && i < MOST_LAYERS_SHOWN; i++) {
         const json_t *layer = json_array_get(layers, i);
-        /* A fall from next to no error to a little is no news. */
-        if (tw_json_number(layer, "snr_db") < 30 &&
-            tw_json_number(layer, "drop_db") > tw_json_number(steepest, "drop_db"))
-            steepest = layer;
-        if (i >= MOST_LAYERS_SHOWN)
-            continue;
         tw_table_cell(&t, "%s", tw_json_string(layer, "name"));
         tw_table_cell(&t, "%s", tw_json_string(layer, "op"));
         add_number(&t, layer, "bits", 0, "");
@@ -205,10 +213,23 @@ static void print_layers(const json_t *report, tw_arena *arena, FILE *out)
         fprintf(out, " (--json lists all %zu)", count);
     fputc('\n', out);
     tw_table_print(&t, out);
-    if (steepest)
-        fprintf(out, "\nThe steepest drop is at %s: by %.1f dB, to %.1f dB.\n",
-                tw_printable(arena, tw_json_string(steepest, "name")),
-                tw_json_number(steepest, "drop_db"), tw_json_number(steepest, "snr_db"));
+}
+
+static void print_blames(const json_t *report, tw_arena *arena, FILE *out)
+{
+    const json_t *blamed = json_object_get(report, "blamed");
+    if (json_array_size(blamed) == 0)
+        return;
+    tw_table t = {.arena = arena, .alignment = "lrr"};
+    tw_table_header(&t, "layer|bits|worst output");
+    for (size_t i = 0; i < json_array_size(blamed); i++) {
+        const json_t *blame = json_array_get(blamed, i);
+        tw_table_cell(&t, "%s", tw_json_string(blame, "name"));
+        add_number(&t, blame, "bits", 0, "");
+        add_number(&t, blame, "harm_db", 1, " dB");
+    }
+    fputs("\nThe activations that do most harm at the outputs, each rounded alone\n", out);
+    tw_table_print(&t, out);
 }
 
 static void print_report(const void *report, tw_arena *arena, FILE *out)
@@ -216,6 +237,7 @@ static void print_report(const void *report, tw_arena *arena, FILE *out)
     print_scores(report, arena, out);
     print_notes(report, arena, out);
     print_layers(report, arena, out);
+    print_blames(report, arena, out);
 }
 
 tw_status tw_eval_report(const tw_eval *eval, tw_format format, char **report, tw_error *err)
