@@ -80,6 +80,10 @@ EVIDENCE = {
     "range-method": Evidence("--range-method=min-max", beside="--calibrate=@outlier.npy"),
     "percentile": Evidence("--percentile=80"),
     "weight-bits": Evidence("--weight-bits=4"),
+    "activation-bits": Evidence("--activation-bits=16"),
+    "activation-bits-match": Evidence(
+        "--activation-bits=16 --activation-bits-match=last", "--activation-bits=16"
+    ),
     "weight-bits-match": Evidence("--weight-bits=4 --weight-bits-match=last", "--weight-bits=4"),
     "target-snr": Evidence("--target-snr=60"),
     # Images
