@@ -9,7 +9,7 @@ from .graph import SAMPLES, Graph, Tensor, Unfit, require
 
 Layer = Callable[[Graph, Tensor], Tensor]
 
-OPSETS = (13, 17, 18, 21, 21, 23, 24, 24)
+OPSETS = (13, 17, 18, 21, 21, 23, 24, 28)
 MOST_WILD_ELEMENTS = 3000
 # Where a layer's largest result must lie, and the least spread that float32 still resolves well.
 LEAST_PEAK, MOST_PEAK, LEAST_RELATIVE_SPREAD = 1e-6, 1e7, 1e-4

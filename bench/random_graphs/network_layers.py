@@ -59,7 +59,7 @@ def convolution(g: Graph, x: Tensor) -> Tensor:
 
 def transposed_convolution(g: Graph, x: Tensor) -> Tensor:
     require(x.rank == 4)
-    size, stride, maps = g.between(2, 4), g.between(1, 2), g.between(1, 6)
+    size, stride, maps = g.between(1, 4), g.between(1, 3), g.between(1, 6)
     kernel = weights(g, x.shape[1], maps, size, size, depth=x.shape[1] * size)
     padding = g.pick("NOTSET", "NOTSET", "SAME_UPPER", "SAME_LOWER")
     return g.ConvTranspose(x, kernel, bias(g, maps), strides=[stride] * 2, auto_pad=padding)

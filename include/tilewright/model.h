@@ -13,6 +13,9 @@ TW_API tw_status tw_model_read(const char *path, tw_model **out, tw_error *err);
 TW_API tw_status tw_model_parse(const void *data, size_t size, tw_model **out, tw_error *err);
 TW_API void tw_model_free(tw_model *model);
 
+/* Warns if the model's opset is newer than any that this version knows. A job does so itself. */
+TW_API void tw_model_warn_of_opset(const tw_model *model, const tw_observer *observer);
+
 /* Pins an input's free dimensions, as in "images=1x3x224x224". Must come before the calls below. */
 TW_API tw_status tw_model_pin_shape(tw_model *model, const char *shape, tw_error *err);
 

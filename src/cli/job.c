@@ -118,6 +118,7 @@ tw_format cli_format(const cli_args *args)
 tw_status cli_read_model(const cli_args *args, tw_model **model, tw_error *err)
 {
     TW_TRY(tw_model_read(args->operands[0], model, err));
+    tw_model_warn_of_opset(*model, &cli_observer);
     cli_list shapes = cli_values(args, "input-shape");
     for (int i = 0; i < shapes.count; i++)
         TW_TRY(tw_model_pin_shape(*model, shapes.items[i], err));

@@ -45,6 +45,11 @@ tw_status tw_model_parse(const void *data, size_t size, tw_model **out, tw_error
     return tw_model_adopt(graph, NULL, out, err);
 }
 
+void tw_model_warn_of_opset(const tw_model *model, const tw_observer *observer)
+{
+    tw_warn_of_opset(model->graph, observer);
+}
+
 void tw_model_free(tw_model *model)
 {
     if (!model)

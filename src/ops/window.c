@@ -63,7 +63,7 @@ static tw_status size_transposed(tw_window_axis *a, auto_padding kind, int64_t e
     a->out = a->in;
     int64_t full = (a->out - 1) * a->stride + extent_of(a) + extra;
     if (!wanted && kind >= SAME_UPPER)
-        wanted = a->out * a->stride;
+        wanted = tw_min(a->out * a->stride, full); /* as onnxruntime and ONNX's inference have it */
     if (wanted)
         split_padding(a, tw_max(full - wanted, 0), kind == SAME_UPPER);
     a->in = wanted ? wanted : full - a->before - a->after;

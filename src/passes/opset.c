@@ -206,3 +206,39 @@ tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err)
             return tw_node_blame(node, err);
     return TW_OK;
 }
+
+/* Opset 28 added types that are never resolved here, a mode to SpaceToDepth, and a Mod of reals. */
+static bool needs_opset_28(const tw_node *node)
+{
+    if (tw_node_is(node, "SpaceToDepth"))
+        return tw_attr_find(node, "mode", TW_ATTR_STRING);
+    if (tw_node_is(node, "Mod"))
+        return tw_dtype_is_real(node->in[0]->dtype) && !tw_attr_int(node, "fmod", 0);
+    return tw_is_op(node, "BitShift SwiGLU");
+}
+
+/* onnxruntime loads opset 28, but has no QuantizeLinear or DequantizeLinear for it. */
+tw_status tw_settle_opset(tw_graph *graph, tw_error *err)
+{
+    (void)err;
+    enum { UNQUANTIZABLE_OPSET = 28 };
+    if (graph->opset != UNQUANTIZABLE_OPSET || !tw_is_resolved(graph))
+        return TW_OK;
+    for (const tw_node *node = graph->first; node; node = node->next)
+        if (needs_opset_28(node))
+            return TW_OK;
+    graph->opset--;
+    for (tw_node *node = graph->first; node; node = node->next)
+        if (!node->domain[0])
+            node->opset = graph->opset;
+    return TW_OK;
+}
+
+void tw_warn_of_opset(const tw_graph *graph, const tw_observer *observer)
+{
+    if (graph->opset > TW_NEWEST_OPSET)
+        tw_warn(observer,
+                "the model has opset %d, and the newest that this version knows is %d: its "
+                "operators are taken to mean what they do there",
+                graph->opset, TW_NEWEST_OPSET);
+}

@@ -18,6 +18,9 @@ typedef struct tw_input_shape {
 tw_status tw_graph_simplify(tw_graph *graph, const tw_input_shape *shapes, int shape_count,
                             tw_error *err);
 
+/* Warns of a standard opset whose operators may have changed in ways that are not known here. */
+void tw_warn_of_opset(const tw_graph *graph, const tw_observer *observer);
+
 /* Fails, naming the input or node and the reason, unless a simplified graph can be compiled. */
 tw_status tw_graph_require_compilable(const tw_graph *graph, tw_error *err);
 

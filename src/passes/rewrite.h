@@ -12,11 +12,15 @@
 #include "graph/op.h"
 #include "passes/passes.h"
 
-enum { TW_OLDEST_OPSET = 7, TW_LEAST_WORKING_OPSET = 13 };
+enum { TW_OLDEST_OPSET = 7, TW_LEAST_WORKING_OPSET = 13, TW_NEWEST_OPSET = 29 };
 
 tw_status tw_pin_inputs(tw_graph *graph, const tw_input_shape *shapes, int count, tw_error *err);
 /* To `opset`, or to the newest that the graph or one of its nodes already has. */
 tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err);
+/* Goes back from an opset that onnxruntime cannot quantize in, where that changes nothing. */
+tw_status tw_settle_opset(tw_graph *graph, tw_error *err);
+tw_status tw_check_attributes(tw_graph *graph, tw_error *err);
+tw_status tw_state_shapes_plainly(tw_graph *graph, tw_error *err);
 tw_status tw_use_float32(tw_graph *graph, tw_error *err);
 /* Infers every shape too. A node that it cannot resolve gets the reason in `unresolved`. */
 tw_status tw_fold_constants(tw_graph *graph, tw_error *err);

@@ -13,11 +13,14 @@ static tw_status (*const passes[])(tw_graph *, tw_error *) = {
     /* One dialect. */
     tw_open_custom_ops,
     tw_inline_functions,
+    tw_check_attributes,
     tw_rewrite_as_qdq,
     raise_to_working_opset,
     tw_use_float32,
     tw_fold_constants,
     tw_drop_idle_nodes,
+    tw_settle_opset,
+    tw_state_shapes_plainly,
     /* Fewer moves. */
     tw_move_quantized_weights,
     tw_fold_constants,
