@@ -221,6 +221,48 @@ const tw_instruction tw_instructions[] = {
 
 const int tw_instruction_count = sizeof tw_instructions / sizeof *tw_instructions;
 
+static bool is_lane_op_in_rtl(tw_lane_op op)
+{
+    switch (op) {
+    case TW_LANE_ADC:
+    case TW_LANE_SBC:
+    case TW_LANE_CARRY:
+    case TW_LANE_BORROW:
+    case TW_LANE_AADD:
+    case TW_LANE_ASUB:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static bool is_access_in_rtl(const tw_instruction *row)
+{
+    enum { WIDTH_32 = 6 };
+    bool has_segments = (row->mask & FIELDS(8)) == 0;
+    if (row->variant == TW_ADDRESS_STRIDED || row->variant == TW_ADDRESS_INDEXED)
+        return !has_segments && tw_bits(row->match, 12, 3) == WIDTH_32;
+    return !has_segments &&
+           (row->variant == TW_ADDRESS_UNIT || row->variant == TW_ADDRESS_REGISTERS);
+}
+
+bool tw_is_in_rtl(const tw_instruction *row)
+{
+    switch (row->action) {
+    case TW_DO_LANES:
+        return !(row->flags & TW_CHANGES_WIDTH) && is_lane_op_in_rtl(row->variant);
+    case TW_DO_VECTOR_ACCESS:
+        return is_access_in_rtl(row);
+    case TW_DO_PERMUTE:
+        return row->variant == TW_PERMUTE_TO_SCALAR || row->variant == TW_PERMUTE_FROM_SCALAR;
+    case TW_DO_REDUCE:
+    case TW_DO_MASK_SCAN:
+        return false;
+    default:
+        return true;
+    }
+}
+
 /* Sets the immediate, and clears the register fields that it lies over. */
 static void decode_immediate(tw_decoded *d)
 {

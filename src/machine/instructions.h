@@ -166,6 +166,9 @@ typedef struct tw_decoded {
 /* False for a word that is no instruction. */
 bool tw_decode(uint32_t word, tw_decoded *out);
 
+/* Whether the RTL decodes a row. docs/rtl.md says which operands it then takes. */
+bool tw_is_in_rtl(const tw_instruction *row);
+
 static inline uint32_t tw_bits(uint32_t word, int low, int count)
 {
     return word >> low & ((1u << count) - 1);
