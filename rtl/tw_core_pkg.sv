@@ -198,14 +198,13 @@ package tw_core_pkg;
     forward_e   forward_c;
     logic       multiplies;
     logic       multiplies_c;
-    logic       signed_a;
-    logic       signed_b;
     logic       holds_predicate;
   } read_control_t;
 
   typedef struct packed {
     alu_op_e     op;
-    logic        is_signed;
+    logic        signed_a;
+    logic        signed_b;
     logic        multiplies_c;
     logic        masked;
     logic        writes_predicate;
@@ -334,22 +333,5 @@ package tw_core_pkg;
   // `count` registers from `first` on, a bit for each.
   function automatic logic [31:0] registers_of(logic [4:0] first, logic [3:0] count);
     return ((32'd1 << count) - 32'd1) << first;
-  endfunction
-
-  // Whether vxrm adds 1 to a number whose lowest bit is `odd`. `half` is the first bit that was
-  // shifted out, and `sticky` says that a later one was set.
-  function automatic logic rounds_up(logic [1:0] rounding, logic odd, logic half, logic sticky);
-    unique case (rounding)
-      2'd0: return half;
-      2'd1: return half && (sticky || odd);
-      2'd2: return 1'b0;
-      2'd3: return !odd && (half || sticky);
-    endcase
-  endfunction
-
-  function automatic logic [31:0] merge_bytes(logic [3:0] bytes, logic [31:0] fresh,
-                                              logic [31:0] old);
-    logic [31:0] bits = {{8{bytes[3]}}, {8{bytes[2]}}, {8{bytes[1]}}, {8{bytes[0]}}};
-    return fresh & bits | old & ~bits;
   endfunction
 endpackage

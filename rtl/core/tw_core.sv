@@ -43,7 +43,7 @@ module tw_core
     input  logic [ 2:0] host_access_bytes_i,
 
     output cause_e          trace_cause_o,
-    output logic [31:0]     trace_pc_o,
+    output logic [31:0]     trace_cause_pc_o,
     output logic            trace_retires_o,
     output register_write_t trace_writes_o[2],
 
@@ -383,7 +383,7 @@ module tw_core
   assign {dma_descriptor_o, dma_source_o, dma_destination_o} = {rs1, rs2, rs3};
   assign host_register_rdata_o = host_register_i[5] ? parameter_rdata : register_rdata;
   assign trace_cause_o = mesh_working_i ? mesh_cause_i : scalar_cause;
-  assign trace_pc_o = mesh_working_i ? mesh_pc_i : scalar_pc;
+  assign trace_cause_pc_o = mesh_working_i ? mesh_pc_i : scalar_pc;
   assign trace_retires_o = retires;
   assign trace_writes_o = '{loaded, written};
 endmodule

@@ -38,9 +38,9 @@ module tw_scalar_alu
       .end_i      (divided_o),
       .signed_i   (!funct3_i[0]),
       .remainder_i(funct3_i[1]),
-      .dividend_i (a_i),
-      .divisor_i  (b_i),
-      .result_o   (quotient)
+      .dividends_i(a_i),
+      .divisors_i (b_i),
+      .results_o  (quotient)
   );
 
   always_comb begin

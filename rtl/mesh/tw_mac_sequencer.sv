@@ -45,10 +45,11 @@ module tw_mac_sequencer
     output logic [2:0] tap_row_o,
     output logic [2:0] tap_column_o,
 
-    output mac_control_t              control_o,
-    output logic [MacLanes-1:0][31:0] row_weights_o[Side],
-    output logic [31:0]               written_o,  // the registers whose last sum is being added
-    output mesh_events_t              events_o
+    output mac_control_t                        control_o,
+    output logic [Side-1:0][MacLanes-1:0][31:0] row_weights_o,
+
+    output logic [31:0]  written_o,  // the registers whose last sum is being added
+    output mesh_events_t events_o
 );
   localparam int LaneWidth = $clog2(MacLanes);
 
@@ -85,8 +86,8 @@ module tw_mac_sequencer
   assign ends_word = ends_row && row_q == shape_q.last_row;
 
   // The accumulator, counted from vd, that falls to a lane in this step.
-  function automatic logic [2:0] accumulator_of(int lane);
-    return accumulator_q | ((3'(lane) - vd_q[2:0]) & 3'(MacLanes - 1));
+  function automatic logic [2:0] accumulator_of(logic [2:0] lane);
+    return accumulator_q | ((lane - vd_q[2:0]) & 3'(MacLanes - 1));
   endfunction
 
   always_comb begin
@@ -106,8 +107,8 @@ module tw_mac_sequencer
       step.control.signed_data = shape_q.signed_data;
       step.control.signed_weights = signed_weights_q;
       for (int lane = 0; lane < MacLanes; lane++) begin
-        step.control.accumulates[lane] = accumulator_of(lane) <= shape_q.last_accumulator;
-        step.control.slot[lane] = 4'((vd_q + 5'(accumulator_of(lane))) >> LaneWidth);
+        step.control.accumulates[lane] = accumulator_of(3'(lane)) <= shape_q.last_accumulator;
+        step.control.slot[lane] = 4'((vd_q + 5'(accumulator_of(3'(lane)))) >> LaneWidth);
       end
     end
   end
@@ -155,22 +156,20 @@ module tw_mac_sequencer
   endfunction
 
   // Weights travel along a row while its data is read. A row outside the groups multiplies by 0.
-  for (genvar y = 0; y < Side; y++) begin : gen_rows
-    logic [MacLanes-1:0][31:0] first_q, second_q, third_q;
+  logic [Side-1:0][MacLanes-1:0][31:0] first_weights_q, second_weights_q;
 
-    always_ff @(posedge clk_i) begin
-      if (steps_o) begin
+  always_ff @(posedge clk_i) begin
+    if (steps_o) begin
+      for (int y = 0; y < Side; y++) begin
         for (int lane = 0; lane < MacLanes; lane++) begin
-          automatic logic [31:0] word = weights_i[y][accumulator_of(lane)];
-          if (6'(y) >= rows_q || !step.control.accumulates[lane]) first_q[lane] <= '0;
-          else first_q[lane] <= shape_q.four_bit ? widen_nibbles(word[15:0]) : word;
+          automatic logic [31:0] word = weights_i[y][accumulator_of(3'(lane))];
+          if (6'(y) >= rows_q || !step.control.accumulates[lane]) first_weights_q[y][lane] <= '0;
+          else first_weights_q[y][lane] <= shape_q.four_bit ? widen_nibbles(word[15:0]) : word;
         end
       end
-      if (read_q.control.multiplies) second_q <= first_q;
-      if (tap_q.control.multiplies) third_q <= second_q;
     end
-
-    assign row_weights_o[y] = third_q;
+    if (read_q.control.multiplies) second_weights_q <= first_weights_q;
+    if (tap_q.control.multiplies) row_weights_o <= second_weights_q;
   end
 
   assign ready_o = !active_q || step.ends;

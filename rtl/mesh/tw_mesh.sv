@@ -38,6 +38,7 @@ module tw_mesh
     // To tw_memory, which describes these.
     output logic             vector_valid_o,
     input  logic             vector_ready_i,
+    output logic             vector_write_o,
     output logic [Lanes-1:0] vector_active_o,
     output logic [     31:0] vector_address_o[Lanes],
     output logic [     31:0] vector_wdata_o  [Lanes],
@@ -121,12 +122,10 @@ module tw_mesh
 
   logic alu_claims, mac_claims, tap_fresh, tap_keeps;
   logic [2:0] tap_row, tap_column;
-  /* verilator lint_off UNUSEDSIGNAL */
-  logic [14:0] mac_plane;  // has room for the largest LRM
-  /* verilator lint_on UNUSEDSIGNAL */
+  logic [14:0] alu_plane, mac_plane;
   mac_control_t mac_control;
-  logic [Macs/4-1:0][31:0] row_weights[Side];
-  logic [31:0] mac_data[Pes];
+  logic [Side-1:0][Macs/4-1:0][31:0] row_weights;
+  logic [Pes-1:0][31:0] mac_data;
   logic [31:0] mac_written, alu_written, move_written;
   mesh_events_t mac_events;
 
@@ -181,7 +180,8 @@ module tw_mesh
       .words_o  (mac_data)
   );
 
-  logic [32:0] held_a[Pes];
+  logic [Pes-1:0][31:0] held_a, held_c;
+  logic [Pes-1:0] held_flags;
 
   tw_mover #(
       .Side(Side)
@@ -197,13 +197,15 @@ module tw_mesh
       .uop_o    (moved),
       .scalar_o (moved_scalar),
       .a_i      (held_a),
-      .c_i      (lrm_wdata_o),
+      .flags_i  (held_flags),
+      .c_i      (held_c),
       .access_valid_o,
       .access_ready_i,
       .access_o,
       .response_i,
       .vector_valid_o,
       .vector_ready_i,
+      .vector_write_o,
       .vector_active_o,
       .vector_address_o,
       .vector_wdata_o,
@@ -211,45 +213,38 @@ module tw_mesh
   );
 
   uop_t uop;
-  logic [31:0] row_words[Side], lane_words_q[Lanes];
-  logic array_idle;
+  logic [Side-1:0][31:0] row_words_q;
+  logic [Lanes-1:0][31:0] lane_words_q;
   assign uop = sequenced | moved;  // at most one is valid
 
-  for (genvar y = 0; y < Side; y++) begin : gen_rows
-    logic [31:0] word_q;
-    always_ff @(posedge clk_i)
-      if (uop.b_source inside {BRow, BIndex})
-        word_q <= takes_weights ? weights_i[y][group_word]
+  always_ff @(posedge clk_i) begin
+    if (uop.b_source inside {BRow, BIndex})
+      for (int y = 0; y < Side; y++)
+        row_words_q[y] <= takes_weights ? weights_i[y][group_word]
             : has_head ? sequenced_scalar : moved_scalar;
-    assign row_words[y] = word_q;
+    if (vector_done_i)
+      for (int lane = 0; lane < Lanes; lane++) lane_words_q[lane] <= vector_rdata_i[lane];
   end
 
-  always_ff @(posedge clk_i) if (vector_done_i) lane_words_q <= vector_rdata_i;
+  read_control_t read_control;
+  execute_control_t execute_control;
+  write_control_t write_control;
+  logic [Pes-1:0] alarms;
+  logic alus_idle;
 
-  tw_pe_array #(
-      .Side  (Side),
-      .Macs  (Macs),
-      .Planes(Planes)
-  ) u_array (
+  tw_pe_control u_pe_control (
       .clk_i,
       .rst_ni,
       .uop_i          (uop),
-      .row_words_i    (row_words),
-      .lane_words_i   (lane_words_q),
       .late_valid_o   (late_valid),
       .late_register_o(late_register),
-      .idle_o         (array_idle),
-      .a_o            (held_a),
-      .c_o            (lrm_wdata_o),
-      .mac_i          (mac_control),
-      .mac_data_i     (mac_data),
-      .weights_i      (row_weights),
-      .mac_plane_i    (mac_plane[PlaneWidth-1:0]),
+      .idle_o         (alus_idle),
+      .read_o         (read_control),
+      .execute_o      (execute_control),
+      .write_o        (write_control),
       .lrm_claim_o    (alu_claims),
-      .lrm_write_o,
-      .lrm_plane_o,
-      .lrm_bytes_o,
-      .lrm_rdata_i,
+      .lrm_plane_o    (alu_plane),
+      .alarmed_i      (alarms != '0),
       .saturated_o,
       .strayed_o,
       .strayed_pc_o,
@@ -257,9 +252,36 @@ module tw_mesh
       .predicate_written_o
   );
 
+  tw_pes #(
+      .Side  (Side),
+      .Macs  (Macs),
+      .Planes(Planes)
+  ) u_pes (
+      .clk_i,
+      .read_i      (read_control),
+      .execute_i   (execute_control),
+      .write_i     (write_control),
+      .mac_i       (mac_control),
+      .row_words_i (row_words_q),
+      .lane_words_i(lane_words_q),
+      .a_o         (held_a),
+      .flags_o     (held_flags),
+      .c_o         (held_c),
+      .mac_data_i  (mac_data),
+      .weights_i   (row_weights),
+      .plane_i     (PlaneWidth'(uses_lrm(execute_control.op) ? alu_plane : mac_plane)),
+      .lrm_plane_o,
+      .lrm_bytes_o,
+      .lrm_rdata_i,
+      .alarms_o    (alarms)
+  );
+
+  always_comb for (int pe = 0; pe < Pes; pe++) lrm_wdata_o[pe] = held_c[pe];
+
+  assign lrm_write_o = execute_control.op == AluStore;
   assign full_o = !has_room;
-  assign idle_o = !has_head && mac_idle && array_idle;
-  assign first_word_o = lrm_wdata_o[0];
+  assign idle_o = !has_head && mac_idle && alus_idle;
+  assign first_word_o = held_c[0];
   assign weights_ready_o = mac_took_weights || groups_took_weights;
   assign lrm_claim_o = alu_claims || mac_claims;
   assign written_o = alu_written | mac_written | move_written;
