@@ -1,10 +1,16 @@
+# Compiles the files that follow into the library, as the table NAMEs of NAME_count entries.
+function(embed_files name root header)
+  set(table ${PROJECT_BINARY_DIR}/generated/${name}s.c)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/scripts/embed.cmake)
+  add_custom_command(
+    OUTPUT ${table}
+    COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DROOT=${root} -DHEADER=${header} "-DFILES=${ARGN}"
+            -DOUTPUT=${table} -P ${script}
+    DEPENDS ${ARGN} ${script}
+    VERBATIM)
+  target_sources(tilewright_core PRIVATE ${table})
+endfunction()
+
 # The library carries everything under device/, so that it can build programs wherever it is.
 file(GLOB_RECURSE device_files CONFIGURE_DEPENDS device/*.h device/*.c)
-set(device_table ${PROJECT_BINARY_DIR}/generated/device_files.c)
-add_custom_command(
-  OUTPUT ${device_table}
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/device "-DFILES=${device_files}"
-          -DOUTPUT=${device_table} -P ${CMAKE_CURRENT_LIST_DIR}/scripts/embed.cmake
-  DEPENDS ${device_files} ${CMAKE_CURRENT_LIST_DIR}/scripts/embed.cmake
-  VERBATIM)
-target_sources(tilewright_core PRIVATE ${device_table})
+embed_files(tw_device_file ${PROJECT_SOURCE_DIR}/device toolchain/toolchain.h ${device_files})

@@ -23,7 +23,7 @@ module tw_top
     input logic [31:0] l2_read_rate_i,
     input logic [31:0] l2_write_rate_i,
 
-    // A launch calls the function at entry_i. The three limits stay as they are until it is over.
+    // A launch leaves the core paused at entry_i. The three limits must hold until it is idle again.
     input  logic        launch_i,
     input  logic [31:0] entry_i,
     input  logic [31:0] code_start_i,
@@ -34,7 +34,7 @@ module tw_top
     output logic [31:0] fault_pc_o,
     output logic [31:0] fault_address_o,
 
-    // With CorePaused: the tw.sys that the host is to serve before it resumes the core.
+    // At any later pause: the tw.sys that the host is to serve before it resumes the core.
     output logic [ 1:0] service_o,
     output logic [31:0] service_operands_o[2],
     input  logic        resume_i,
@@ -60,6 +60,7 @@ module tw_top
     output cause_e          trace_cause_o,
     output logic [31:0]     trace_cause_pc_o,
     output logic            trace_retires_o,
+    output logic            trace_returning_o,   // only the queues keep the launch from ending
     output logic [31:0]     trace_pc_o,
     output register_write_t trace_writes_o[2],
     output logic [31:0]     trace_words_o,       // a bit for each vector register that is written

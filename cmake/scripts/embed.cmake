@@ -1,4 +1,4 @@
-# Writes OUTPUT, a C table of FILES by their names under ROOT.
+# Writes OUTPUT, a C table of FILES by their names under ROOT. HEADER declares it.
 set(arrays "")
 set(rows "")
 set(count 0)
@@ -10,6 +10,6 @@ foreach(path IN LISTS FILES)
   string(APPEND rows "    {\"${name}\", file${count}, sizeof file${count} - 1},\n")
   math(EXPR count "${count} + 1")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"toolchain/toolchain.h\"\n${arrays}"
-     "const tw_build_file tw_device_files[] = {\n${rows}};\n"
-     "const int tw_device_file_count = ${count};\n")
+file(WRITE ${OUTPUT} "#include \"${HEADER}\"\n${arrays}"
+     "const tw_build_file ${NAME}s[] = {\n${rows}};\n"
+     "const int ${NAME}_count = ${count};\n")

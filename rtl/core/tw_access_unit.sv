@@ -36,22 +36,22 @@ module tw_access_unit
 
   logic [7:0] bytes;
   logic [63:0] wdata;
-  logic first_of_two, has_room, awaits, sent;
+  logic first_of_two, is_full, is_empty, sent;
   under_way_t oldest;
 
   assign bytes = ~(8'hff << access_q.bytes) << access_q.address[1:0];
   assign wdata = 64'(access_q.wdata) << {access_q.address[1:0], 3'd0};
   assign first_of_two = bytes[7:4] != '0 && !second_q;
 
-  assign word_valid_o = valid_q && has_room
-      && (!awaits || memory_near(word_address_o) == memory_q);
+  assign word_valid_o = valid_q && !is_full
+      && (is_empty || memory_near(word_address_o) == memory_q);
   assign word_write_o = access_q.write;
   assign word_address_o = {access_q.address[31:2] + 30'(second_q), 2'd0};
   assign word_bytes_o = second_q ? bytes[7:4] : bytes[3:0];
   assign word_wdata_o = second_q ? wdata[63:32] : wdata[31:0];
   assign sent = word_valid_o && word_ready_i;
   assign ready_o = !valid_q || (sent && !first_of_two);
-  assign idle_o = !valid_q && !awaits;
+  assign idle_o = !valid_q && is_empty;
 
   tw_fifo #(
       .Width($bits(under_way_t)),
@@ -60,11 +60,11 @@ module tw_access_unit
       .clk_i,
       .rst_ni,
       .push_i (sent),
-      .ready_o(has_room),
       .data_i ({first_of_two, second_q, access_q.write, access_q.address, access_q.tag}),
-      .valid_o(awaits),
+      .full_o (is_full),
       .pop_i  (word_done_i),
-      .data_o (oldest)
+      .head_o (oldest),
+      .empty_o(is_empty)
   );
 
   logic [31:0] first_word_q;

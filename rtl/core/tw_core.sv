@@ -45,6 +45,7 @@ module tw_core
     output cause_e          trace_cause_o,
     output logic [31:0]     trace_cause_pc_o,
     output logic            trace_retires_o,
+    output logic            trace_returning_o,
     output register_write_t trace_writes_o[2],
 
     // To tw_mesh.
@@ -143,7 +144,11 @@ module tw_core
   decoded_t decoded;
   register_write_t written, loaded, host_write;
   access_t scalar_access;
-  assign host_write = '{valid: !host_register_i[5], number: host_register_i[4:0], value: host_wdata_i};
+  assign host_write = '{
+          valid: host_register_write_i && !host_register_i[5],
+          number: host_register_i[4:0],
+          value: host_wdata_i
+      };
 
   tw_decode u_decode (
       .clk_i,
@@ -167,7 +172,7 @@ module tw_core
       .relative_o     (relative),
       .executed_i     (result),
       .load_sent_i    (access_valid && access_ready_o && !scalar_access.write),
-      .written_i      (host_register_write_i ? host_write : written),
+      .written_i      (host_write.valid ? host_write : written),
       .loaded_i       (loaded),
       .host_register_i(host_register_i[4:0]),
       .host_rdata_o   (register_rdata)
@@ -366,7 +371,8 @@ module tw_core
   end
 
   always_ff @(posedge clk_i) begin
-    if (launch_i || resume_i) state_o <= CoreRunning;
+    if (launch_i) state_o <= CorePaused;
+    if (resume_i) state_o <= CoreRunning;
     if (returns) state_o <= CoreIdle;
     if (pauses) begin
       state_o <= CorePaused;
@@ -385,5 +391,6 @@ module tw_core
   assign trace_cause_o = mesh_working_i ? mesh_cause_i : scalar_cause;
   assign trace_cause_pc_o = mesh_working_i ? mesh_pc_i : scalar_pc;
   assign trace_retires_o = retires;
+  assign trace_returning_o = valid && pc_o == ReturnAddress;
   assign trace_writes_o = '{loaded, written};
 endmodule

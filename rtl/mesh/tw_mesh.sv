@@ -68,7 +68,8 @@ module tw_mesh
     output logic [31:0]  predicate_written_o
 );
   mesh_instruction_t head;
-  logic has_head, has_room, head_done;
+  logic has_head, is_empty, head_done;
+  assign has_head = !is_empty;
 
   tw_fifo #(
       .Width($bits(mesh_instruction_t)),
@@ -77,11 +78,11 @@ module tw_mesh
       .clk_i,
       .rst_ni,
       .push_i,
-      .ready_o(has_room),
       .data_i (instruction_i),
-      .valid_o(has_head),
+      .full_o,
       .pop_i  (head_done),
-      .data_o (head)
+      .head_o (head),
+      .empty_o(is_empty)
   );
 
   uop_t sequenced, moved;
@@ -279,7 +280,6 @@ module tw_mesh
   always_comb for (int pe = 0; pe < Pes; pe++) lrm_wdata_o[pe] = held_c[pe];
 
   assign lrm_write_o = execute_control.op == AluStore;
-  assign full_o = !has_room;
   assign idle_o = !has_head && mac_idle && alus_idle;
   assign first_word_o = held_c[0];
   assign weights_ready_o = mac_took_weights || groups_took_weights;

@@ -79,7 +79,7 @@ typedef struct tw_model_launch {
 typedef struct tw_model_cycle {
     int cause;
     uint32_t cause_pc;
-    bool retires;
+    bool retires, returning;
     uint32_t pc;
     struct {
         bool is_valid;
@@ -110,7 +110,7 @@ typedef struct tw_model_api {
     uint32_t (*get)(tw_model *model, int number);
     void (*set)(tw_model *model, int number, uint32_t value);
     void (*access)(tw_model *model, uint32_t address, uint8_t *data, size_t size, bool is_write);
-    void (*launch)(tw_model *model, const tw_model_launch *launch);
+    void (*launch)(tw_model *model, const tw_model_launch *call); /* paused until resumed */
     void (*resume)(tw_model *model);
     tw_model_stop (*why)(const tw_model *model);
 

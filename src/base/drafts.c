@@ -14,6 +14,20 @@ tw_path tw_path_join(const char *folder, const char *name)
     return path;
 }
 
+tw_path tw_user_cache(void)
+{
+    const char *own = getenv("TILEWRIGHT_CACHE"), *xdg = getenv("XDG_CACHE_HOME");
+    const char *home = getenv("HOME");
+    tw_path cache = {""};
+    if (own)
+        snprintf(cache.text, sizeof cache.text, "%s", own);
+    else if (xdg && *xdg)
+        cache = tw_path_join(xdg, "tilewright");
+    else if (home && *home)
+        cache = tw_path_join(home, ".cache/tilewright");
+    return cache;
+}
+
 void tw_make_parents(const char *path)
 {
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {

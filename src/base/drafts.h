@@ -30,6 +30,9 @@ typedef struct tw_path {
 
 tw_path tw_path_join(const char *folder, const char *name);
 
+/* $TILEWRIGHT_CACHE, or else tilewright in the user's cache folder. Empty if there is none. */
+tw_path tw_user_cache(void);
+
 /* Makes the folders above `path`. If that fails, so will the caller's write, which can say why. */
 void tw_make_parents(const char *path);
 

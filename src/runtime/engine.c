@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const tw_engine *const engines[] = {&tw_sim_engine};
+static const tw_engine *const engines[] = {&tw_sim_engine, &tw_rtl_engine};
 
 tw_status tw_engine_find(const char *name, const tw_engine **out, tw_error *err)
 {
@@ -23,6 +23,9 @@ tw_status tw_engine_find(const char *name, const tw_engine **out, tw_error *err)
 static tw_status sim_open(const tw_engine_setup *setup, void **machine, tw_error *err)
 {
     const tw_device_options *options = setup->options;
+    if (*options->waves || options->stall_seed != TW_NO_STALLS)
+        return tw_fail(err, TW_ERROR_INPUT, "%s needs the engine 'rtl'",
+                       *options->waves ? "waves" : "rtl-stalls");
     const tw_sim_options settings = {.check_races = options->check_races,
                                      .profile_pcs = options->profile,
                                      .random_init = options->random_init,

@@ -68,7 +68,7 @@ struct tw_engine {
 
 enum { TW_ALL_REGIONS = -1 };
 
-extern const tw_engine tw_sim_engine;
+extern const tw_engine tw_sim_engine, tw_rtl_engine;
 
 /* Fails with a list of the engines that there are. */
 tw_status tw_engine_find(const char *name, const tw_engine **out, tw_error *err);

@@ -72,7 +72,7 @@ static const tw_option known_options[] = {
 void tw_device_options_init(tw_device_options *options)
 {
     *options = (tw_device_options){
-        .engine = &tw_sim_engine, .heartbeat_period = 1000, .energies = tw_energy_default()};
+        .engine = &tw_sim_engine, .stall_seed = TW_NO_STALLS, .heartbeat_period = 1000, .energies = tw_energy_default()};
 }
 
 tw_status tw_device_options_new(tw_device_options **out, tw_error *err)

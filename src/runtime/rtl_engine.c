@@ -337,7 +337,6 @@ static tw_status rtl_launch(void *machine, int core, uint32_t entry, const uint3
     m->api->launch(m->model, &(tw_model_launch){entry, program->code_start, program->code_end,
                                                 stack_top - m->stack_bytes});
     m->state = TW_CORE_RUNNING;
-    m->last.state = TW_MODEL_IDLE;
     tell(m, "launch", entry);
     return TW_OK;
 }
@@ -424,7 +423,7 @@ static tw_status serve(rtl_machine *m, tw_run_end *end, tw_error *err)
 static tw_status check_limits(rtl_machine *m, tw_run_end *end, tw_error *err)
 {
     const tw_device_options *options = m->setup.options;
-    if (!m->returned_at && m->last.state == TW_MODEL_RUNNING && m->last.pc == TW_RETURN_ADDRESS)
+    if (!m->returned_at && m->last.returning)
         m->returned_at = m->now;
     if (options->cycle_limit && m->now >= options->cycle_limit)
         tw_error_set(err, TW_ERROR_FAULT, "the run passed its cycle limit of %" PRIu64,

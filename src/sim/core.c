@@ -294,6 +294,8 @@ static __attribute__((noinline)) void run(tw_core *core)
         entry->executions += executed;
         for (int cause = 0; cause < TW_CAUSE_COUNT; cause++)
             entry->cycles[cause] += core->tally.cycles[cause] - before[cause];
+        if (executed && sim->options.on_instruction)
+            sim->options.on_instruction(sim->options.context, core->id, pc);
     }
 }
 

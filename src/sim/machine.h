@@ -123,9 +123,6 @@ noreturn void tw_core_fault(tw_core *core, const char *format, ...) TW_PRINTF(2)
 noreturn void tw_core_illegal(tw_core *core, const char *why);
 noreturn void tw_core_out_of_memory(tw_core *core);
 
-/* Puts "core 1: fault at pc 0x10040 in f (lw a0, 0(a1)): " before the message. */
-tw_status tw_locate_fault(const tw_sim *sim, int core, uint32_t pc, tw_error *err);
-
 static inline void tw_set_x(tw_core *core, int index, uint32_t value)
 {
     core->x[index] = value;

@@ -274,6 +274,12 @@ static tw_status host_access(tw_sim *sim, uint32_t address, void *data, size_t s
     return TW_OK;
 }
 
+uint8_t *tw_sim_external(tw_sim *sim, uint32_t address, uint32_t bytes)
+{
+    bool is_mapped = tw_memory_holds(sim->cores, TW_EXTERNAL, address, (int64_t)address + bytes);
+    return is_mapped ? sim->external + address : NULL;
+}
+
 tw_status tw_sim_write(tw_sim *sim, uint32_t address, const void *data, size_t size, tw_error *err)
 {
     return host_access(sim, address, (void *)data, size, true, err);

@@ -386,6 +386,16 @@ uint32_t tw_sim_result(const tw_sim *sim, int core)
     return sim->cores[core].x[A0];
 }
 
+const uint32_t *tw_sim_registers(const tw_sim *sim, int core)
+{
+    return sim->cores[core].x;
+}
+
+uint32_t tw_sim_stack_bytes(const tw_sim *sim)
+{
+    return sim->options.stack_bytes;
+}
+
 uint32_t *tw_sim_parameters(tw_sim *sim, int core)
 {
     return sim->cores[core].parameters;

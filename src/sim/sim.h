@@ -59,6 +59,7 @@ typedef struct tw_sim_options {
     void (*print)(void *context, int core, const char *text, size_t size);
     void (*on_access)(void *context, const tw_sim_access *access);
     void (*on_event)(void *context, const tw_sim_event *event);
+    void (*on_instruction)(void *context, int core, uint32_t pc); /* after it; needs profile_pcs */
     void *context;
 } tw_sim_options;
 
@@ -80,6 +81,9 @@ void tw_sim_unmap(tw_sim *sim, uint32_t address, size_t size);
 /* Mapped external memory, or L2 and LRM as core 0 sees them. The host's accesses take no cycles. */
 tw_status tw_sim_write(tw_sim *sim, uint32_t address, const void *data, size_t size, tw_error *err);
 tw_status tw_sim_read(tw_sim *sim, uint32_t address, void *data, size_t size, tw_error *err);
+
+/* Where the host keeps these bytes of external memory, or NULL unless all are mapped. */
+uint8_t *tw_sim_external(tw_sim *sim, uint32_t address, uint32_t bytes);
 
 /*
  * Stops every core, unmaps the last program, and maps and writes this one's segments. `program`
@@ -115,6 +119,9 @@ typedef struct tw_sim_fault {
 /* Where the latest TW_ERROR_FAULT was. */
 tw_sim_fault tw_sim_last_fault(const tw_sim *sim);
 
+/* Puts "core 1: fault at pc 0x10040 in f (lw a0, 0(a1)): " before the message. */
+tw_status tw_locate_fault(const tw_sim *sim, int core, uint32_t pc, tw_error *err);
+
 typedef enum tw_core_state { TW_CORE_IDLE, TW_CORE_RUNNING, TW_CORE_PAUSED } tw_core_state;
 
 tw_core_state tw_sim_state(const tw_sim *sim, int core);
@@ -125,6 +132,9 @@ void tw_sim_stop(tw_sim *sim);
 
 /* a0, once the function has returned. */
 uint32_t tw_sim_result(const tw_sim *sim, int core);
+/* x0 to x31, as a launch or a run has left them. */
+const uint32_t *tw_sim_registers(const tw_sim *sim, int core);
+uint32_t tw_sim_stack_bytes(const tw_sim *sim); /* of each core */
 /* A core's TW_PARAMETER_COUNT parameter registers, to read or write between runs. */
 uint32_t *tw_sim_parameters(tw_sim *sim, int core);
 
