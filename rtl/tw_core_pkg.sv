@@ -54,6 +54,7 @@ package tw_core_pkg;
     FaultDescriptor,
     FaultEnds,
     FaultTransfer,
+    FaultReach,
     FaultStray     // an indexed load from LRM that leaves its PE
   } fault_e;
 

@@ -365,6 +365,7 @@ module tw_core
         MemFaultWrite: fault.kind = FaultWrite;
         MemFaultDescriptor: fault.kind = FaultDescriptor;
         MemFaultEnds: fault.kind = FaultEnds;
+        MemFaultReach: fault.kind = FaultReach;
         default: fault.kind = FaultTransfer;
       endcase
     end

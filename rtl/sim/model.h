@@ -31,6 +31,7 @@ typedef enum tw_model_fault {
     TW_MODEL_DESCRIPTOR,
     TW_MODEL_ENDS,
     TW_MODEL_TRANSFER,
+    TW_MODEL_REACH,
     TW_MODEL_STRAY
 } tw_model_fault;
 

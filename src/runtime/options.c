@@ -23,15 +23,20 @@ static tw_status parse_whole(void *number, const char *text, tw_arena *arena, tw
     return TW_OK;
 }
 
-static tw_status parse_target(void *target, const char *text, tw_arena *arena, tw_error *err)
+static tw_status parse_path(void *path, const char *text, tw_arena *arena, tw_error *err)
 {
     (void)arena;
-    static const char *const targets[] = {"", "STDOUT", "STDERR"};
     if (strlen(text) >= PATH_MAX)
         return tw_fail(err, TW_ERROR_INPUT, "the path is too long");
-    int index = tw_choice_index(text, "NONE, STDOUT, STDERR");
-    snprintf(target, PATH_MAX, "%s", index < 0 ? text : targets[index]);
+    snprintf(path, PATH_MAX, "%s", text);
     return TW_OK;
+}
+
+static tw_status parse_target(void *target, const char *text, tw_arena *arena, tw_error *err)
+{
+    static const char *const targets[] = {"", "STDOUT", "STDERR"};
+    int index = tw_choice_index(text, "NONE, STDOUT, STDERR");
+    return parse_path(target, index < 0 ? text : targets[index], arena, err);
 }
 
 static tw_status find_engine(void *engine, const char *name, tw_arena *arena, tw_error *err)
@@ -50,6 +55,8 @@ static tw_status read_energies(void *table, const char *path, tw_arena *arena, t
 
 static const tw_option known_options[] = {
     {"engine", AT(engine), .parse = find_engine},
+    {"rtl-stalls", AT(stall_seed), .parse = parse_whole},
+    {"waves", AT(waves), .parse = parse_path},
     {"profile", AT(profile)},
     {"print-cycles", AT(print_cycles)},
     {"random-init", AT(random_init)},

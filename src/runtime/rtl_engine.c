@@ -351,6 +351,7 @@ static void describe_fault(const rtl_machine *m, tw_model_stop stop, tw_error *e
         [TW_MODEL_DESCRIPTOR] = "bad address: the tw_transfer is not aligned, or not in L2",
         [TW_MODEL_ENDS] = "bad address: a transfer does not have exactly one end in L2",
         [TW_MODEL_TRANSFER] = "bad transfer: its description breaks the rules",
+        [TW_MODEL_REACH] = "the RTL lacks a transfer whose count times a stride passes 32 bits",
         [TW_MODEL_STRAY] = "the RTL lacks an indexed load from outside a PE's own LRM"};
     tw_decoded decoded;
     const tw_instruction *row =

@@ -202,7 +202,7 @@ static void open_both(lockstep *l, char **settings, int count)
         tw_error ignored;
         if (strcmp(settings[i], "mesh") == 0)
             l->hw.mesh_side = (int)strtol(value, NULL, 10);
-        else if (tw_hardware_set(&l->hw, settings[i], value, &ignored) != TW_OK)
+        else if (tw_hardware_configure(&l->hw, settings[i], value, &ignored) != TW_OK)
             MUST(l, tw_device_options_set(&l->options, settings[i], value, &err));
     }
     l->plane_bytes = 4 * tw_hardware_pes(&l->hw);
