@@ -25,12 +25,12 @@ enum {
 /* Loops over PEs and lanes stay loops, which keeps the C++ small whatever the mesh. */
 static const char *const verilator_flags[] = {
     "--cc", "--exe", "--top-module", "tw_top", "-O3", "--assert", "-Wno-fatal", "--x-assign", "fast",
-    "--x-initial", "unique", "--unroll-stmts", "400", "--output-split", "100000",
+    "--x-initial", "unique", "-fno-dfg", "--expand-limit", "4", "--output-split", "100000",
     "-CFLAGS", "-fPIC -fvisibility=hidden", "-LDFLAGS", "-shared", "-o", "model.so"};
 
 /* Some builds of Verilator name the compiler of the machine that made them. */
 static const char *const make_flags[] = {"-f",       "Vtw_top.mk", "CXX=c++",
-                                         "LINK=c++", "AR=ar",      "OPT_FAST=-O2"};
+                                         "LINK=c++", "AR=ar",      "OPT_FAST=-O1"};
 
 typedef struct rtl_build {
     tw_workspace space;
@@ -84,6 +84,9 @@ static void list_parameters(rtl_build *b, const tw_hardware *hw, bool has_waves)
     for (int i = 0; i < COUNT(parameters); i++)
         tw_command_add(&b->space, &b->parameters,
                        TEXT("-G%s=%lld", parameters[i].name, (long long)parameters[i].value));
+    /* Older Verilators must unroll the loop over a PE's MAC lanes. */
+    tw_command_add(&b->space, &b->parameters, "--unroll-count");
+    tw_command_add(&b->space, &b->parameters, hw->macs_per_pe > 16 ? "8" : "4");
     if (has_waves)
         tw_command_add(&b->space, &b->parameters, "--trace-fst");
 }

@@ -17,6 +17,7 @@
 
 /* x0 to x31, and then v0 to v31. */
 enum { FIRST_VECTOR = 32, REGISTERS = 64, MOST_PES = 1024, MOST_CHANGES = 1 << 14 };
+enum { SHOWN_WORDS = 24 };
 
 typedef struct change {
     uint64_t hash;
@@ -91,12 +92,14 @@ static void record(void *context, int core, uint32_t pc)
 static noreturn void differ(const lockstep *l, int number)
 {
     const history *h = &l->histories[number];
-    char text[TW_DISASSEMBLY_BYTES] = "nothing more";
-    uint32_t pc = h->followed < h->count ? h->changes[h->followed].pc : 0;
-    if (pc)
-        tw_disassemble(l->words[(pc - TW_EXT_BASE) / 4], pc, text);
-    stop(l, "%c%d differs, where the simulator has %s at 0x%x", number < FIRST_VECTOR ? 'x' : 'v',
-         number % 32, text, pc);
+    int last = h->followed < h->count ? (int)(h->changes[h->followed].pc - TW_EXT_BASE) / 4 : -1;
+    for (int i = last < SHOWN_WORDS ? 0 : last - SHOWN_WORDS; i <= last; i++) {
+        char text[TW_DISASSEMBLY_BYTES];
+        tw_disassemble(l->words[i], TW_EXT_BASE + 4 * i, text);
+        fprintf(stderr, "%x  %s\n", TW_EXT_BASE + 4 * i, text);
+    }
+    stop(l, "%c%d differs %s", number < FIRST_VECTOR ? 'x' : 'v', number % 32,
+         last < 0 ? "after its last write" : "at the last of these instructions");
 }
 
 static void expect(lockstep *l, int number, uint64_t value)
