@@ -195,6 +195,9 @@ class DeviceConfiguration:
     check_races = _Option(False, "check-races")
     cycle_limit = _Option(0, "cycle-limit")
     stack_size = _Option(0, "stack-size")
+    engine = _Option("sim", "engine")
+    waves = _File("", "waves")
+    rtl_stalls = _Option(-1, "rtl-stalls")
 
     def __init__(self, num_cores: int = 8, **fields: Any) -> None:
         for name, value in {"core_dim": num_cores, **fields}.items():
@@ -252,6 +255,8 @@ def to_native(config: DeviceConfiguration, cores: int, clusters: int) -> tuple[A
     hardware = create("tw_hardware", lib.tw_hardware_new)
     options = create("tw_device_options", lib.tw_device_options_new)
     for name, field in _FIELDS.items():
+        if name == "rtl_stalls" and config.rtl_stalls < 0:
+            continue
         if name != "mem_trace_filename" or config.mem_trace_enable:
             field.apply(
                 hardware if isinstance(field, _Hardware) else options, getattr(config, name)

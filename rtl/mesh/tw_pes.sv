@@ -73,10 +73,32 @@ module tw_pes
         : registers_q[number][pe];
   endfunction
 
-  function automatic logic [32:0] neighbour(int y, int x);
-    if (y < 0 || y >= Side || x < 0 || x >= Side) return '0;
-    return {flags_q[y*Side+x], a_q[y*Side+x]};
-  endfunction
+  localparam logic [Pes-1:0] FirstColumn = {Side{Side'(1)}};
+  localparam logic [Pes-1:0] LastColumn = FirstColumn << (Side - 1);
+
+  // A word that crosses an edge loses its flag, so what it holds does not matter.
+  plane_t hopped;
+
+  always_comb begin
+    unique case (read_i.a_source)
+      ANorth:  hopped = a_q << 32 * Side;
+      ASouth:  hopped = a_q >> 32 * Side;
+      AWest:   hopped = a_q << 32;
+      AEast:   hopped = a_q >> 32;
+      default: hopped = a_q;
+    endcase
+  end
+
+  always_ff @(posedge clk_i) begin
+    unique case (read_i.a_source)
+      ARegister: flags_q <= read_i.holds_predicate ? predicates_q[read_i.vb] : '1;
+      ANorth: flags_q <= flags_q << Side;
+      ASouth: flags_q <= flags_q >> Side;
+      AWest: flags_q <= flags_q << 1 & ~FirstColumn;
+      AEast: flags_q <= flags_q >> 1 & ~LastColumn;
+      default: ;
+    endcase
+  end
 
   always_ff @(posedge clk_i) begin
     if (read_i.a_source != AKept || read_i.b_source != BKept || read_i.reads_c) begin
@@ -98,19 +120,9 @@ module tw_pes
         if (read_i.a_source == ARegister) begin
           if (!read_i.multiplies || read_i.multiplies_c) a_q[pe] <= a;
         end else if (read_i.a_source != AKept) begin
-          automatic logic [32:0] hopped;
-          unique case (read_i.a_source)
-            ANorth:  hopped = neighbour(pe / Side - 1, pe % Side);
-            ASouth:  hopped = neighbour(pe / Side + 1, pe % Side);
-            AWest:   hopped = neighbour(pe / Side, pe % Side - 1);
-            default: hopped = neighbour(pe / Side, pe % Side + 1);
-          endcase
-          flags_q[pe] <= hopped[32];
-          a_q[pe] <= hopped[31:0];
+          a_q[pe] <= hopped[pe];
         end
       end
-      if (read_i.a_source == ARegister)
-        flags_q <= read_i.holds_predicate ? predicates_q[read_i.vb] : '1;
     end
   end
 

@@ -58,15 +58,8 @@ tw_status cli_configure_hardware(const cli_args *args, tw_hardware *hw, tw_error
 
 static tw_status set_cache(tw_job *job, tw_error *err)
 {
-    const char *own = getenv("TILEWRIGHT_CACHE"), *xdg = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    if (own)
-        return *own ? tw_job_set(job, "cache", own, err) : TW_OK;
-    if (xdg && *xdg)
-        return tw_job_set(job, "cache", tw_path_join(xdg, "tilewright").text, err);
-    if (home && *home)
-        return tw_job_set(job, "cache", tw_path_join(home, ".cache/tilewright").text, err);
-    return TW_OK;
+    tw_path cache = tw_user_cache();
+    return *cache.text ? tw_job_set(job, "cache", cache.text, err) : TW_OK;
 }
 
 static tw_status apply_flags(tw_job *job, const cli_args *args, tw_error *err)

@@ -3,6 +3,7 @@
  * the keys of tw_job_set and so Python's keywords, the cache keys, and what a sweep's workers get.
  */
 #include "job/settings.h"
+#include "runtime/options.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -119,6 +120,26 @@ static tw_status read_energies(void *table, const char *path, tw_arena *arena, t
 #define USE(topic_, step_, member) \
     .topic = TW_TOPIC_##topic_, .step = TW_STEP_##step_, TW_MEMBER(tw_settings, member)
 
+/* Keeps text that a device would take for `key`. */
+static tw_status keep_for_device(const char *key, const char **member, const char *text,
+                                 tw_arena *arena, tw_error *err)
+{
+    tw_device_options tried;
+    TW_TRY(tw_option_set(tw_option_find(tw_device_option_table, key), &tried, text, arena, err));
+    *member = tw_arena_printf(arena, "%s", text);
+    return TW_OK;
+}
+
+static tw_status parse_engine(void *member, const char *text, tw_arena *arena, tw_error *err)
+{
+    return keep_for_device("engine", member, text, arena, err);
+}
+
+static tw_status parse_stall_seed(void *member, const char *text, tw_arena *arena, tw_error *err)
+{
+    return keep_for_device("rtl-stalls", member, text, arena, err);
+}
+
 /* clang-format off */
 const tw_option tw_job_options[] = {
     {"input-shape", "NAME=DIMS", "pins free dimensions, as in x=1x3x224x224",
@@ -174,6 +195,12 @@ const tw_option tw_job_options[] = {
 
     {"cycle-limit", "N", "stop the simulation, as a fault, after N cycles",
      USE(SIMULATOR, SIMULATE, cycle_limit), .unit = TW_UNIT_COUNT, .low = 1, .high = 1e15},
+    {"engine", "NAME", "sim, the simulator, or rtl, the processor itself under Verilator (sim)",
+     USE(RUN, ANY, engine), .parse = parse_engine},
+    {"rtl-stalls", "SEED", "make the RTL's external memory stall at random",
+     USE(RUN, ANY, stall_seed), .parse = parse_stall_seed},
+    {"waves", "FILE", "write the RTL's signals, as FST",
+     USE(RUN, ANY, waves)},
     {"min-snr", "DB", "what --check demands of a custom op", "25",
      USE(RUN, ANY, min_snr_db), .unit = TW_UNIT_DECIBELS},
     {"trace", NULL, "write trace.json, a timeline for Perfetto",

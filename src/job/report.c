@@ -136,9 +136,9 @@ static json_t *describe_rates(const tw_run *run)
     for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
         events = tw_json_merged(
             events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
-    return json_pack("{so so so so ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
+    return json_pack("{so so so so ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
                      tw_json_real(run->hardware.clusters / seconds), "events", events,
-                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "simd", run->simd);
+                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "engine", run->engine, "simd", run->simd);
 }
 
 bool tw_report_power(json_t *report, const tw_energy_table *energy)

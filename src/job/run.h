@@ -40,7 +40,7 @@ struct tw_run {
 
     /* Of the first sample's simulation. */
     tw_hardware hardware;
-    const char *simd;
+    const char *engine, *simd;
     tw_counters *regions; /* the program's own work, and then each layer */
     tw_trace *trace;
 };

@@ -25,6 +25,19 @@ static tw_device_options device_options(const tw_job *job, const tw_entry *netwo
     return options;
 }
 
+/* Waves are of the first sample alone. */
+static tw_status choose_engine(tw_device_options *options, const tw_settings *settings,
+                               bool is_first, tw_error *err)
+{
+    if (settings->engine)
+        TW_TRY(tw_device_options_set(options, "engine", settings->engine, err));
+    if (settings->stall_seed)
+        TW_TRY(tw_device_options_set(options, "rtl-stalls", settings->stall_seed, err));
+    if (settings->waves && is_first)
+        TW_TRY(tw_device_options_set(options, "waves", settings->waves, err));
+    return TW_OK;
+}
+
 static tw_status write_inputs(tw_runner *runner, const tw_sample *sample, int cluster,
                               tw_error *err)
 {
@@ -49,6 +62,7 @@ static tw_status keep_profile(tw_run *run, const tw_runner *runner, tw_error *er
     run->regions = TW_NEW(&run->arena, tw_counters, count);
     for (int i = 0; i < count; i++)
         run->regions[i] = tw_runner_counters(runner, i);
+    run->engine = device->engine->name;
     run->simd = device->engine->simd(device->machine);
     run->hardware = device->hardware;
     return TW_OK;
@@ -79,6 +93,7 @@ tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_er
     const tw_job *job = run->job;
     tw_device_options options = device_options(job, job->network);
     options.check_races = run->checks_races;
+    TW_TRY(choose_engine(&options, &job->settings, first == 0, err));
     if (first == 0 && job->settings.trace) {
         tw_trace_free(run->trace);
         if (!(options.event_context = run->trace = tw_trace_new()))

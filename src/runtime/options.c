@@ -1,6 +1,5 @@
 #include "runtime/options.h"
 
-#include "base/option.h"
 #include "runtime/engine.h"
 
 #include <errno.h>
@@ -53,7 +52,7 @@ static tw_status read_energies(void *table, const char *path, tw_arena *arena, t
 
 #define AT(member) TW_MEMBER(tw_device_options, member)
 
-static const tw_option known_options[] = {
+const tw_option tw_device_option_table[] = {
     {"engine", AT(engine), .parse = find_engine},
     {"rtl-stalls", AT(stall_seed), .parse = parse_whole},
     {"waves", AT(waves), .parse = parse_path},
@@ -99,7 +98,7 @@ void tw_device_options_free(tw_device_options *options)
 tw_status tw_device_options_set(tw_device_options *options, const char *key, const char *value,
                                 tw_error *err)
 {
-    const tw_option *option = tw_option_find(known_options, key);
+    const tw_option *option = tw_option_find(tw_device_option_table, key);
     if (!option)
         return tw_fail(err, TW_ERROR_INPUT, "there is no device option '%s'", key);
     if (tw_option_set(option, options, value, NULL, err) != TW_OK)

@@ -2,6 +2,7 @@
 #ifndef TW_RUNTIME_OPTIONS_H
 #define TW_RUNTIME_OPTIONS_H
 
+#include "base/option.h"
 #include "sim/sim.h"
 
 #include <limits.h>
@@ -35,6 +36,8 @@ struct tw_device_options {
     void (*on_event)(void *context, const tw_sim_event *event);
     void *event_context;
 };
+
+extern const tw_option tw_device_option_table[];
 
 void tw_device_options_init(tw_device_options *options);
 

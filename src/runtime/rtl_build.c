@@ -25,7 +25,7 @@ enum {
 /* Loops over PEs and lanes stay loops, which keeps the C++ small whatever the mesh. */
 static const char *const verilator_flags[] = {
     "--cc", "--exe", "--top-module", "tw_top", "-O3", "--assert", "-Wno-fatal", "--x-assign", "fast",
-    "--x-initial", "unique", "-fno-dfg", "--expand-limit", "4", "--output-split", "100000",
+    "-fno-dfg", "--expand-limit", "4", "--output-split", "100000", "--output-split-cfuncs", "500",
     "-CFLAGS", "-fPIC -fvisibility=hidden", "-LDFLAGS", "-shared", "-o", "model.so"};
 
 /* Some builds of Verilator name the compiler of the machine that made them. */
@@ -64,7 +64,7 @@ static const char *unbuildable(const tw_hardware *hw)
     return NULL;
 }
 
-static void list_parameters(rtl_build *b, const tw_hardware *hw, bool has_waves)
+static void list_parameters(rtl_build *b, const tw_hardware *hw, const tw_device_options *options)
 {
     const struct {
         const char *name;
@@ -86,8 +86,10 @@ static void list_parameters(rtl_build *b, const tw_hardware *hw, bool has_waves)
                        TEXT("-G%s=%lld", parameters[i].name, (long long)parameters[i].value));
     /* Older Verilators must unroll the loop over a PE's MAC lanes. */
     tw_command_add(&b->space, &b->parameters, "--unroll-count");
-    tw_command_add(&b->space, &b->parameters, hw->macs_per_pe > 16 ? "8" : "4");
-    if (has_waves)
+    tw_command_add(&b->space, &b->parameters, hw->macs_per_pe > 16 ? "8" : "5");
+    tw_command_add(&b->space, &b->parameters, "--x-initial");
+    tw_command_add(&b->space, &b->parameters, options->random_init ? "unique" : "fast");
+    if (*options->waves)
         tw_command_add(&b->space, &b->parameters, "--trace-fst");
 }
 
@@ -188,13 +190,13 @@ static void keep_copy(const char *from, const char *to)
     free(bytes.data);
 }
 
-static tw_status find_or_build(rtl_build *b, const tw_hardware *hw, bool has_waves,
+static tw_status find_or_build(rtl_build *b, const tw_hardware *hw, const tw_device_options *options,
                                const tw_model_api **api, tw_error *err)
 {
     TW_GUARD(&b->space.arena, err);
     TW_TRY(tw_workspace_open(&b->space, err));
     TW_TRY(read_sources(b, err));
-    list_parameters(b, hw, has_waves);
+    list_parameters(b, hw, options);
 
     tw_path cache = tw_user_cache();
     const char *cached = *cache.text ? TEXT("%s/rtl/%s.so", cache.text, key_of(b).text) : NULL;
@@ -215,14 +217,14 @@ static tw_status find_or_build(rtl_build *b, const tw_hardware *hw, bool has_wav
     return tw_fail(err, TW_ERROR_TOOLCHAIN, "the RTL's model did not load: %s", dlerror());
 }
 
-tw_status tw_rtl_build(const tw_hardware *hw, bool has_waves, const tw_observer *observer,
+tw_status tw_rtl_build(const tw_hardware *hw, const tw_device_options *options, const tw_observer *observer,
                        const tw_model_api **api, tw_error *err)
 {
     const char *lacking = unbuildable(hw);
     if (lacking)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "the RTL cannot have %s", lacking);
     rtl_build b = {.space = {.observer = observer}, .lock = -1};
-    tw_status status = find_or_build(&b, hw, has_waves, api, err);
+    tw_status status = find_or_build(&b, hw, options, api, err);
     if (b.lock >= 0)
         close(b.lock);
     tw_workspace_close(&b.space);

@@ -63,7 +63,7 @@ static tw_status start_machine(rtl_machine *m, tw_error *err)
     simulated.check_races = true;
     if (options->check_races)
         TW_TRY(tw_sim_create(hw, &simulated, &m->checker, err));
-    TW_TRY(tw_rtl_build(hw, *options->waves, m->setup.observer, &m->api, err));
+    TW_TRY(tw_rtl_build(hw, options, m->setup.observer, &m->api, err));
 
     const tw_model_settings settings = {.l2_read_rate = tw_port_rate(hw, &hw->ocm_read),
                                         .l2_write_rate = tw_port_rate(hw, &hw->ocm_write),
