@@ -12,7 +12,8 @@
 #include <cmath>
 #include <memory>
 
-namespace {
+namespace
+{
 
 // Long enough for noise to leave every pipeline that has no reset of its own.
 constexpr int reset_cycles = 8;
@@ -23,12 +24,9 @@ tw::ExternalMemory::Settings external_settings(const tw_model_settings &settings
     auto port = [](tw_model_port given) {
         return tw::ExternalMemory::Port{given.rate, static_cast<uint32_t>(given.latency)};
     };
-    return {port(settings.ext_read),
-            port(settings.ext_write),
-            port(settings.fetch),
-            static_cast<uint32_t>(settings.beat_bytes),
-            settings.stalls,
-            settings.stall_seed};
+    return {port(settings.ext_read), port(settings.ext_write),
+            port(settings.fetch),    static_cast<uint32_t>(settings.beat_bytes),
+            settings.stalls,         settings.stall_seed};
 }
 
 std::unique_ptr<VerilatedContext> new_context(const tw_model_settings &settings)
@@ -135,7 +133,8 @@ struct tw_model {
     }
 };
 
-namespace {
+namespace
+{
 
 tw_model *open_model(const tw_model_settings *settings)
 {
@@ -251,17 +250,17 @@ const void *peek_predicates(const tw_model *model, int number)
 
 } // namespace
 
-extern "C" __attribute__((visibility("default"))) const tw_model_api tw_model_functions = {
-    open_model,
-    [](tw_model *model) { delete model; },
-    [](tw_model *model) { model->reset(); },
-    get_register,
-    set_register,
-    access_memory,
-    launch,
-    [](tw_model *model) { model->pulse(model->top.resume_i); },
-    why_stopped,
-    tick,
-    read_counters,
-    peek_words,
-    peek_predicates};
+extern "C" __attribute__((visibility("default")))
+const tw_model_api tw_model_functions = {open_model,
+                                         [](tw_model *model) { delete model; },
+                                         [](tw_model *model) { model->reset(); },
+                                         get_register,
+                                         set_register,
+                                         access_memory,
+                                         launch,
+                                         [](tw_model *model) { model->pulse(model->top.resume_i); },
+                                         why_stopped,
+                                         tick,
+                                         read_counters,
+                                         peek_words,
+                                         peek_predicates};

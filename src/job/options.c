@@ -2,8 +2,8 @@
  * The table of a job's options. From it come the command's flags with their help and defaults,
  * the keys of tw_job_set and so Python's keywords, the cache keys, and what a sweep's workers get.
  */
-#include "job/settings.h"
 #include "runtime/options.h"
+#include "job/settings.h"
 
 #include <ctype.h>
 #include <stdlib.h>

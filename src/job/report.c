@@ -138,7 +138,8 @@ static json_t *describe_rates(const tw_run *run)
             events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
     return json_pack("{so so so so ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
                      tw_json_real(run->hardware.clusters / seconds), "events", events,
-                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "engine", run->engine, "simd", run->simd);
+                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "engine",
+                     run->engine, "simd", run->simd);
 }
 
 bool tw_report_power(json_t *report, const tw_energy_table *energy)

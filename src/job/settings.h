@@ -51,9 +51,9 @@ typedef struct tw_settings {
     tw_quant_options quant;
     double target_snr_db; /* 0 for none */
     tw_compile_options compile;
-    int64_t cycle_limit; /* 0 for the default */
+    int64_t cycle_limit;                     /* 0 for the default */
     const char *engine, *stall_seed, *waves; /* as a device takes them; NULL unless given */
-    double min_snr_db;   /* of a custom op */
+    double min_snr_db;                       /* of a custom op */
     bool trace;
     tw_energy_table energy;
     int threads;       /* 0 for all of the host's cores */

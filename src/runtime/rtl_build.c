@@ -15,18 +15,31 @@
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define TEXT(...) tw_arena_printf(&b->space.arena, __VA_ARGS__)
 
-enum {
-    LEAST_MESH_SIDE = 4,
-    LEAST_LINE_BYTES = 8,
-    MOST_LINE_BYTES = 512,
-    MOST_L2_LATENCY = 64
-};
+enum { LEAST_MESH_SIDE = 4, LEAST_LINE_BYTES = 8, MOST_LINE_BYTES = 512, MOST_L2_LATENCY = 64 };
 
 /* Loops over PEs and lanes stay loops, which keeps the C++ small whatever the mesh. */
-static const char *const verilator_flags[] = {
-    "--cc", "--exe", "--top-module", "tw_top", "-O3", "--assert", "-Wno-fatal", "--x-assign", "fast",
-    "-fno-dfg", "--expand-limit", "4", "--output-split", "100000", "--output-split-cfuncs", "500",
-    "-CFLAGS", "-fPIC -fvisibility=hidden", "-LDFLAGS", "-shared", "-o", "model.so"};
+static const char *const verilator_flags[] = {"--cc",
+                                              "--exe",
+                                              "--top-module",
+                                              "tw_top",
+                                              "-O3",
+                                              "--assert",
+                                              "-Wno-fatal",
+                                              "--x-assign",
+                                              "fast",
+                                              "-fno-dfg",
+                                              "--expand-limit",
+                                              "4",
+                                              "--output-split",
+                                              "100000",
+                                              "--output-split-cfuncs",
+                                              "500",
+                                              "-CFLAGS",
+                                              "-fPIC -fvisibility=hidden",
+                                              "-LDFLAGS",
+                                              "-shared",
+                                              "-o",
+                                              "model.so"};
 
 /* Some builds of Verilator name the compiler of the machine that made them. */
 static const char *const make_flags[] = {"-f",       "Vtw_top.mk", "CXX=c++",
@@ -149,13 +162,17 @@ static tw_status compile_model(rtl_build *b, tw_error *err)
 {
     tw_workspace *space = &b->space;
     for (int i = 0; i < tw_rtl_file_count; i++)
-        TW_TRY(tw_workspace_write(space, b->files[i].name, b->files[i].data, b->files[i].size, err));
+        TW_TRY(
+            tw_workspace_write(space, b->files[i].name, b->files[i].data, b->files[i].size, err));
 
     const char *verilator = getenv("TILEWRIGHT_VERILATOR");
-    const char *const sources[] = {"--Mdir", tw_workspace_path(space, "built"),
+    const char *const sources[] = {"--Mdir",
+                                   tw_workspace_path(space, "built"),
                                    tw_workspace_path(space, "sim/model.vlt"),
-                                   "-F",     tw_workspace_path(space, "memory.f"),
-                                   "-F",     tw_workspace_path(space, "core.f"),
+                                   "-F",
+                                   tw_workspace_path(space, "memory.f"),
+                                   "-F",
+                                   tw_workspace_path(space, "core.f"),
                                    tw_workspace_path(space, "sim/model.cpp")};
     tw_command verilate = {0}, make = {0};
     tw_command_add(space, &verilate, verilator && *verilator ? verilator : "verilator");
@@ -190,8 +207,9 @@ static void keep_copy(const char *from, const char *to)
     free(bytes.data);
 }
 
-static tw_status find_or_build(rtl_build *b, const tw_hardware *hw, const tw_device_options *options,
-                               const tw_model_api **api, tw_error *err)
+static tw_status find_or_build(rtl_build *b, const tw_hardware *hw,
+                               const tw_device_options *options, const tw_model_api **api,
+                               tw_error *err)
 {
     TW_GUARD(&b->space.arena, err);
     TW_TRY(tw_workspace_open(&b->space, err));
@@ -217,8 +235,8 @@ static tw_status find_or_build(rtl_build *b, const tw_hardware *hw, const tw_dev
     return tw_fail(err, TW_ERROR_TOOLCHAIN, "the RTL's model did not load: %s", dlerror());
 }
 
-tw_status tw_rtl_build(const tw_hardware *hw, const tw_device_options *options, const tw_observer *observer,
-                       const tw_model_api **api, tw_error *err)
+tw_status tw_rtl_build(const tw_hardware *hw, const tw_device_options *options,
+                       const tw_observer *observer, const tw_model_api **api, tw_error *err)
 {
     const char *lacking = unbuildable(hw);
     if (lacking)

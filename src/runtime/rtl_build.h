@@ -12,7 +12,7 @@ extern const tw_build_file tw_rtl_files[];
 extern const int tw_rtl_file_count;
 
 /* Refuses, by name, hardware that the RTL cannot be. The functions stay loaded. */
-tw_status tw_rtl_build(const tw_hardware *hw, const tw_device_options *options, const tw_observer *observer,
-                       const tw_model_api **api, tw_error *err);
+tw_status tw_rtl_build(const tw_hardware *hw, const tw_device_options *options,
+                       const tw_observer *observer, const tw_model_api **api, tw_error *err);
 
 #endif

@@ -185,7 +185,8 @@ static tw_status rtl_load(void *machine, const tw_program *program, uint32_t off
     TW_TRY(tw_sim_load(m->host, program, 0, err));
     rtl_stop(m);
     m->program = program;
-    for (const tw_segment *s = program->segments; s < program->segments + program->segment_count; s++)
+    for (const tw_segment *s = program->segments; s < program->segments + program->segment_count;
+         s++)
         if (s->address >= TW_L2_BASE)
             TW_TRY(copy_to_l2(m, s->address, s->size, err));
     return m->checker ? tw_sim_load(m->checker, program, 0, err) : TW_OK;
@@ -204,21 +205,20 @@ static tw_counters read_counters(const rtl_machine *m)
     uint64_t counts[TW_MODEL_COUNTERS] = {0};
     if (m->region_count)
         m->api->count(m->model, counts);
-    tw_counters counters = {
-        .total = counts[TW_MODEL_CYCLES],
-        .fetch_misses = counts[TW_MODEL_FETCH_MISSES],
-        .events = {[TW_EVENT_INSTRUCTION] = counts[TW_MODEL_INSTRUCTIONS],
-                   [TW_EVENT_LANE_OP] = counts[TW_MODEL_LANE_OPS],
-                   [TW_EVENT_MAC] = counts[TW_MODEL_PRODUCTS],
-                   [TW_EVENT_HOP] = counts[TW_MODEL_HOPS],
-                   [TW_EVENT_LRM_READ_BYTE] = counts[TW_MODEL_LRM_READ],
-                   [TW_EVENT_LRM_WRITE_BYTE] = counts[TW_MODEL_LRM_WRITE],
-                   [TW_EVENT_L2_READ_BYTE] = counts[TW_MODEL_L2_READ],
-                   [TW_EVENT_L2_WRITE_BYTE] = counts[TW_MODEL_L2_WRITE],
-                   [TW_EVENT_EXT_READ_BYTE] = counts[TW_MODEL_EXT_READ],
-                   [TW_EVENT_EXT_WRITE_BYTE] = counts[TW_MODEL_EXT_WRITE],
-                   [TW_EVENT_PE_CYCLE] =
-                       counts[TW_MODEL_CYCLES] * tw_hardware_pes(m->setup.hardware)}};
+    tw_counters counters = {.total = counts[TW_MODEL_CYCLES],
+                            .fetch_misses = counts[TW_MODEL_FETCH_MISSES],
+                            .events = {[TW_EVENT_INSTRUCTION] = counts[TW_MODEL_INSTRUCTIONS],
+                                       [TW_EVENT_LANE_OP] = counts[TW_MODEL_LANE_OPS],
+                                       [TW_EVENT_MAC] = counts[TW_MODEL_PRODUCTS],
+                                       [TW_EVENT_HOP] = counts[TW_MODEL_HOPS],
+                                       [TW_EVENT_LRM_READ_BYTE] = counts[TW_MODEL_LRM_READ],
+                                       [TW_EVENT_LRM_WRITE_BYTE] = counts[TW_MODEL_LRM_WRITE],
+                                       [TW_EVENT_L2_READ_BYTE] = counts[TW_MODEL_L2_READ],
+                                       [TW_EVENT_L2_WRITE_BYTE] = counts[TW_MODEL_L2_WRITE],
+                                       [TW_EVENT_EXT_READ_BYTE] = counts[TW_MODEL_EXT_READ],
+                                       [TW_EVENT_EXT_WRITE_BYTE] = counts[TW_MODEL_EXT_WRITE],
+                                       [TW_EVENT_PE_CYCLE] = counts[TW_MODEL_CYCLES] *
+                                                             tw_hardware_pes(m->setup.hardware)}};
     memcpy(counters.cycles, counts, sizeof counters.cycles);
     return counters;
 }
@@ -269,7 +269,8 @@ static tw_status record_cycle(rtl_machine *m, const tw_model_cycle *cycle, tw_er
     m->now++;
     for (int queue = 0; queue < QUEUES; queue++)
         if (cycle->unfinished[queue] != m->last.unfinished[queue])
-            tell(m, cycle->unfinished[queue] > m->last.unfinished[queue] ? "dma_issue" : "dma_finish",
+            tell(m,
+                 cycle->unfinished[queue] > m->last.unfinished[queue] ? "dma_issue" : "dma_finish",
                  queue);
     if (cycle->region != m->last.region) {
         TW_TRY(reserve_region(m, cycle->region, err));

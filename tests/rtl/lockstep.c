@@ -54,11 +54,11 @@ static noreturn TW_PRINTF(2) void stop(const lockstep *l, const char *format, ..
     exit(1);
 }
 
-#define MUST(l, call)                          \
-    do {                                       \
-        tw_error err;                          \
-        if ((call) != TW_OK)                   \
-            stop(l, "%s", err.message);        \
+#define MUST(l, call)                   \
+    do {                                \
+        tw_error err;                   \
+        if ((call) != TW_OK)            \
+            stop(l, "%s", err.message); \
     } while (0)
 
 static uint64_t hash_of(const void *data, size_t size)

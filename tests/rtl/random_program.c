@@ -20,8 +20,8 @@ typedef struct writer {
     uint32_t *words;
     int count;
     uint32_t pes, vl;
-    int sew, lmul;      /* logarithms */
-    int first_register; /* of the vector registers that this loop prefers */
+    int sew, lmul;              /* logarithms */
+    int first_register;         /* of the vector registers that this loop prefers */
     uint32_t plane, l2_address; /* that the last tw.mac or tw.ldg read */
 } writer;
 
@@ -180,11 +180,11 @@ static void skip(writer *w)
 
 static void use_csr(writer *w)
 {
-    static const uint32_t writable[] = {TW_REG_VXSAT, TW_REG_VXRM, TW_REG_VXRM, TW_REG_VCSR,
-                                        TW_CSR_PARAMETER, TW_CSR_PARAMETER + 7};
-    static const uint32_t readable[] = {TW_REG_VL,      TW_REG_VTYPE,   TW_REG_VLENB, TW_REG_INSTRET,
-                                        TW_REG_MHARTID, TW_REG_GROUPS,  TW_REG_TAPS,  TW_REG_CORES,
-                                        TW_REG_REGION,  TW_REG_LAUNCHED};
+    static const uint32_t writable[] = {TW_REG_VXSAT, TW_REG_VXRM,      TW_REG_VXRM,
+                                        TW_REG_VCSR,  TW_CSR_PARAMETER, TW_CSR_PARAMETER + 7};
+    static const uint32_t readable[] = {
+        TW_REG_VL,     TW_REG_VTYPE, TW_REG_VLENB, TW_REG_INSTRET, TW_REG_MHARTID,
+        TW_REG_GROUPS, TW_REG_TAPS,  TW_REG_CORES, TW_REG_REGION,  TW_REG_LAUNCHED};
     if (one_in(w, 6))
         write_csr(w, TW_REG_REGION, below(w, 4));
     else if (one_in(w, 3))
@@ -196,7 +196,8 @@ static void use_csr(writer *w)
 
 static void set_type_to(writer *w, int sew, int lmul, uint32_t wanted)
 {
-    uint32_t vtype = below(w, 4) << 6 | sew << 3 | (lmul & 7), most = 4 * w->pes << (lmul + 2) >> (sew + 2);
+    uint32_t vtype = below(w, 4) << 6 | sew << 3 | (lmul & 7),
+             most = 4 * w->pes << (lmul + 2) >> (sew + 2);
     w->sew = sew;
     w->lmul = lmul;
     w->vl = wanted < most ? wanted : most;
@@ -251,7 +252,10 @@ static void move_vector(writer *w)
     int lmul = row->action == TW_DO_MOVE_REGISTERS ? __builtin_ctz(row->mnemonic[3] - '0') : 0;
     bool to_scalar = row->action == TW_DO_PERMUTE && row->variant == TW_PERMUTE_TO_SCALAR;
     if (row->action != TW_DO_MASK_LOGIC || w->vl <= w->pes)
-        put_row(w, row, to_scalar ? any_scalar(w) : one_in(w, 4) ? 0 : any_vector(w, lmul),
+        put_row(w, row,
+                to_scalar      ? any_scalar(w)
+                : one_in(w, 4) ? 0
+                               : any_vector(w, lmul),
                 row->action == TW_DO_PERMUTE ? any_scalar(w) : any_vector(w, 0),
                 any_vector(w, lmul) << 20);
 }
@@ -259,7 +263,9 @@ static void move_vector(writer *w)
 /* Fills registers with random words, which arithmetic wears down to few values. */
 static void refresh_vector(writer *w)
 {
-    load_number(w, T0, one_in(w, 8) ? TW_L2_BASE + 4 * below(w, 512) : plane_address(w, below(w, DATA_PLANES)));
+    load_number(w, T0,
+                one_in(w, 8) ? TW_L2_BASE + 4 * below(w, 512)
+                             : plane_address(w, below(w, DATA_PLANES)));
     put(w, "vl1re32.v", any_vector(w, 0), T0, 0);
 }
 
@@ -403,14 +409,16 @@ static void transfer(writer *w)
     tw_queue queue = below(w, 4);
     uint32_t halo_side = w->hw->mesh_side + 2 * TW_HALO_RING, words = 1 + below(w, 2 * w->pes);
     uint32_t near = one_in(w, 2) ? w->l2_address & ~3u : TW_L2_BASE + 4 * below(w, 256);
-    uint32_t far = queue < TW_L2_TO_LRM ? EXTERNAL_DATA + 4 * below(w, 256) : plane_address(w, w->plane);
+    uint32_t far =
+        queue < TW_L2_TO_LRM ? EXTERNAL_DATA + 4 * below(w, 256) : plane_address(w, w->plane);
     if (queue == TW_L2_TO_LRM && w->hw->border_width == TW_HALO_RING && one_in(w, 2)) {
         words = halo_side * halo_side;
         far = TW_HALO_BASE + 4 * words * w->plane;
     }
     const uint32_t description[] = {TW_TRANSFER_FORMAT(4, 1, 0, 0), words, 4, 4};
     bool leaves_l2 = queue == TW_L2_TO_EXT || queue == TW_L2_TO_LRM;
-    start_transfer(w, description, COUNT(description), leaves_l2 ? near : far, leaves_l2 ? far : near);
+    start_transfer(w, description, COUNT(description), leaves_l2 ? near : far,
+                   leaves_l2 ? far : near);
     for (uint32_t pieces = below(w, 8); pieces > 0; pieces--)
         vector_arithmetic(w);
     put(w, "tw.wait", 0, 0, queue << 5);
@@ -421,10 +429,21 @@ static void put_piece(writer *w)
     static const struct {
         void (*write)(writer *);
         uint32_t weight;
-    } pieces[] = {{scalar_arithmetic, 14}, {scalar_access, 6},  {skip, 3},       {use_csr, 3},
-                  {set_type, 3},           {vector_arithmetic, 40}, {move_vector, 5}, {refresh_vector, 6},
-                  {vector_access, 8},      {shift, 2},          {set_groups, 1}, {load_groups, 3},
-                  {multiply, 4},           {overwrite_weights, 1}, {transfer, 1}};
+    } pieces[] = {{scalar_arithmetic, 14},
+                  {scalar_access, 6},
+                  {skip, 3},
+                  {use_csr, 3},
+                  {set_type, 3},
+                  {vector_arithmetic, 40},
+                  {move_vector, 5},
+                  {refresh_vector, 6},
+                  {vector_access, 8},
+                  {shift, 2},
+                  {set_groups, 1},
+                  {load_groups, 3},
+                  {multiply, 4},
+                  {overwrite_weights, 1},
+                  {transfer, 1}};
     uint32_t choice = below(w, 100);
     int i = 0;
     while (choice >= pieces[i].weight)
@@ -438,8 +457,18 @@ int write_clearing_program(const tw_hardware *hw, uint32_t words[MOST_PROGRAM_WO
     w.words = words;
     uint32_t pitch = hw->mesh_side + 2 * TW_HALO_RING, corner = TW_HALO_RING - hw->border_width;
     uint32_t side = pitch - 2 * corner;
-    const uint32_t description[] = {TW_TRANSFER_FORMAT(4, 3, 0, 0), side, 4, 4, side, 12, 4 * pitch, DATA_PLANES, 20, 4 * pitch * pitch};
-    start_transfer(&w, description, COUNT(description), TW_L2_BASE, TW_HALO_BASE + 4 * corner * (pitch + 1));
+    const uint32_t description[] = {TW_TRANSFER_FORMAT(4, 3, 0, 0),
+                                    side,
+                                    4,
+                                    4,
+                                    side,
+                                    12,
+                                    4 * pitch,
+                                    DATA_PLANES,
+                                    20,
+                                    4 * pitch * pitch};
+    start_transfer(&w, description, COUNT(description), TW_L2_BASE,
+                   TW_HALO_BASE + 4 * corner * (pitch + 1));
     put(&w, "tw.wait", 0, 0, TW_L2_TO_LRM << 5);
     load_number(&w, T0, TW_L2_BASE);
     for (uint32_t first = 0; first < 32; first += 8)
