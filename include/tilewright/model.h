@@ -8,6 +8,10 @@
 
 typedef struct tw_model tw_model;
 
+/* Writes a TFLite file as standard ONNX. It starts the Python package: see docs/tflite.md. */
+TW_API tw_status tw_convert_tflite(const char *path, const char *onnx_path, tw_error *err);
+
+/* An ONNX or TFLite file. */
 TW_API tw_status tw_model_read(const char *path, tw_model **out, tw_error *err);
 /* The bytes of an ONNX file that has no external data. */
 TW_API tw_status tw_model_parse(const void *data, size_t size, tw_model **out, tw_error *err);

@@ -22,7 +22,7 @@ from .errors import (
     UnsupportedError,
 )
 from .evaluation import Evaluation, evaluate
-from .graphutils import CustomOpReplacer, simplify
+from .graphutils import CustomOpReplacer, convert, simplify
 from .hw_config import HWConfig
 from .inference import batch_inference
 from .job import InferenceEngine, Job
@@ -75,6 +75,7 @@ __all__ = [
     "batch_inference",
     "build_kernel",
     "constants",
+    "convert",
     "evaluate",
     "get_kernel",
     "graphutils",

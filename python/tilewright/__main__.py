@@ -11,7 +11,6 @@ def main() -> None:
     # Python ignores these, and a program that it starts would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.environ.setdefault("TILEWRIGHT_PYTHON", sys.executable)
     os.execv(COMMAND, ["tilewright", *sys.argv[1:]])
 
 

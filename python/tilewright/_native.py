@@ -43,6 +43,7 @@ def _load() -> tuple[Any, Any]:
     seen: set[Path] = set()
     interface.cdef("".join(_declarations(h, seen) for h in sorted(_paths.HEADERS.glob("*.h"))))
     _paths.offer_zig()
+    os.environ.setdefault("TILEWRIGHT_PYTHON", sys.executable)
     return interface, interface.dlopen(str(_paths.LIBRARY))
 
 

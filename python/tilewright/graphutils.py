@@ -47,6 +47,11 @@ def _with_constants(function: str, constants: Sequence[int]) -> str:
     return f"{function}<{', '.join(map(str, constants))}>" if len(constants) else function
 
 
+def convert(model: StrPath, out: StrPath) -> None:
+    """Write a TFLite file as standard ONNX. Whatever takes a model's path takes that file too."""
+    call(lib.tw_convert_tflite, model, out)
+
+
 def simplify(model: "ModelProto | StrPath") -> "ModelProto":
     """Infer shapes and fold constants."""
     handle = _open(model)

@@ -184,6 +184,7 @@ tw_status tw_workspace_run(tw_workspace *space, tw_command *commands, int count,
             output = tw_arena_printf(&space->arena, "%s: %s\n%s", commands[i].words[0],
                                      strsignal(WTERMSIG(children[i].status)), output);
         commands[i].output = output;
+        commands[i].exit_status = WEXITSTATUS(children[i].status);
         commands[i].failed = children[i].status != 0;
     }
     return TW_OK;

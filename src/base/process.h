@@ -30,6 +30,7 @@ typedef struct tw_command {
     int word_count;
     /* Set by tw_workspace_run. */
     bool failed;
+    int exit_status;    /* 0 if a signal ended it */
     const char *output; /* both streams, with the folder's path taken out */
 } tw_command;
 

@@ -85,11 +85,6 @@ tw_status cli_positive_number(const cli_args *args, const char *name, double *nu
 /* Says why an option has no effect, if it is given. */
 void cli_warn_unused(const cli_args *args, const char *name, const char *reason);
 
-/* python.c */
-
-/* The interpreter for `-m tilewright.NAME`. In a checkout, sets the environment to find that. */
-const char *cli_python(void);
-
 /* terminal.c */
 
 /* Prints warnings, draws progress on a terminal, and cancels the work after Ctrl-C. */

@@ -17,6 +17,7 @@ enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2 };
     X(inspect) \
     X(extract) \
     X(replace) \
+    X(convert) \
     X(simplify) \
     X(quantize) \
     X(fix) \

@@ -31,7 +31,8 @@ static tw_status run_sweep(const cli_args *args, tw_error *err)
         TW_TRY(tw_sweep_add(sweep, job, err));
     }
     TW_TRY(cli_positive_number(args, "threads", &processes, err));
-    TW_TRY(cli_measure_points(sweep, (int)processes, cli_value(args, "scheduler"), err));
+    TW_TRY(
+        cli_measure_points(sweep, (int)processes, cli_value(args, "scheduler"), args->arena, err));
     char *summary;
     TW_TRY(tw_sweep_finish(sweep, min_fps, cli_format(args), &summary, err));
     cli_print(summary);

@@ -5,6 +5,7 @@
 #include "cli/workers.h"
 
 #include "base/process.h"
+#include "base/python.h"
 #include "cli/cli.h"
 
 #include <errno.h>
@@ -130,8 +131,10 @@ static tw_status start_local_points(pool *p, tw_error *err)
     return TW_OK;
 }
 
-static tw_status start_dask_client(pool *p, const char *scheduler, tw_error *err)
+static tw_status start_dask_client(pool *p, const char *scheduler, tw_arena *arena, tw_error *err)
 {
+    const char **words =
+        tw_python_words(arena, "tilewright.cluster", (const char *[]){scheduler, NULL});
     FILE *tasks = tmpfile();
     if (!tasks)
         return tw_fail(err, TW_ERROR_IO, "cannot make a temporary file: %s", strerror(errno));
@@ -140,7 +143,6 @@ static tw_status start_dask_client(pool *p, const char *scheduler, tw_error *err
         if (tw_sweep_pending(p->sweep, i, &model, &hardware))
             fprintf(tasks, "%d%c%s%c%s%c", i, 0, model, 0, hardware, 0);
     }
-    const char *words[] = {cli_python(), "-m", "tilewright.cluster", scheduler, NULL};
     tw_status status = fflush(tasks) == 0 && fseek(tasks, 0, SEEK_SET) == 0
                            ? start(p, words, fileno(tasks), err)
                            : tw_fail(err, TW_ERROR_IO, "a temporary file: %s", strerror(errno));
@@ -148,7 +150,8 @@ static tw_status start_dask_client(pool *p, const char *scheduler, tw_error *err
     return status;
 }
 
-tw_status cli_measure_points(tw_sweep *sweep, int count, const char *scheduler, tw_error *err)
+tw_status cli_measure_points(tw_sweep *sweep, int count, const char *scheduler, tw_arena *arena,
+                             tw_error *err)
 {
     pool p = {sweep, .capacity = count < MOST_CHILDREN ? count : MOST_CHILDREN};
     const char *model, *hardware;
@@ -157,7 +160,7 @@ tw_status cli_measure_points(tw_sweep *sweep, int count, const char *scheduler, 
     if (p.done == tw_sweep_point_count(sweep))
         return TW_OK;
     tw_status status =
-        scheduler ? start_dask_client(&p, scheduler, err) : start_local_points(&p, err);
+        scheduler ? start_dask_client(&p, scheduler, arena, err) : start_local_points(&p, err);
     while (status == TW_OK && p.running)
         status = wait_for_news(&p, err);
     for (int i = 0; i < p.capacity; i++)

@@ -4,10 +4,13 @@
 
 #include <tilewright/sweep.h>
 
+#include "base/arena.h"
+
 /*
  * Measures and records the pending points: `count` at a time on this machine or, given a
  * `scheduler`, on its Dask workers. A point whose process fails stays pending.
  */
-tw_status cli_measure_points(tw_sweep *sweep, int count, const char *scheduler, tw_error *err);
+tw_status cli_measure_points(tw_sweep *sweep, int count, const char *scheduler, tw_arena *arena,
+                             tw_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 #include "job/model.h"
 
 #include "onnx/onnx.h"
+#include "onnx/tflite.h"
 #include "passes/extract.h"
 #include "passes/inspect.h"
 
@@ -28,6 +29,19 @@ tw_status tw_model_adopt(tw_graph *graph, const char *path, tw_model **out, tw_e
         *out = model;
     else
         tw_model_free(model);
+    return status;
+}
+
+tw_status tw_convert_tflite(const char *path, const char *onnx_path, tw_error *err)
+{
+    tw_bytes file, onnx;
+    TW_TRY(tw_read_file(path, INT32_MAX, &file, err));
+    tw_status status = tw_tflite_convert(file.data, file.size, false, &onnx, err);
+    free(file.data);
+    if (status != TW_OK)
+        return tw_error_wrap(err, "%s", path);
+    status = tw_write_file(onnx_path, onnx.data, onnx.size, err);
+    free(onnx.data);
     return status;
 }
 

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "graph/graph.h"
 
-/* External data is read from beside `path`, the file that the bytes came from; NULL refuses it. */
+/* `path` is the file that the bytes came from. With NULL, external data and TFLite are refused. */
 tw_status tw_onnx_parse(const void *data, size_t size, const char *path, tw_graph **out,
                         tw_error *err);
 tw_status tw_onnx_read(const char *path, tw_graph **out, tw_error *err);

@@ -1,6 +1,7 @@
 /* From a file to a graph in which every tensor has one definition, and nodes are in order. */
 #include "onnx/convert.h"
 #include "onnx/onnx.h"
+#include "onnx/tflite.h"
 
 #include "graph/op.h"
 
@@ -338,6 +339,15 @@ static tw_status parse(tw_graph *graph, const void *data, size_t size, const cha
     return tw_import_graph(graph, model->graph, false, err);
 }
 
+static tw_status parse_tflite(tw_graph *graph, const void *data, size_t size, tw_error *err)
+{
+    tw_bytes onnx;
+    TW_TRY(tw_tflite_convert(data, size, true, &onnx, err));
+    tw_status status = parse(graph, onnx.data, onnx.size, NULL, err);
+    free(onnx.data);
+    return status;
+}
+
 tw_status tw_onnx_parse(const void *data, size_t size, const char *path, tw_graph **out,
                         tw_error *err)
 {
@@ -345,7 +355,8 @@ tw_status tw_onnx_parse(const void *data, size_t size, const char *path, tw_grap
     tw_graph *graph = tw_graph_new(13);
     if (!graph)
         return tw_out_of_memory(err);
-    tw_status status = parse(graph, data, size, path, err);
+    tw_status status = path && tw_is_tflite(data, size) ? parse_tflite(graph, data, size, err)
+                                                        : parse(graph, data, size, path, err);
     if (status != TW_OK)
         tw_graph_free(graph);
     *out = status == TW_OK ? graph : NULL;

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ DIGITS = ROOT / "examples" / "digits"
 os.environ["TILEWRIGHT_CACHE"] = ""
 # Child processes may start in another folder.
 os.environ["TILEWRIGHT_BUILD"] = str(BUILD)
+# The command hands some work to the Python package.
+os.environ["TILEWRIGHT_PYTHON"] = sys.executable
 
 
 # In CI a skipped test fails, unless its file matches a pattern here and it gives that reason.

@@ -17,7 +17,6 @@ from runs import report_of, save_linear
 import tilewright as package
 
 GRID = ["--product=QC-N,QC-P", "--macs-per-pe=8,16", "--ext-read-bw=2GBps,128GBps"]
-WITH_PYTHON = os.environ | {"TILEWRIGHT_PYTHON": sys.executable}
 
 
 def cycles_by_settings(folder):
@@ -149,7 +148,7 @@ def test_a_dask_cluster_that_loses_a_worker(model, local, tmp_path):
         doomed = start_dask("worker", address, "--nthreads=1", "--no-nanny")
         # A relative folder means nothing to the workers.
         words = ["sweep", model, *GRID, "--scheduler", address, "-o", "out"]
-        sweep = start(COMMAND, *words, cwd=tmp_path, env=WITH_PYTHON)
+        sweep = start(COMMAND, *words, cwd=tmp_path)
         wait_until(lambda: records(tmp_path / "out") or sweep.poll() is not None)
         doomed.kill()
         assert len(records(tmp_path / "out")) < 8
