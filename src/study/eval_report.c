@@ -8,15 +8,6 @@
 
 enum { REPORT_VERSION = 1, MOST_LAYERS_SHOWN = 15 };
 
-/* Takes over both, and gives NULL if either is. */
-static json_t *appended(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *percent_if(bool is_measured, double part, int64_t whole)
 {
     return is_measured ? tw_json_real(100 * part / (double)whole) : NULL;
@@ -27,12 +18,12 @@ static json_t *describe_errors(const tw_eval *eval, const tw_score *score)
     json_t *list = json_array();
     for (int k = 0; score > eval->scores && k < eval->output_count; k++) {
         const tw_output_error *e = &score->errors[k];
-        list = appended(list, json_pack("{so so so so so}", "name",
-                                        tw_json_name(eval->outputs[k].spec.name), "snr_db",
-                                        tw_json_real(tw_snr_decibels(e->snr)), "mse",
-                                        tw_json_real(e->snr.noise / (double)e->elements), "max",
-                                        tw_json_real(e->snr.largest), "cosine",
-                                        tw_json_real(e->cosines / (double)eval->sample_count)));
+        list = tw_json_appended(
+            list, json_pack("{so so so so so}", "name", tw_json_name(eval->outputs[k].spec.name),
+                            "snr_db", tw_json_real(tw_snr_decibels(e->snr)), "mse",
+                            tw_json_real(e->snr.noise / (double)e->elements), "max",
+                            tw_json_real(e->snr.largest), "cosine",
+                            tw_json_real(e->cosines / (double)eval->sample_count)));
     }
     return list;
 }
@@ -54,13 +45,13 @@ static json_t *describe_layers(const tw_layer_survey *survey)
     json_t *list = json_array();
     for (int i = 0; survey && i < survey->count; i++) {
         const tw_layer_error *e = &survey->errors[i];
-        list = appended(list,
-                        json_pack("{so so so si so so so so so}", "name", tw_json_name(e->name),
-                                  "op", tw_json_name(e->op_type), "tensor", tw_json_name(e->tensor),
-                                  "bits", e->bits, "snr_db", tw_json_real(e->snr_db), "drop_db",
-                                  tw_json_real(e->drop_db), "rounding_db",
-                                  tw_json_real(e->rounding_db), "harm_db", tw_json_real(e->harm_db),
-                                  "saturated", tw_json_real(100 * e->saturated)));
+        list = tw_json_appended(
+            list,
+            json_pack("{so so so si so so so so so}", "name", tw_json_name(e->name), "op",
+                      tw_json_name(e->op_type), "tensor", tw_json_name(e->tensor), "bits", e->bits,
+                      "snr_db", tw_json_real(e->snr_db), "drop_db", tw_json_real(e->drop_db),
+                      "rounding_db", tw_json_real(e->rounding_db), "harm_db",
+                      tw_json_real(e->harm_db), "saturated", tw_json_real(100 * e->saturated)));
     }
     return list;
 }
@@ -70,9 +61,10 @@ static json_t *describe_blames(const tw_layer_survey *survey)
     json_t *list = json_array();
     for (int i = 0; survey && i < survey->blame_count; i++) {
         const tw_blame *blame = &survey->blames[i];
-        list = appended(list, json_pack("{so so si so}", "name", tw_json_name(blame->layer),
-                                        "tensor", tw_json_name(blame->tensor), "bits", blame->bits,
-                                        "harm_db", tw_json_real(blame->snr_db)));
+        list =
+            tw_json_appended(list, json_pack("{so so si so}", "name", tw_json_name(blame->layer),
+                                             "tensor", tw_json_name(blame->tensor), "bits",
+                                             blame->bits, "harm_db", tw_json_real(blame->snr_db)));
     }
     return list;
 }
