@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tflite_files
 from conftest import COMMAND, call
 from onnx import TensorProto, helper, load, save
 from PIL import Image
@@ -34,6 +35,7 @@ COMMANDS = {
     "quantize": ("@net.onnx", f"{CALIBRATED} --out=out"),
     "fix": ("@net.onnx", f"{CALIBRATED} --out=out"),
     "inspect": ("@net.onnx", ""),
+    "convert": ("@net.tflite", "--out=out"),
     "simplify": ("@net.onnx", "--out=out"),
     "extract": ("@net.onnx", "--match=relu --out=out"),
     "replace": ("@net.onnx", "--match=relu --function=relu --out=out"),
@@ -210,6 +212,8 @@ def save_images(root):
 
 
 def save_other_models(root):
+    lite = tflite_files.Model()
+    lite.save(root / "net.tflite", lite.op("RELU", lite.input(np.ones(4, "f"))))
     save_network(root / "free.onnx", batch="n")
     save_network(root / "grey.onnx", channels=1)
     save_network(root / "deep.onnx", hidden=1024)
