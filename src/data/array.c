@@ -54,7 +54,7 @@ tw_status tw_require_finite(const tw_input_spec *input, const void *data, tw_err
     for (int64_t i = 0; i < count; i++) {
         double value =
             input->dtype == TW_FLOAT ? ((const float *)data)[i] : tw_element(input->dtype, data, i);
-        if (!isfinite(value))
+        if (isnan(value) || (isinf(value) && input->must_be_finite))
             return refuse_element(input, i, value, err);
     }
     return TW_OK;
@@ -88,7 +88,9 @@ tw_status tw_array_fit(const tw_array *array, const tw_input_spec *input, void *
         memcpy(out, array->data, (size_t)count * tw_dtype_size(input->dtype));
     for (int64_t i = 0; !same_type && i < count; i++) {
         double value = tw_element(array->dtype, array->data, i);
-        if (!tw_store_element(input->dtype, out, i, value))
+        if (isinf(value) && tw_dtype_is_real(input->dtype))
+            tw_set_element(input->dtype, out, i, value);
+        else if (!tw_store_element(input->dtype, out, i, value))
             return refuse_element(input, i, value, err);
     }
     tw_repeat_to_fill(input, out, count);

@@ -9,6 +9,7 @@ typedef struct tw_input_spec {
     const char *name;
     tw_dtype dtype;
     tw_shape shape;
+    bool must_be_finite; /* the model is known, and has no use for an infinite mask here */
 } tw_input_spec;
 
 /* Row-major, in the host's byte order. A reader's `data` is from malloc, for the caller to free. */

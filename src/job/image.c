@@ -20,7 +20,7 @@ tw_status tw_image_load(const char *path, int channels, int height, int width, c
         options.mean[i] = mean[i];
         options.std[i] = std[i];
     }
-    tw_input_spec input = {"image", TW_FLOAT, {4, {1, channels, height, width}}};
+    tw_input_spec input = {"image", TW_FLOAT, .shape = {4, {1, channels, height, width}}};
     TW_TRY(tw_check_size(&input.shape, err));
     return tw_image_read(path, &options, &input, planes, err);
 }

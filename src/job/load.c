@@ -3,6 +3,7 @@
 
 #include "fixed/onnx_io.h"
 #include "onnx/onnx.h"
+#include "quant/relevance.h"
 
 #include <elf.h>
 #include <limits.h>
@@ -53,7 +54,7 @@ static void make_ports(tw_job *job, int input_count, int output_count)
 static void name_port(tw_job *job, int port, const char *name, tw_dtype dtype,
                       const tw_shape *shape)
 {
-    tw_input_spec spec = {tw_arena_printf(&job->arena, "%s", name), dtype, *shape};
+    tw_input_spec spec = {tw_arena_printf(&job->arena, "%s", name), dtype, .shape = *shape};
     job->inputs[port].spec = spec;
     if (port < job->input_count)
         job->specs[port] = spec;
@@ -73,6 +74,9 @@ static tw_status describe_graph(tw_job *job, const tw_graph *graph, tw_error *er
         const tw_tensor *tensor =
             i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count];
         name_port(job, i, tensor->name, tensor->dtype, &tensor->shape);
+        if (i < graph->input_count)
+            job->specs[i].must_be_finite = job->inputs[i].spec.must_be_finite =
+                !tw_may_hold_mask(tensor);
     }
     return TW_OK;
 }

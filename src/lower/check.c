@@ -305,6 +305,17 @@ static tw_status judge_port(checking *c, readback *r, const char *port, const vo
     return TW_OK;
 }
 
+/* No operand is read back as NaN or infinity, so such a test of it has nothing to be judged by. */
+static bool seeks_what_is_not_finite(const tw_node *node)
+{
+    bool compares = tw_has_trait(node, TW_OP_GIVES_BOOL);
+    for (int i = 0; compares && i < node->in_count; i++)
+        if (node->in[i]->data &&
+            tw_is_infinite(tw_element(node->in[i]->dtype, node->in[i]->data, 0)))
+            return true;
+    return tw_is_op(node, "IsNaN IsInf");
+}
+
 static tw_status judge_result(checking *c, const tw_node *node, const tw_reading *operands,
                               int index, const void *expected, tw_error *err)
 {
@@ -317,7 +328,7 @@ static tw_status judge_result(checking *c, const tw_node *node, const tw_reading
     }
     TW_TRY(complete(r, err));
     /* A custom op is many layers deep, and has a judge of its own. */
-    if (tw_is_call(node))
+    if (tw_is_call(node) || seeks_what_is_not_finite(node))
         return TW_OK;
     tw_finding finding;
     TW_TRY(tw_judge_result(c->l, operands, index, &r->reading, expected, &finding, err));

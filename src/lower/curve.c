@@ -6,6 +6,9 @@
 
 enum { SEGMENT_BITS = 7, SEGMENTS = 1 << SEGMENT_BITS };
 
+/* How precisely an operand is placed within its segment. */
+enum { POSITION_BITS = 13 };
+
 /* How far beyond its expected range an operand is followed, before it saturates. */
 static const double margin = 4;
 
@@ -21,8 +24,11 @@ tw_real tw_real_curve(tw_lowering *l, const tw_node *node, tw_real x, tw_range c
     double magnitude = tw_magnitude(x.range), reach = magnitude > 0 ? magnitude * margin : INFINITY;
     tw_range span = {fmax(curved.min, -reach), fmin(curved.max, reach)};
 
+    /* An operand that reaches far out has too few bits for narrow segments. */
+    double narrowest = tw_wide_unit(magnitude);
+    double width = fmax((span.max - span.min) / (SEGMENTS - 1), narrowest);
     /* A knot lies at 0, where some of these functions have a corner. */
-    double width = (span.max - span.min) / (SEGMENTS - 1), start = floor(span.min / width) * width;
+    double start = fmin(floor(span.min / width), -2) * width;
     float knots[SEGMENTS + 1], heights[SEGMENTS + 1];
     for (int i = 0; i <= SEGMENTS; i++)
         knots[i] = (float)(start + i * width);
@@ -37,7 +43,7 @@ tw_real tw_real_curve(tw_lowering *l, const tw_node *node, tw_real x, tw_range c
     bool stops_low = span.min > curved.min || fabs(rises[0]) < steepest / 1000;
     bool stops_high = span.max < curved.max || fabs(rises[SEGMENTS - 1]) < steepest / 1000;
     double followed = stops_low && stops_high ? 0 : magnitude;
-    int bits = (int)tw_max(TW_WIDE_BITS - ilogb(fmax(followed / width, SEGMENTS)), 8);
+    int bits = (int)tw_max(TW_WIDE_BITS - ilogb(fmax(followed / width, SEGMENTS)), 0);
     double step = ldexp(width, -bits);
     double unit = fmax(ldexp(steepest * 1.001, -bits), tw_wide_unit(highest) / 8);
 
@@ -46,7 +52,8 @@ tw_real tw_real_curve(tw_lowering *l, const tw_node *node, tw_real x, tw_range c
         slopes[i] = tw_round_to_word(ldexp(rises[i] / unit, 31 - bits));
         intercepts[i] = tw_round_to_word((heights[i] - rises[i] * i) / unit);
     }
-    tw_fx *position = tw_real_in_units(l, tw_real_affine(l, x, 1, -start), step);
+    tw_fx *position = tw_real_in_units_to(l, tw_real_affine(l, x, 1, -start), step,
+                                          fmax(ldexp(1, bits - POSITION_BITS), 0.5));
     position = tw_lower_clamp(l, position, stops_low ? 0 : -INFINITY,
                               stops_high ? ldexp(SEGMENTS, bits) - 1 : INFINITY);
     tw_fx *index =

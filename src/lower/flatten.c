@@ -1,11 +1,12 @@
 /* Turns a real into integers: chooses their unit, and emits what was carried along until now. */
+#include "lower/math.h"
 #include "lower/state.h"
 
 /* The least precision of a result, in bits of its magnitude: in 32 bits, and on its way to 8. */
 enum { PRECISE_BITS = 18, PASSING_BITS = 13 };
 
-/* The most bits that an expected magnitude may fill, so that 16 times as much still fits. */
-enum { FULLEST_BITS = 27 };
+/* How many times a result's range its terms and offset may be, and still set its unit. */
+static const double overshoot = 64;
 
 /* What the constants' rounding may add to the error of a byte, in its own steps. */
 static const double byte_tolerance = 1.0 / 32;
@@ -26,8 +27,7 @@ static double reach_of(const tw_term *term)
 /* The term that takes the offset most cheaply. */
 static int offset_holder(const tw_real *x)
 {
-    return x->term_count == 2 &&
-           (tw_is_contraction(x->terms[1].value) || tw_is_mask_scale(x->terms[0].scale));
+    return x->term_count == 2 && tw_is_contraction(x->terms[1].value);
 }
 
 /* (x - zero) / unit, without the clamp. */
@@ -87,14 +87,28 @@ typedef struct precision {
     double finest, usual, coarsest; /* units */
 } precision;
 
-static precision precision_for(const tw_real *x, int bits)
+static double largest_extent(const tw_real *x)
 {
-    double magnitude = tw_magnitude(x->range), extent = x->offset->count > 1 ? magnitude : 0;
-    for (int i = 0; i < x->term_count; i++)
-        extent = fmax(extent, x->terms[i].extent);
-    double usual = tw_wide_unit(fmax(extent, magnitude));
-    return (precision){ldexp(usual, TW_WIDE_BITS - FULLEST_BITS), usual,
-                       fmax(ldexp(magnitude, -bits), usual)};
+    return x->term_count ? fmax(x->terms[0].extent, x->terms[x->term_count - 1].extent) : 0;
+}
+
+/* How much its values vary, if that is less than their magnitude. */
+static double significant_size(tw_range range)
+{
+    double spread = range.max - range.min;
+    return spread > 0 ? fmin(spread, tw_magnitude(range)) : tw_magnitude(range);
+}
+
+static precision precision_for(const tw_real *x, int bits, double zero)
+{
+    double size = tw_magnitude(tw_range_sum(x->range, (tw_range){-zero, -zero}));
+    double extent = largest_extent(x);
+    /* A lone term may saturate: beyond the result's range, its offset or a clamp takes it back. */
+    if (x->term_count == 1 && size > 0)
+        extent = fmin(extent, overshoot * size);
+    double usual = tw_wide_unit(fmax(extent, size));
+    return (precision){ldexp(usual, TW_WIDE_BITS - TW_FULLEST_BITS), usual,
+                       fmax(ldexp(significant_size(x->range), -bits), usual)};
 }
 
 /* Of the units that are precise enough, the one that takes the fewest primitives to reach. */
@@ -103,7 +117,9 @@ static double choose_unit(tw_lowering *l, const tw_real *x, precision p, double 
     if (x->term_count == 0)
         return p.usual;
     double own = x->terms[0].scale->peak;
-    if (own > 0 && is_exact(x, own, zero) && (x->term_count == 1 || own >= p.finest))
+    double moved = fmax(fabs(x->offset->min - zero), fabs(x->offset->max - zero));
+    bool has_room = own >= p.finest || (x->term_count == 1 && moved <= ldexp(own, TW_FULLEST_BITS));
+    if (own > 0 && has_room && is_exact(x, own, zero))
         return own;
 
     double best = p.usual;
@@ -136,7 +152,7 @@ static tw_fx *clamped(tw_lowering *l, tw_fx *value, tw_range clamp, double unit,
 /* Gives integers whose 0 stands for `zero`. */
 static tw_fixed collapse(tw_lowering *l, const tw_real *x, int bits, double zero)
 {
-    precision p = precision_for(x, bits);
+    precision p = precision_for(x, bits, zero);
     double unit = choose_unit(l, x, p, zero);
     tw_fx *value = sum_terms(l, x, unit, zero, fmax(p.coarsest / unit, 1) / 2);
     return (tw_fixed){clamped(l, value, x->clamp, unit, zero), unit, zero, x->range};
@@ -146,7 +162,8 @@ static tw_fixed collapse(tw_lowering *l, const tw_real *x, int bits, double zero
 static double cheapest_zero(const tw_real *x, double wanted)
 {
     bool is_free = x->term_count == 0 || tw_is_contraction(x->terms[offset_holder(x)].value);
-    return is_free || x->offset->count > 1 ? wanted : x->offset->min;
+    bool is_far = x->offset->peak > overshoot * tw_magnitude(x->range);
+    return is_free || is_far || x->offset->count > 1 ? wanted : x->offset->min;
 }
 
 tw_fixed tw_real_flatten(tw_lowering *l, tw_real x)
@@ -168,26 +185,45 @@ tw_fixed tw_real_center(tw_lowering *l, tw_real x)
     return collapse(l, &x, PRECISE_BITS, 0);
 }
 
-tw_fx *tw_real_in_units(tw_lowering *l, tw_real x, double unit)
+static bool has_whole_ratios(const tw_real *x, double unit)
 {
-    double levels = tw_magnitude(x.range) / unit;
-    if (x.term_count > 1 && levels < 1 << PRECISE_BITS) {
+    for (int i = 0; i < x->term_count; i++)
+        for (int64_t k = 0; k < x->terms[i].scale->count; k++)
+            if (x->terms[i].scale->data[k] / unit != rint(x->terms[i].scale->data[k] / unit))
+                return false;
+    return true;
+}
+
+tw_fx *tw_real_in_units_to(tw_lowering *l, tw_real x, double unit, double tolerance)
+{
+    /* Two terms are added first where `unit` would round each too coarsely, or not hold it. */
+    bool is_coarse =
+        tw_magnitude(x.range) < ldexp(unit, PRECISE_BITS) && !has_whole_ratios(&x, unit);
+    if (x.term_count > 1 && (is_coarse || largest_extent(&x) > ldexp(unit, TW_FULLEST_BITS))) {
         tw_range clamp = x.clamp;
-        x = tw_real_from(l, tw_real_flatten(l, x));
+        x.clamp = TW_EVERYTHING;
+        x.range = tw_range_clamped(x.range, (tw_range){INT32_MIN * unit, INT32_MAX * unit});
+        x = tw_real_from(l, collapse(l, &x, PRECISE_BITS, cheapest_zero(&x, 0)));
         x.clamp = clamp;
     }
-    double tolerance = fmax(ldexp(levels, -PRECISE_BITS - 1), byte_tolerance);
     return clamped(l, sum_terms(l, &x, unit, 0, tolerance), x.clamp, unit, 0);
+}
+
+tw_fx *tw_real_in_units(tw_lowering *l, tw_real x, double unit)
+{
+    double levels = fmin(significant_size(x.range) / unit, INT32_MAX);
+    return tw_real_in_units_to(l, x, unit, fmax(ldexp(levels, -PRECISE_BITS - 1), byte_tolerance));
 }
 
 tw_fixed tw_real_quantize(tw_lowering *l, tw_real x, const tw_levels *levels)
 {
     double unit = levels->scale, zero = -levels->zero * unit;
-    tw_fx_bounds room = tw_fx_type_bounds(levels->type);
-    tw_range clamp = x.clamp, held = {room.min * unit + zero, room.max * unit + zero};
+    x = tw_real_round_ties(l, x, unit, UINT8_MAX);
+    tw_range clamp = x.clamp, held = tw_range_of_levels(levels);
     if (x.term_count > 1) {
-        x.clamp = (tw_range){-INFINITY, INFINITY};
+        x.clamp = TW_EVERYTHING;
         x.range = held;
+        x = tw_real_within(x, held);
         tw_fixed sum = collapse(l, &x, PASSING_BITS, cheapest_zero(&x, zero));
         x = tw_real_from(l, sum);
     } else if (x.term_count == 1) {

@@ -50,19 +50,18 @@ static inline double element(const tw_tensor *tensor, const void *data, int64_t 
     }
 }
 
+/* A tensor saturates on purpose at its levels, and on a side where no reader can tell. */
 static tw_range held_range(const tw_lowering *l, const tw_tensor *tensor)
 {
     const tw_levels *levels = tw_lower_destination(l, tensor);
-    if (!levels)
-        return (tw_range){-INFINITY, INFINITY};
-    tw_fx_bounds room = tw_fx_type_bounds(levels->type);
-    return (tw_range){(room.min - levels->zero) * levels->scale,
-                      (room.max - levels->zero) * levels->scale};
-}
-
-static bool is_mask(double x)
-{
-    return tw_is_mask_value(x) || tw_is_mask_value(-x);
+    if (levels)
+        return tw_range_of_levels(levels);
+    const tw_relevance *known = &l->slots[tensor->id].relevance;
+    tw_range kept = tw_relevant_part(known, known->whole);
+    bool cuts_low = known->mask.min < 0 || kept.min > known->whole.min;
+    bool cuts_high = known->mask.max > 0 || kept.max < known->whole.max;
+    return (tw_range){cuts_low ? known->matters.min : -INFINITY,
+                      cuts_high ? known->matters.max : INFINITY};
 }
 
 double tw_reading_magnitude(const tw_lowering *l, const tw_tensor *tensor, const void *expected)
@@ -74,7 +73,7 @@ double tw_reading_magnitude(const tw_lowering *l, const tw_tensor *tensor, const
     int64_t count = tw_dtype_is_real(tensor->dtype) ? tw_shape_count(&tensor->shape) : 0;
     for (int64_t i = 0; i < count; i++) {
         double x = clamped(element(tensor, expected, i), held);
-        if (fabs(x) > magnitude && !is_mask(x))
+        if (fabs(x) > magnitude && !tw_is_infinite(x))
             magnitude = fabs(x);
     }
     return magnitude;
@@ -151,7 +150,7 @@ static tw_status find_suspects(comparison *c, const tw_reading *result, const vo
         if (isnan(want))
             continue;
         /* A mask saturates, and has only to stay beyond the tensor's other values. */
-        if (is_mask(held_want) && copysign(1, want) * got >= allowed.magnitude)
+        if (tw_is_infinite(held_want) && copysign(1, want) * got >= allowed.magnitude)
             continue;
         tw_snr_add(&snr, held_want, held_got);
         if (fabs(held_got - held_want) > allowed.error)

@@ -1,7 +1,6 @@
 /* The lowering driver: looks ahead at what each tensor's readers want, then visits each node. */
 #include "lower/state.h"
 
-#include "graph/custom.h"
 #include "lower/integers.h"
 
 tw_fx_builder *tw_lower_builder(tw_lowering *l)
@@ -61,17 +60,17 @@ tw_real tw_lower_real(tw_lowering *l, const tw_tensor *tensor)
     return tw_real_constant(tw_numbers_of(l, tensor));
 }
 
+tw_fixed tw_lower_flat(tw_lowering *l, const tw_tensor *tensor)
+{
+    tw_slot *slot = &l->slots[tensor->id];
+    if (!slot->flat.value)
+        slot->flat = tw_real_flatten(l, tw_lower_real(l, tensor));
+    return slot->flat;
+}
+
 const tw_levels *tw_lower_destination(const tw_lowering *l, const tw_tensor *tensor)
 {
     return l->slots[tensor->id].destination;
-}
-
-/* A custom op may have been made after calibration, with new names for tensors at its edges. */
-static bool find_range(const tw_lowering *l, const tw_tensor *tensor, tw_range *out)
-{
-    const tw_tensor *twin = tw_outer_twin(tensor);
-    return tw_ranges_find(l->ranges, tensor->name, out) ||
-           (twin && tw_ranges_find(l->ranges, twin->name, out));
 }
 
 /* An integer of which nothing is known would leave no fraction bits to the reals that it meets. */
@@ -81,20 +80,36 @@ static tw_range uncalibrated_range(const tw_tensor *tensor, tw_range derived)
     return is_unknown ? (tw_range){-(1 << 16), 1 << 16} : derived;
 }
 
+tw_range tw_range_of_levels(const tw_levels *levels)
+{
+    tw_fx_bounds room = tw_fx_type_bounds(levels->type);
+    return (tw_range){(room.min - levels->zero) * levels->scale,
+                      (room.max - levels->zero) * levels->scale};
+}
+
 tw_range tw_lower_expected(const tw_lowering *l, const tw_tensor *tensor, tw_range derived)
 {
-    tw_range seen;
+    if (!tensor || tensor->id >= l->graph->tensor_count)
+        return derived;
+    const tw_relevance *known = &l->slots[tensor->id].relevance;
     const tw_levels *levels = tw_lower_destination(l, tensor);
-    if (!find_range(l, tensor, &seen) || tw_magnitude(seen) == 0) {
-        if (!levels)
-            return uncalibrated_range(tensor, derived);
-        tw_fx_bounds room = tw_fx_type_bounds(levels->type);
-        seen = (tw_range){(room.min - levels->zero) * levels->scale,
-                          (room.max - levels->zero) * levels->scale};
-    }
-    double low = tw_is_mask_value(seen.min) ? derived.min : fmax(seen.min, derived.min);
-    double high = tw_is_mask_value(seen.max) ? derived.max : fmin(seen.max, derived.max);
-    return low <= high ? (tw_range){low, high} : derived;
+    tw_range seen = known->whole;
+    if (tw_magnitude(seen) == 0 || (isinf(seen.min) && isinf(seen.max)))
+        seen = levels ? tw_range_of_levels(levels) : uncalibrated_range(tensor, derived);
+    /* What was derived from calibrated ranges knows nothing of a mask that calibration missed. */
+    tw_range range = {
+        known->mask.min < 0 && isfinite(seen.min) ? seen.min : fmax(seen.min, derived.min),
+        known->mask.max > 0 && isfinite(seen.max) ? seen.max : fmin(seen.max, derived.max)};
+    return tw_relevant_part(known, range.min <= range.max ? range : derived);
+}
+
+/*
+ * A large enough mask absorbs what is added to it, so a row that is wholly masked has equal logits.
+ * No format saturates under 16 times its range, and so every masked element reaches this clamp.
+ */
+static tw_real with_even_masks(tw_real x)
+{
+    return tw_real_clamp(x, -TW_MASK_DEPTH * tw_magnitude(x.range), INFINITY);
 }
 
 /* A constant operand may have been all that gave the result its shape. */
@@ -120,7 +135,10 @@ static tw_real shared(tw_lowering *l, tw_real x)
 void tw_lower_define(tw_lowering *l, const tw_tensor *tensor, tw_real x)
 {
     tw_slot *slot = &l->slots[tensor->id];
-    x = tw_real_within(with_shape(l, x, &tensor->shape), tw_lower_expected(l, tensor, x.range));
+    x.range = tw_lower_expected(l, tensor, x.range);
+    x = tw_real_within(with_shape(l, x, &tensor->shape), x.range);
+    if (slot->relevance.evens_masks && !tw_node_is(tensor->producer, "Where"))
+        x = with_even_masks(x);
     slot->real = tensor->user_count + tensor->is_output > 1 ? shared(l, x) : x;
     slot->is_defined = true;
     slot->origin = l->builder.origin;
@@ -263,6 +281,9 @@ static tw_status lower_all(tw_lowering *l, tw_status (*inspect)(tw_lowering *, v
     const tw_graph *graph = l->graph;
     l->slots = tw_lower_alloc(l, graph->tensor_count + TW_SPARE_SLOTS, sizeof *l->slots);
     l->stand_in = tw_fx_scalar(&l->builder, 1);
+    const tw_relevance *relevance = tw_find_relevance(graph, l->ranges, &l->scratch);
+    for (int id = 0; id < graph->tensor_count; id++)
+        l->slots[id].relevance = relevance[id];
     find_constants(l);
     look_ahead(l);
     for (int i = 0; i < graph->input_count; i++) {

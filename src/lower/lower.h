@@ -49,8 +49,9 @@ void *tw_lower_alloc(tw_lowering *l, size_t count, size_t size);
 /* Any tensor, constant or not, in a form whose elements may be moved about freely. */
 tw_fixed tw_lower_operand(tw_lowering *l, const tw_tensor *tensor);
 
-/* The same, in a form that can also hold the real number `fill`, as the integer `*code`. */
-tw_fixed tw_lower_padded(tw_lowering *l, const tw_tensor *tensor, double fill, int32_t *code);
+/* The same, in a form that also holds `fill`, as the integer `*code`, for `result` if not NULL. */
+tw_fixed tw_lower_padded(tw_lowering *l, const tw_tensor *tensor, double fill,
+                         const tw_tensor *result, int32_t *code);
 
 /*
  * Brings tensors to one type, scale and offset, fit for a `result` made of their elements. Fills

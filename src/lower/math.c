@@ -58,12 +58,6 @@ static bool is_same(const tw_real *a, const tw_real *b)
     return same;
 }
 
-static tw_range product_range(tw_range a, tw_range b)
-{
-    return (tw_range){fmin(fmin(a.min * b.min, a.min * b.max), fmin(a.max * b.min, a.max * b.max)),
-                      fmax(fmax(a.min * b.min, a.min * b.max), fmax(a.max * b.min, a.max * b.max))};
-}
-
 static void swap(tw_fixed *a, tw_fixed *b)
 {
     tw_fixed first = *a;
@@ -77,7 +71,7 @@ tw_real tw_real_multiply(tw_lowering *l, tw_real a, tw_real b)
         return b.term_count ? tw_real_scale(l, b, a.offset) : tw_real_scale(l, a, b.offset);
     bool is_square = is_same(&a, &b);
     tw_fixed p = tw_real_center(l, a), q = is_square ? p : tw_real_center(l, b);
-    tw_range range = product_range(a.range, b.range);
+    tw_range range = tw_range_product(a.range, b.range);
     range.min = is_square ? fmax(range.min, 0) : range.min;
 
     if (tw_bound(p.value) > tw_bound(q.value))
@@ -112,7 +106,7 @@ tw_real tw_real_leak(tw_lowering *l, tw_real x, tw_real slope)
     tw_fx *multiplier = tw_numbers_constant(l, tw_numbers_times(l, slope.offset, ldexp(1, 31)));
     y.value =
         tw_lower_binary(l, TW_FX_MAX, y.value, tw_lower_binary(l, TW_FX_SMUL, y.value, multiplier));
-    tw_range leaked = product_range((tw_range){fmin(y.range.min, 0), 0}, slope.range);
+    tw_range leaked = tw_range_product((tw_range){fmin(y.range.min, 0), 0}, slope.range);
     y.range = (tw_range){leaked.min, fmax(y.range.max, leaked.max)};
     return tw_real_from(l, y);
 }
@@ -162,30 +156,4 @@ tw_real tw_real_sum(tw_lowering *l, tw_fixed x, unsigned axes)
                     x.offset * count,
                     {x.range.min * count, x.range.max * count}};
     return tw_real_from(l, sum);
-}
-
-tw_fx *tw_real_round(tw_lowering *l, tw_real x, tw_rounding rounding)
-{
-    /* A scale that is a power of two stays, so that whole numbers stay whole. */
-    tw_fixed flat = tw_real_center(l, x);
-    int exponent;
-    int bits = frexp(flat.scale, &exponent) == 0.5
-                   ? 1 - exponent
-                   : TW_WIDE_BITS - ilogb(fmax(tw_magnitude(x.range), 1));
-    bits = (int)tw_max(tw_min(bits, 30), 0);
-    tw_fx *value = tw_real_in_units(l, tw_real_from(l, flat), ldexp(1, -bits));
-    int32_t one = 1 << bits;
-    if (bits == 0)
-        return value;
-    if (rounding == TW_ROUND_TOWARD_ZERO) {
-        tw_fx *is_negative = tw_lower_scalar(l, TW_FX_LESS, value, 0);
-        value = tw_lower_add(l, value, tw_lower_scalar(l, TW_FX_MUL, is_negative, one - 1));
-    } else if (rounding == TW_ROUND_UP) {
-        value = tw_lower_scalar(l, TW_FX_SADD, value, one - 1);
-    } else if (rounding == TW_ROUND_TO_EVEN) {
-        tw_fx *is_odd =
-            tw_lower_scalar(l, TW_FX_AND, tw_lower_scalar(l, TW_FX_SRA, value, bits), 1);
-        value = tw_lower_add(l, value, tw_lower_scalar(l, TW_FX_ADD, is_odd, one / 2 - 1));
-    }
-    return tw_lower_scalar(l, TW_FX_SRA, value, bits);
 }

@@ -13,6 +13,12 @@ typedef enum tw_rounding {
 
 tw_fx *tw_real_round(tw_lowering *l, tw_real x, tw_rounding rounding);
 
+/*
+ * `x` rounded to multiples of `unit`, with ties to even, if its scales give it ties; otherwise `x`
+ * as it is. Beyond `levels` units it may saturate.
+ */
+tw_real tw_real_round_ties(tw_lowering *l, tw_real x, double unit, double levels);
+
 /* `x` with integers that are proven to lie within plus and minus `limit`. The offset stays. */
 tw_fixed tw_fixed_limit(tw_lowering *l, tw_fixed x, double limit);
 
@@ -55,6 +61,9 @@ tw_fx *tw_lower_headroom(tw_lowering *l, tw_fx *value, int bits, tw_fx **shifted
 
 /* `x` has no offset. What is not above 0 counts as one step of it. */
 tw_real tw_real_log2(tw_lowering *l, tw_fixed x);
+
+/* The natural logarithm. That of 0 is low enough to serve as a mask. */
+tw_real tw_real_log(tw_lowering *l, tw_real x);
 
 /*
  * 2^x, in which 2^top is the integer 2^bits, for `bits` up to 29. Clamp `x` unless it stays under

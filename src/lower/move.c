@@ -23,12 +23,6 @@ tw_range tw_lower_dtype_range(tw_dtype dtype)
     }
 }
 
-double tw_lower_unit_beside_mask(double magnitude, bool has_mask)
-{
-    /* A mask then saturates at -32768 or below, which outweighs any logit. */
-    return tw_wide_unit(has_mask ? fmax(magnitude, 256) : magnitude);
-}
-
 /* Whether a constant is bytes that DequantizeLinear gives one scale, above 0. */
 static bool is_stored_as_bytes(tw_lowering *l, const tw_tensor *tensor)
 {
@@ -58,15 +52,13 @@ static tw_fixed constant_operand(tw_lowering *l, const tw_tensor *tensor)
     }
     int64_t count = tw_shape_count(&tensor->shape);
     tw_fixed x = {.scale = 1};
-    bool has_mask = false;
-    for (int64_t i = 0; tw_dtype_is_real(dtype) && i < count; i++) {
-        double element = tw_element(dtype, data, i);
-        has_mask |= tw_is_mask_value(element);
-        if (!tw_is_mask_value(element))
-            x.range = (tw_range){fmin(x.range.min, element), fmax(x.range.max, element)};
+    if (tw_dtype_is_real(dtype)) {
+        tw_range infinities = {0, 0};
+        for (int64_t i = 0; i < count; i++)
+            tw_include_number(&x.range, &infinities, tw_element(dtype, data, i));
+        x.range = tw_lower_expected(l, tensor, tw_range_with_infinities(x.range, infinities));
+        x.scale = tw_wide_unit(tw_magnitude(x.range));
     }
-    if (tw_dtype_is_real(dtype))
-        x.scale = tw_lower_unit_beside_mask(tw_magnitude(x.range), has_mask);
     int32_t *words = tw_lower_alloc(l, count + 1, sizeof *words);
     for (int64_t i = 0; i < count; i++)
         words[i] = tw_round_to_word(tw_element(dtype, data, i) / x.scale);
@@ -83,7 +75,8 @@ static bool is_bytes(const tw_real *x)
 tw_fixed tw_lower_settle(tw_lowering *l, tw_real x, const tw_tensor *tensor)
 {
     const tw_levels *levels = tw_lower_destination(l, tensor);
-    x = tw_real_within(x, tw_lower_expected(l, tensor, x.range));
+    x.range = tw_lower_expected(l, tensor, x.range);
+    x = tw_real_within(x, x.range);
     return levels && !is_bytes(&x) ? tw_real_quantize(l, x, levels) : tw_real_flatten(l, x);
 }
 
@@ -120,26 +113,19 @@ static bool holds(const tw_fixed *x, double real)
 {
     double code = (real - x->offset) / x->scale;
     tw_fx_bounds room = tw_fx_type_bounds(x->value->type);
-    if (tw_is_mask_value(real))
-        return x->value->type == TW_FX_I32;
     return code > room.min - 0.5 && code < room.max + 0.5 &&
            fabs(code - rint(code)) * x->scale <= ldexp(tw_magnitude(x->range), -20);
 }
 
-static tw_range hull(tw_range a, tw_range b)
-{
-    return (tw_range){fmin(a.min, b.min), fmax(a.max, b.max)};
-}
-
-tw_fixed tw_lower_padded(tw_lowering *l, const tw_tensor *tensor, double fill, int32_t *code)
+tw_fixed tw_lower_padded(tw_lowering *l, const tw_tensor *tensor, double fill,
+                         const tw_tensor *result, int32_t *code)
 {
     tw_fixed x = tw_lower_operand(l, tensor);
     tw_real real = tw_real_from(l, x);
-    x.range = tw_is_mask_value(fill) ? real.range : hull(real.range, (tw_range){fill, fill});
+    x.range = tw_range_hull(real.range, tw_numbers_range(tw_number(l, fill)));
+    x.range = tw_lower_expected(l, result, x.range);
     if (!holds(&x, fill)) {
-        x.scale = tw_dtype_is_real(tensor->dtype)
-                      ? tw_lower_unit_beside_mask(tw_magnitude(x.range), tw_is_mask_value(fill))
-                      : 1;
+        x.scale = tw_dtype_is_real(tensor->dtype) ? tw_wide_unit(tw_magnitude(x.range)) : 1;
         x.offset = 0;
         x.value = tw_lower_retype(l, tw_real_in_units(l, real, x.scale), TW_FX_I32);
     }
@@ -171,29 +157,37 @@ static bool share_form(tw_lowering *l, tw_tensor *const *tensors, const tw_real 
         if (reals[i].term_count > 0)
             continue;
         for (int64_t at = 0; at < reals[i].offset->count; at++)
-            if (tw_is_mask_value(reals[i].offset->data[at]) ||
-                !holds(form, reals[i].offset->data[at]))
+            if (!holds(form, reals[i].offset->data[at]))
                 return false;
-        tw_fx *codes =
-            tw_real_in_units(l, tw_real_affine(l, reals[i], 1, -form->offset), form->scale);
+        /* Inputs are truncated, and one that is the constant must come out equal to it. */
+        const tw_numbers *steps = tw_numbers_times(
+            l, tw_real_affine(l, reals[i], 1, -form->offset).offset, 1 / form->scale);
+        tw_fx *codes = tw_numbers_constant(l, form->value->op == TW_FX_INPUT && form->offset == 0 &&
+                                                      form->scale == exp2(ilogb(form->scale))
+                                                  ? tw_numbers_map(l, trunc, steps)
+                                                  : steps);
         values[i] = tw_fx_expand(&l->builder, tw_lower_retype(l, codes, form->value->type),
                                  &tensors[i]->shape);
     }
     return form->value != NULL;
 }
 
+/* An operand that reaches beyond `range` need be no more precise there. */
+static tw_real narrowed(tw_real x, tw_range range)
+{
+    return tw_magnitude(x.range) > 2 * tw_magnitude(range) ? tw_real_within(x, range) : x;
+}
+
 tw_fixed tw_lower_common(tw_lowering *l, tw_tensor *const *tensors, int count,
                          const tw_tensor *result, tw_fx **values)
 {
     tw_real *reals = tw_lower_alloc(l, count, sizeof *reals);
-    tw_fixed form = {.range = {INFINITY, -INFINITY}};
-    bool has_mask = false;
+    tw_fixed form = {.range = TW_NOTHING};
     for (int i = 0; i < count; i++) {
         reals[i] = tw_lower_real(l, tensors[i]);
-        form.range = hull(form.range, reals[i].range);
-        has_mask |= tw_is_mask_value(reals[i].offset->min) ||
-                    (reals[i].term_count > 0 && tw_is_mask_scale(reals[i].terms[0].scale));
+        form.range = tw_range_hull(form.range, reals[i].range);
     }
+    form.range = tw_lower_expected(l, result, form.range);
     bool is_real = tw_dtype_is_real(tensors[0]->dtype);
     const tw_levels *levels = is_real && result ? tw_lower_destination(l, result) : NULL;
     if (share_form(l, tensors, reals, count, &form, values) &&
@@ -202,7 +196,7 @@ tw_fixed tw_lower_common(tw_lowering *l, tw_tensor *const *tensors, int count,
         return form;
     }
 
-    form.scale = is_real ? tw_lower_unit_beside_mask(tw_magnitude(form.range), has_mask) : 1;
+    form.scale = is_real ? tw_wide_unit(tw_magnitude(form.range)) : 1;
     form.offset = 0;
     int origin = l->builder.origin;
     for (int i = count - 1; i >= 0; i--) {
@@ -211,7 +205,8 @@ tw_fixed tw_lower_common(tw_lowering *l, tw_tensor *const *tensors, int count,
         if (levels)
             form = tw_real_quantize(l, reals[i], levels);
         else
-            form.value = tw_lower_retype(l, tw_real_in_units(l, reals[i], form.scale), TW_FX_I32);
+            form.value = tw_lower_retype(
+                l, tw_real_in_units(l, narrowed(reals[i], form.range), form.scale), TW_FX_I32);
         l->builder.origin = origin;
         form.value = values[i] =
             tw_lower_checked(l, tw_fx_expand(&l->builder, form.value, &tensors[i]->shape));

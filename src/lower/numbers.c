@@ -142,11 +142,26 @@ tw_fx *tw_numbers_constant(tw_lowering *l, const tw_numbers *a)
     return tw_lower_checked(l, tw_fx_constant(&l->builder, TW_FX_I32, &a->shape, words));
 }
 
+void tw_include_number(tw_range *range, tw_range *infinities, double value)
+{
+    tw_range *holder = tw_is_infinite(value) ? infinities : range;
+    *holder = tw_range_hull(*holder, (tw_range){value, value});
+}
+
+tw_range tw_range_with_infinities(tw_range range, tw_range infinities)
+{
+    if (range.min > range.max)
+        range = (tw_range){0, 0};
+    double far = tw_infinity_beside(range);
+    return (tw_range){infinities.min < 0 ? -far : range.min, infinities.max > 0 ? far : range.max};
+}
+
 tw_range tw_numbers_range(const tw_numbers *a)
 {
-    tw_range range = {INFINITY, -INFINITY};
+    if (!tw_is_infinite(a->peak))
+        return (tw_range){a->min, a->max};
+    tw_range range = TW_NOTHING, infinities = {0, 0};
     for (int64_t i = 0; i < a->count; i++)
-        if (!tw_is_mask_value(a->data[i]))
-            range = (tw_range){fmin(range.min, a->data[i]), fmax(range.max, a->data[i])};
-    return range.min <= range.max ? range : (tw_range){0, 0};
+        tw_include_number(&range, &infinities, a->data[i]);
+    return tw_range_with_infinities(range, infinities);
 }

@@ -37,16 +37,10 @@ const tw_numbers *tw_numbers_times(tw_lowering *l, const tw_numbers *a, double f
 tw_fx *tw_numbers_constant(tw_lowering *l, const tw_numbers *a);
 int32_t tw_round_to_word(double value);
 
-/*
- * Models mask with minus infinity, or with a number that stands in for it. Such values saturate,
- * and have no say in the choice of a format.
- */
-static inline bool tw_is_mask_value(double value)
-{
-    return value <= -1e9 || value >= 1e30;
-}
-
-/* Of the elements that are not mask values; 0 to 0 if there are none. */
+/* Widens `range` to hold `value`, unless that is infinite; then it goes to `infinities`. */
+void tw_include_number(tw_range *range, tw_range *infinities, double value);
+/* A range that has room for what stands for the infinities, which saturate. */
+tw_range tw_range_with_infinities(tw_range range, tw_range infinities);
 tw_range tw_numbers_range(const tw_numbers *a);
 
 #endif

@@ -2,8 +2,13 @@
 #include "lower/integers.h"
 #include "lower/state.h"
 
+#include <float.h>
+
 /* For an input with no calibrated range, unless its scales need more room. */
 enum { DEFAULT_FRAC_BITS = 27 };
+
+/* The bits that the smallest part of an input should have, and the most that all of it may fill. */
+enum { LEAST_DETAIL_BITS = 10, MOST_INPUT_BITS = 29 };
 
 /* Keeps 2^frac_bits within the range of a float. */
 enum { MOST_FRAC_BITS = 100 };
@@ -59,24 +64,32 @@ static double quantized_magnitude(tw_lowering *l, const tw_tensor *tensor, int d
     return magnitude;
 }
 
+/* An input gives up headroom where readers magnify a part of it that would keep too few bits. */
+static int input_bits(const tw_relevance *known, double magnitude)
+{
+    double wanted = ceil(log2(magnitude / known->detail)) + LEAST_DETAIL_BITS;
+    return (int)fmin(fmax(wanted, TW_WIDE_BITS), MOST_INPUT_BITS);
+}
+
 static void add_real_input(tw_lowering *l, const tw_tensor *tensor)
 {
-    tw_range range;
-    double needed = quantized_magnitude(l, tensor, 6);
-    int frac_bits = (int)tw_min(DEFAULT_FRAC_BITS, frac_bits_for(needed, 30));
-    if (tw_ranges_find(l->ranges, tensor->name, &range) && tw_magnitude(range) > 0) {
-        /* Beside the values of a mask, the others need to be little more than told from them. */
-        bool is_mask = tw_is_mask_value(range.min) && fabs(range.max) < 1e-4 * -range.min;
-        frac_bits = is_mask ? frac_bits_for(fmax(fabs(range.max), 1 << 8), TW_WIDE_BITS)
-                            : frac_bits_for(tw_magnitude(range), TW_WIDE_BITS);
+    const tw_relevance *known = &l->slots[tensor->id].relevance;
+    tw_range range = tw_relevant_part(known, known->whole), seen;
+    double magnitude = tw_magnitude(range);
+    int frac_bits;
+    if (magnitude > 0 && tw_ranges_find(l->ranges, tensor->name, &seen) && tw_magnitude(seen) > 0) {
+        frac_bits = frac_bits_for(magnitude, input_bits(known, magnitude));
+        seen = tw_range_clamped(seen, (tw_range){-FLT_MAX, FLT_MAX});
     } else {
-        range = all_of(frac_bits);
+        /* One that was only ever 0 may be a mask, which must outweigh what it is added to. */
+        double needed = quantized_magnitude(l, tensor, 6), weight = tw_magnitude(known->matters);
+        frac_bits = (int)tw_min(DEFAULT_FRAC_BITS, frac_bits_for(needed, 30));
+        if (l->ranges && isfinite(weight))
+            frac_bits = (int)tw_min(frac_bits, frac_bits_for(weight, TW_WIDE_BITS));
+        range = seen = all_of(frac_bits);
     }
-    tw_fx_port port = {tensor->name, NULL, frac_bits, false, range.min, range.max};
-    tw_fixed x = {tw_fx_input(&l->builder, &port, &tensor->shape),
-                  ldexp(1, -frac_bits),
-                  0,
-                  {tw_is_mask_value(range.min) && range.max < 1e5 ? -1 : range.min, range.max}};
+    tw_fx_port port = {tensor->name, NULL, frac_bits, false, seen.min, seen.max};
+    tw_fixed x = {tw_fx_input(&l->builder, &port, &tensor->shape), ldexp(1, -frac_bits), 0, range};
     tw_lower_define(l, tensor, tw_real_from(l, x));
 }
 

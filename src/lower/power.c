@@ -9,6 +9,10 @@
 
 enum { MAX_DEGREE = 6, LOG_FRAC_BITS = 24, EXPONENT_FRAC_BITS = 20 };
 
+/* How many halvings a logarithm's format spans, and the bits under which a 0 is no rounded value.
+ */
+enum { DEEPEST_LOG = 1 << (31 - LOG_FRAC_BITS), COARSE_BITS = 16 };
+
 /* The polynomial that meets `function` at the Chebyshev nodes of -1 to 1, lowest power first. */
 static void fit(double (*function)(double), int degree, double *coefficients)
 {
@@ -74,6 +78,25 @@ tw_real tw_real_log2(tw_lowering *l, tw_fixed x)
                         tw_lower_scalar(l, TW_FX_MUL, shift, -(1 << LOG_FRAC_BITS)));
     tw_range range = {log2(fmax(x.range.min, x.scale)), log2(fmax(x.range.max, x.scale))};
     return tw_real_from(l, (tw_fixed){value, ldexp(1, -LOG_FRAC_BITS), 30 + log2(x.scale), range});
+}
+
+tw_real tw_real_log(tw_lowering *l, tw_real x)
+{
+    tw_fixed centered = tw_real_center(l, x);
+    tw_real logarithm = tw_real_log2(l, centered);
+    /* What is 0 here is either the guard that the model added, as in x + 1e-20, or really 0. */
+    double guard = fmax(x.clamp.min, x.offset->count == 1 ? x.offset->min : 0);
+    bool is_guarded = guard > 0 && guard < centered.scale / 2;
+    if (is_guarded || (x.range.min <= 0 && centered.scale > ldexp(x.range.max, -COARSE_BITS))) {
+        tw_fixed y = tw_real_flatten(l, logarithm);
+        double lowest = fmax(is_guarded ? log2(guard) : -INFINITY, y.offset - DEEPEST_LOG);
+        y.value = tw_lower_select(l, tw_lower_scalar(l, TW_FX_LESS, centered.value, 1),
+                                  tw_lower_word(l, tw_round_to_word((lowest - y.offset) / y.scale)),
+                                  y.value);
+        y.range.min = lowest;
+        logarithm = tw_real_from(l, y);
+    }
+    return tw_real_affine(l, logarithm, M_LN2, 0);
 }
 
 static double halving(double x)

@@ -1,52 +1,32 @@
 /* Arithmetic on reals, which only changes their scales, offsets and clamps while it can. */
 #include "lower/state.h"
 
-static const tw_range unclamped = {-INFINITY, INFINITY};
+#include <float.h>
 
 static bool is_clamped(const tw_real *x)
 {
     return x->clamp.min > -INFINITY || x->clamp.max < INFINITY;
 }
 
-static bool is_mask(const tw_real *x)
-{
-    return x->term_count == 1 && tw_is_mask_scale(x->terms[0].scale);
-}
-
-static tw_range range_sum(tw_range a, tw_range b)
-{
-    return (tw_range){a.min + b.min, a.max + b.max};
-}
-
 static tw_range range_times(tw_range a, const tw_numbers *factor)
 {
-    double corners[] = {a.min * factor->min, a.min * factor->max, a.max * factor->min,
-                        a.max * factor->max};
-    return (tw_range){fmin(fmin(corners[0], corners[1]), fmin(corners[2], corners[3])),
-                      fmax(fmax(corners[0], corners[1]), fmax(corners[2], corners[3]))};
-}
-
-static tw_range range_clamped(tw_range a, tw_range limits)
-{
-    return (tw_range){fmin(fmax(a.min, limits.min), limits.max),
-                      fmin(fmax(a.max, limits.min), limits.max)};
+    return tw_range_product(a, (tw_range){factor->min, factor->max});
 }
 
 tw_real tw_real_constant(const tw_numbers *numbers)
 {
-    return (tw_real){.offset = numbers, .clamp = unclamped, .range = tw_numbers_range(numbers)};
+    return (tw_real){.offset = numbers, .clamp = TW_EVERYTHING, .range = tw_numbers_range(numbers)};
 }
 
 tw_real tw_real_of(tw_lowering *l, tw_fx *value, const tw_numbers *scale, const tw_numbers *offset)
 {
     value = tw_lower_checked(l, value);
-    tw_real x = {{{value, scale, 0}}, 1, offset, unclamped, {0, 0}};
-    if (!is_mask(&x)) {
-        tw_range product = range_times((tw_range){value->bounds.min, value->bounds.max}, scale);
-        x.terms[0].extent = tw_magnitude(product);
-        x.range = range_sum(product, tw_numbers_range(offset));
-    }
-    return x;
+    tw_range product = range_times((tw_range){value->bounds.min, value->bounds.max}, scale);
+    return (tw_real){.terms = {{value, scale, tw_magnitude(product)}},
+                     .term_count = 1,
+                     .offset = offset,
+                     .clamp = TW_EVERYTHING,
+                     .range = tw_range_sum(product, tw_numbers_range(offset))};
 }
 
 tw_real tw_real_integers(tw_lowering *l, tw_fx *value)
@@ -62,9 +42,34 @@ tw_real tw_real_from(tw_lowering *l, tw_fixed x)
 
 tw_real tw_real_within(tw_real x, tw_range range)
 {
-    x.range = range_clamped(range, x.range);
-    if (x.term_count == 1 && !is_clamped(&x))
-        x.terms[0].extent = fmin(x.terms[0].extent, tw_magnitude(x.range) + x.offset->peak);
+    x.range = tw_range_clamped(range, x.range);
+    for (int i = 0; i < x.term_count && !is_clamped(&x); i++) {
+        double others = x.offset->peak + (x.term_count > 1 ? x.terms[!i].extent : 0);
+        x.terms[i].extent = fmin(x.terms[i].extent, tw_magnitude(x.range) + others);
+    }
+    return x;
+}
+
+static double whole_steps(double offset, double scale)
+{
+    double steps = scale == 0 ? 0 : rint(offset / scale);
+    return fabs(steps) <= 1 << 30 ? steps : 0;
+}
+
+/*
+ * Where a term and its offset cancel, as in 1e9 * keep - 1e9, each alone would swamp numbers of
+ * `size`. The offset then goes into the integers.
+ */
+static tw_real without_cancellation(tw_lowering *l, tw_real x, double size)
+{
+    tw_term *term = &x.terms[0];
+    if (x.term_count != 1 || is_clamped(&x) || size == 0 || x.offset->peak <= size ||
+        2 * term->extent < x.offset->peak)
+        return x;
+    const tw_numbers *steps = tw_numbers_zip(l, whole_steps, x.offset, term->scale);
+    term->value = tw_lower_add(l, term->value, tw_numbers_constant(l, steps));
+    x.offset = tw_numbers_subtract(l, x.offset, tw_numbers_multiply(l, steps, term->scale));
+    term->extent = tw_magnitude(x.range) + x.offset->peak;
     return x;
 }
 
@@ -85,10 +90,7 @@ tw_real tw_real_scale(tw_lowering *l, tw_real x, const tw_numbers *factor)
     }
     x.offset = tw_numbers_multiply(l, x.offset, factor);
     x.range = range_times(x.range, factor);
-    if (is_mask(&x)) {
-        x.terms[0].extent = 0;
-        x.range = (tw_range){0, 0};
-    }
+
     return x;
 }
 
@@ -96,9 +98,11 @@ tw_real tw_real_shift(tw_lowering *l, tw_real x, const tw_numbers *addend)
 {
     if (is_clamped(&x) && addend->count > 1)
         x = computed(l, x);
-    x.clamp = range_sum(x.clamp, (tw_range){addend->min, addend->min});
+    /* Offsets are added as doubles. */
+    x = without_cancellation(l, x, ldexp(addend->peak, DBL_MANT_DIG - TW_WIDE_BITS));
+    x.clamp = tw_range_sum(x.clamp, (tw_range){addend->min, addend->min});
     x.offset = tw_numbers_add(l, x.offset, addend);
-    x.range = range_sum(x.range, tw_numbers_range(addend));
+    x.range = tw_range_sum(x.range, tw_numbers_range(addend));
     return x;
 }
 
@@ -107,12 +111,15 @@ tw_real tw_real_affine(tw_lowering *l, tw_real x, double factor, double addend)
     return tw_real_shift(l, tw_real_scale(l, x, tw_number(l, factor)), tw_number(l, addend));
 }
 
-/* One term with no clamp. A mask's offset goes into its value, or it would swamp any other. */
-static tw_real as_addend(tw_lowering *l, tw_real x)
+/* One term with no clamp, to be added to numbers in `beside`. */
+static tw_real as_addend(tw_lowering *l, tw_real x, tw_range beside)
 {
-    if (is_mask(&x))
-        return tw_real_from(l, tw_real_center(l, x));
-    return x.term_count > 1 || is_clamped(&x) ? computed(l, x) : x;
+    /* A sum has TW_WIDE_BITS, and gives up no more than half of them to offsets. */
+    const double dwarfing = 1 << TW_WIDE_BITS / 2;
+    if (x.term_count > 1 || is_clamped(&x))
+        x = computed(l, x);
+    x = without_cancellation(l, x, dwarfing * tw_magnitude(x.range));
+    return without_cancellation(l, x, dwarfing * tw_magnitude(beside));
 }
 
 tw_real tw_real_add(tw_lowering *l, tw_real a, tw_real b)
@@ -121,20 +128,20 @@ tw_real tw_real_add(tw_lowering *l, tw_real a, tw_real b)
         return tw_real_shift(l, a, b.offset);
     if (a.term_count == 0 && !is_clamped(&a))
         return tw_real_shift(l, b, a.offset);
-    a = as_addend(l, a);
-    b = as_addend(l, b);
+    a = as_addend(l, a, b.range);
+    b = as_addend(l, b, a.range);
     return (tw_real){{a.terms[0], b.terms[0]},
                      2,
                      tw_numbers_add(l, a.offset, b.offset),
-                     unclamped,
-                     range_sum(a.range, b.range)};
+                     TW_EVERYTHING,
+                     tw_range_sum(a.range, b.range)};
 }
 
 tw_real tw_real_clamp(tw_real x, double low, double high)
 {
     tw_range limits = {low, high};
-    x.clamp = range_clamped(x.clamp, limits);
-    x.range = range_clamped(x.range, limits);
+    x.clamp = tw_range_clamped(x.clamp, limits);
+    x.range = tw_range_clamped(x.range, limits);
     return x;
 }
 

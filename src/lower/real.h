@@ -14,6 +14,9 @@
 /* A 32-bit tensor's expected magnitude is about 2^24, which leaves 128 times that as headroom. */
 enum { TW_WIDE_BITS = 24 };
 
+/* The most bits that it may fill, so that 16 times as much still fits. */
+enum { TW_FULLEST_BITS = 27 };
+
 typedef struct tw_term {
     tw_fx *value;
     const tw_numbers *scale;
@@ -36,10 +39,7 @@ typedef struct tw_levels {
     tw_fx_type type;
 } tw_levels;
 
-static inline double tw_magnitude(tw_range range)
-{
-    return fmax(fabs(range.min), fabs(range.max));
-}
+tw_range tw_range_of_levels(const tw_levels *levels);
 
 /* The largest magnitude that a value can have. */
 static inline double tw_bound(const tw_fx *value)
@@ -52,6 +52,9 @@ static inline double tw_bound(const tw_fx *value)
 tw_real tw_lower_real(tw_lowering *l, const tw_tensor *tensor);
 void tw_lower_define(tw_lowering *l, const tw_tensor *tensor, tw_real x);
 
+/* A tensor as tw_real_flatten gives it, computed once for all who ask. */
+tw_fixed tw_lower_flat(tw_lowering *l, const tw_tensor *tensor);
+
 /* Defines a node's first output, and gives TW_OK: failures are the driver's to report. */
 tw_status tw_lower_finish(tw_lowering *l, const tw_node *node, tw_real x);
 
@@ -63,7 +66,10 @@ bool tw_lower_is_constant(const tw_lowering *l, const tw_tensor *tensor);
 /* The elements of such a tensor. */
 const void *tw_lower_data(tw_lowering *l, const tw_tensor *constant);
 
-/* `derived`, narrowed by what calibration saw of the tensor, or by the levels that it ends in. */
+/*
+ * `derived`, narrowed by what calibration saw of the tensor, or by the levels that it ends in, and
+ * then to the part that matters to its readers. `tensor` may be NULL.
+ */
 tw_range tw_lower_expected(const tw_lowering *l, const tw_tensor *tensor, tw_range derived);
 
 /* The levels that all of a tensor is quantized to, at once or after moves and clamps; or NULL. */
@@ -128,10 +134,11 @@ tw_fixed tw_real_flatten(tw_lowering *l, tw_real x);
 tw_fixed tw_real_center(tw_lowering *l, tw_real x);
 /* The nearest multiples of `unit`. */
 tw_fx *tw_real_in_units(tw_lowering *l, tw_real x, double unit);
+/* The same, where an error of `tolerance` units is all that the constants may add. */
+tw_fx *tw_real_in_units_to(tw_lowering *l, tw_real x, double unit, double tolerance);
 tw_fixed tw_real_quantize(tw_lowering *l, tw_real x, const tw_levels *levels);
 
 /* The unit of a 32-bit tensor of that magnitude. */
 double tw_wide_unit(double magnitude);
-double tw_lower_unit_beside_mask(double magnitude, bool has_mask);
 
 #endif

@@ -3,6 +3,9 @@
 
 static const double word_limit = INT32_MAX, largest_ratio = 1 << 30;
 
+/* No product saturates under twice this, even one that is lifted for the finest tolerance. */
+static const double safe_product = 1 << 25;
+
 /* What remains to be done: value * ratio + offset. */
 typedef struct rescaling {
     tw_lowering *l;
@@ -44,6 +47,30 @@ static void absorb_offset(rescaling *r)
         add_steps(r, steps);
         r->offset = tw_number(l, 0);
     }
+}
+
+static double nearest_steps(double offset, double ratio)
+{
+    return ratio == 0 ? 0 : tw_round_to_word(offset / ratio);
+}
+
+/* Under a capped ratio, the offset must stay less than a step. */
+static double under_cap(double offset, double ratio)
+{
+    return fabs(ratio) > largest_ratio ? fmax(fmin(offset, largest_ratio / 2), -largest_ratio / 2)
+                                       : offset;
+}
+
+/* No offset brings a product back once it has saturated, so most of a large one is added first. */
+static void absorb_large_offset(rescaling *r)
+{
+    tw_lowering *l = r->l;
+    if (r->offset->peak <= safe_product || r->reach * r->ratio->peak <= safe_product)
+        return;
+    const tw_numbers *steps = tw_numbers_zip(l, nearest_steps, r->offset, r->ratio);
+    add_steps(r, steps);
+    r->offset = tw_numbers_subtract(l, r->offset, tw_numbers_multiply(l, steps, r->ratio));
+    r->offset = tw_numbers_zip(l, under_cap, r->offset, r->ratio);
 }
 
 static double largest_factor(double multiplier)
@@ -148,6 +175,8 @@ tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const t
     if (ratio->peak >= 1 &&
         (tw_is_contraction(value) || tw_bound(value) * ratio->peak > word_limit))
         absorb_offset(&r);
+    if (ratio->peak >= fmin(2 * tolerance, 1))
+        absorb_large_offset(&r);
     if (ratio->peak > largest_ratio)
         r.ratio = tw_numbers_map(l, cap, ratio);
 

@@ -3,12 +3,15 @@
 #define TW_LOWER_STATE_H
 
 #include "lower/real.h"
+#include "quant/relevance.h"
 
 /* All that is known of one tensor. */
 typedef struct tw_slot {
     bool is_constant, is_defined;
-    const void *data; /* of a constant, once it is evaluated */
+    const void *data;       /* of a constant, once it is evaluated */
+    tw_relevance relevance; /* beyond what matters, `real` may saturate */
     tw_real real;
+    tw_fixed flat;            /* from tw_lower_flat */
     tw_fixed moved;           /* from tw_lower_operand, so that several moves share one epilogue */
     struct tw_digits *digits; /* of a wide operand of contractions */
     int origin;
@@ -35,6 +38,9 @@ struct tw_lowering {
     tw_slot *slots; /* by tensor id */
     tw_fx *stand_in;
 };
+
+/* A value that is this many times its expected range is a mask that has saturated. */
+enum { TW_MASK_DEPTH = 8 };
 
 /* Makes the lowering fail, unless it has already. */
 void tw_lower_fail(tw_lowering *l, tw_status status, const char *reason);
@@ -72,12 +78,6 @@ bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance);
 static inline bool tw_is_contraction(const tw_fx *value)
 {
     return value->op == TW_FX_CONV || value->op == TW_FX_MATMUL;
-}
-
-/* A single step of it is beyond any format: it is a mask, times minus infinity. */
-static inline bool tw_is_mask_scale(const tw_numbers *scale)
-{
-    return scale->least >= 1e9;
 }
 
 #endif

@@ -113,15 +113,11 @@ static tw_real integer_table(tw_lowering *l, const tw_node *node, tw_fx *source,
 
 static tw_real real_table(tw_lowering *l, const tw_tensor *tensor, tw_fx *source, double *entries)
 {
-    tw_range range = {0, 0};
-    bool has_mask = false;
-    for (int i = 0; i < ENTRIES; i++) {
-        has_mask |= tw_is_mask_value(entries[i]);
-        if (!tw_is_mask_value(entries[i]))
-            range = (tw_range){fmin(range.min, entries[i]), fmax(range.max, entries[i])};
-    }
-    range = tw_lower_expected(l, tensor, range);
-    double unit = tw_lower_unit_beside_mask(tw_magnitude(range), has_mask);
+    tw_range range = {0, 0}, infinities = {0, 0};
+    for (int i = 0; i < ENTRIES; i++)
+        tw_include_number(&range, &infinities, entries[i]);
+    range = tw_lower_expected(l, tensor, tw_range_with_infinities(range, infinities));
+    double unit = tw_wide_unit(tw_magnitude(range));
     for (int i = 0; i < ENTRIES; i++)
         entries[i] /= unit;
     return tw_real_from(l, (tw_fixed){look_up(l, source, entries), unit, 0, range});

@@ -168,6 +168,9 @@ LOWERING(sign)
 
 LOWERING(whole)
 {
+    /* Its format has no fraction bits. */
+    if (tw_magnitude(x.range) > 1 << TW_FULLEST_BITS)
+        return x;
     tw_rounding rounding = tw_node_is(node, "Floor")  ? TW_ROUND_DOWN
                            : tw_node_is(node, "Ceil") ? TW_ROUND_UP
                                                       : TW_ROUND_TO_EVEN;
@@ -193,7 +196,7 @@ LOWERING(exp)
 
 LOWERING(log)
 {
-    return tw_real_affine(l, tw_real_log2(l, tw_real_center(l, x)), M_LN2, 0);
+    return tw_real_log(l, x);
 }
 
 LOWERING(curve)
@@ -209,10 +212,10 @@ LOWERING(curve)
 /* Whole turns drop out of an angle that is counted in turns. */
 LOWERING(periodic)
 {
-    int bits = (int)tw_max(TW_WIDE_BITS - ilogb(fmax(tw_magnitude(x.range), 1)), 8);
+    int bits = (int)tw_max(TW_WIDE_BITS - ilogb(fmax(tw_magnitude(x.range) / 4, 1)), 8);
     double step = ldexp(2 * M_PI, -bits);
     if (tw_magnitude(x.range) > M_PI / 4) {
-        tw_fx *angle = tw_real_in_units(l, tw_real_affine(l, x, 1, M_PI), step);
+        tw_fx *angle = tw_real_in_units_to(l, tw_real_affine(l, x, 1, M_PI), step, 0.5);
         angle = tw_lower_scalar(l, TW_FX_AND, angle, (1 << bits) - 1);
         x = tw_real_from(l, (tw_fixed){angle, step, -M_PI, {-M_PI, M_PI}});
     }

@@ -220,8 +220,8 @@ static tw_real lower_remainder(tw_lowering *l, tw_real a, tw_real b, bool trunca
     double unit = tw_wide_unit(fmax(tw_magnitude(a.range), largest));
     double base = b.term_count == 0 && b.offset->count == 1 && largest > 0 ? largest : 1;
     unit = fmin(ldexp(base, ilogb(unit / base) - 2), largest > 0 ? largest : unit);
-    tw_fx *rest = tw_integer_remainder(l, tw_real_in_units(l, a, unit),
-                                       tw_real_in_units(l, b, unit), truncates);
+    tw_fx *rest = tw_integer_remainder(l, tw_real_in_units_to(l, a, unit, 0.5),
+                                       tw_real_in_units_to(l, b, unit, 0.5), truncates);
     return tw_real_from(l, (tw_fixed){rest, unit, 0, {-largest, largest}});
 }
 
@@ -244,6 +244,41 @@ static tw_real lower_extreme(tw_lowering *l, const tw_node *node, bool is_max)
     return tw_real_from(l, y);
 }
 
+/*
+ * A factor that is 1 over something, such as a row's norm, may be huge just where the other is
+ * tiny. One format for it would then lose its usual values, and a division does not.
+ */
+static bool is_better_divided(tw_lowering *l, const tw_node *node, int index)
+{
+    const double costly_loss = 1 << TW_WIDE_BITS / 2;
+    const tw_node *inverse = node->in[index]->producer;
+    if (!inverse || tw_lower_is_constant(l, node->in[index]) ||
+        tw_lower_is_constant(l, node->in[!index]))
+        return false;
+    bool inverts =
+        tw_node_is(inverse, "Reciprocal") ||
+        (tw_node_is(inverse, "Div") && tw_lower_is_constant(l, inverse->in[0])) ||
+        (tw_node_is(inverse, "Pow") && inverse->in[1]->data &&
+         tw_shape_count(&inverse->in[1]->shape) == 1 && tw_numbers_of(l, inverse->in[1])->min < 0);
+    tw_range product =
+        tw_range_product(tw_lower_real(l, node->in[0]).range, tw_lower_real(l, node->in[1]).range);
+    return inverts && tw_magnitude(product) >
+                          costly_loss * tw_magnitude(tw_lower_expected(l, node->out[0], product));
+}
+
+static tw_real divide_instead(tw_lowering *l, const tw_node *node, int index)
+{
+    const tw_node *inverse = node->in[index]->producer;
+    tw_real x = tw_lower_real(l, node->in[!index]), divisor = tw_lower_real(l, inverse->in[0]);
+    if (tw_node_is(inverse, "Div")) {
+        x = tw_real_multiply(l, x, divisor);
+        divisor = tw_lower_real(l, inverse->in[1]);
+    } else if (tw_node_is(inverse, "Pow")) {
+        divisor = tw_real_power(l, divisor, -tw_numbers_of(l, inverse->in[1])->min, NULL);
+    }
+    return tw_real_divide(l, x, divisor, node->out[0]);
+}
+
 static tw_real lower_reals(tw_lowering *l, const tw_node *node, tw_real a, tw_real b)
 {
     switch (kind_of(node)) {
@@ -252,6 +287,9 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, tw_real a, tw_re
     case SUB:
         return tw_real_add(l, a, tw_real_affine(l, b, -1, 0));
     case MUL:
+        for (int i = 0; i < 2; i++)
+            if (is_better_divided(l, node, i))
+                return divide_instead(l, node, i);
         return tw_real_multiply(l, a, b);
     case DIV:
         return tw_real_divide(l, a, b, node->out[0]);

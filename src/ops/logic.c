@@ -1,5 +1,7 @@
 /* Comparisons, boolean operators and Where. */
+#include "lower/nonfinite.h"
 #include "ops/numeric.h"
+#include "quant/relevance.h"
 
 /* The outcomes of comparing two operands for which a test holds. Booleans compare as 0 and 1. */
 enum { BELOW = 1, SAME = 2, ABOVE = 4 };
@@ -109,9 +111,30 @@ static tw_fx *negated(tw_lowering *l, tw_fx *truth)
     return tw_lower_binary(l, TW_FX_SUB, tw_fx_scalar(tw_lower_builder(l), 1), truth);
 }
 
+/* A comparison of an infinite mask with such a number, as both saturate. NULL for any other. */
+static tw_fx *compare_with_infinity(tw_lowering *l, const tw_node *node, int index)
+{
+    if (!tw_lower_is_constant(l, node->in[index]) || tw_shape_count(&node->in[index]->shape) != 1)
+        return NULL;
+    double number = tw_numbers_of(l, node->in[index])->min;
+    tw_fx *is_same = tw_is_infinite(number)
+                         ? tw_lower_is_extreme(l, node->in[!index], number < 0 ? -1 : 1)
+                         : NULL;
+    if (!is_same)
+        return NULL;
+    unsigned otherwise = (number < 0) == (index == 1) ? ABOVE : BELOW;
+    return tw_lower_select(l, is_same, tw_lower_word(l, (outcomes_of(node) & SAME) != 0),
+                           tw_lower_word(l, (outcomes_of(node) & otherwise) != 0));
+}
+
 static tw_status lower_comparison(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
+    for (int i = 0; i < 2; i++) {
+        tw_fx *truth = compare_with_infinity(l, node, i);
+        if (truth)
+            return tw_lower_finish(l, node, tw_real_integers(l, truth));
+    }
     tw_fx *values[2];
     tw_lower_common(l, node->in, 2, NULL, values);
     /* A test that holds for two outcomes is the opposite of the test for the third. */
@@ -135,11 +158,21 @@ static tw_status lower_connective(tw_lowering *l, const tw_node *node, tw_error 
     return tw_lower_finish(l, node, tw_real_integers(l, truth));
 }
 
-/* Fixed point has no NaN and no infinity. */
-static tw_status lower_never(tw_lowering *l, const tw_node *node, tw_error *err)
+static tw_status lower_nan(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
-    return tw_lower_finish(l, node, tw_real_integers(l, tw_fx_scalar(tw_lower_builder(l), 0)));
+    return tw_lower_finish(l, node, tw_real_integers(l, tw_lower_is_nan(l, node->in[0])));
+}
+
+static tw_status lower_infinity(tw_lowering *l, const tw_node *node, tw_error *err)
+{
+    (void)err;
+    tw_fx *truth = tw_lower_word(l, 0);
+    for (int sign = -1; sign <= 1; sign += 2)
+        if (tw_attr_int(node, sign < 0 ? "detect_negative" : "detect_positive", 1))
+            truth =
+                tw_lower_binary(l, TW_FX_MAX, truth, tw_lower_is_infinity(l, node->in[0], sign));
+    return tw_lower_finish(l, node, tw_real_integers(l, truth));
 }
 
 static bool is_number(const tw_real *x)
@@ -192,9 +225,9 @@ const tw_op tw_ops_logic[] = {
      .traits = TW_OP_COMMUTES | TW_OP_ZERO_IS_NEUTRAL | TW_OP_GIVES_BOOL},
     {"Not", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_logic, eval_single, .lower = lower_connective,
      .traits = TW_OP_GIVES_BOOL},
-    {"IsNaN", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never,
+    {"IsNaN", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_nan,
      .traits = TW_OP_GIVES_BOOL},
-    {"IsInf", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_never,
+    {"IsInf", NULL, TW_ROLE_ARITHMETIC, 1, 1, infer_test, eval_single, .lower = lower_infinity,
      .traits = TW_OP_GIVES_BOOL},
     {"Where", NULL, TW_ROLE_ARITHMETIC, 3, 3, infer_where, eval_where, .lower = lower_where,
      .traits = TW_OP_GIVES_SECOND_TYPE},

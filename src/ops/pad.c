@@ -144,7 +144,7 @@ static tw_status lower_constant(tw_lowering *l, const tw_node *node, const paddi
     if (!fill || tw_lower_is_constant(l, fill)) {
         int32_t code;
         double real = fill ? tw_element(fill->dtype, tw_lower_data(l, fill), 0) : 0;
-        tw_fixed x = tw_lower_padded(l, node->in[0], real, &code);
+        tw_fixed x = tw_lower_padded(l, node->in[0], real, node->out[0], &code);
         return tw_lower_moved(l, node, x,
                               tw_fx_pad(b, cropped(b, x.value, p), before, &p->shape, code));
     }

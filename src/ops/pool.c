@@ -118,7 +118,7 @@ static tw_status lower_average(tw_lowering *l, const tw_node *node, tw_error *er
     tw_window window = tw_window_of(node);
     double taps = (double)window.taps;
     int32_t fill;
-    tw_fixed x = tw_lower_padded(l, node->in[0], 0, &fill);
+    tw_fixed x = tw_lower_padded(l, node->in[0], 0, NULL, &fill);
     if (x.value->type == TW_FX_I32) {
         x = tw_fixed_limit(l, tw_real_center(l, tw_real_from(l, x)), INT32_MAX / taps);
         fill = 0;

@@ -207,6 +207,7 @@ static tw_status lower_quantize(tw_lowering *l, const tw_node *node, tw_error *e
         const tw_numbers *scale = parameter(l, node, 1);
         TW_REQUIRE(scale->least > 0, "its scale is 0");
         x = tw_real_scale(l, x, tw_numbers_divide(l, tw_number(l, 1), scale));
+        x = tw_real_round_ties(l, x, 1, codes.max - codes.min);
         x = tw_real_clamp(tw_real_shift(l, x, parameter(l, node, 2)), codes.min, codes.max);
         if (codes.max - codes.min > UINT8_MAX)
             return tw_lower_finish(l, node, tw_real_integers(l, tw_real_in_units(l, x, 1)));

@@ -185,11 +185,6 @@ static tw_fixed extreme(tw_lowering *l, reduction_kind how, tw_fixed x, unsigned
     return x;
 }
 
-static tw_real log_of(tw_lowering *l, tw_real x)
-{
-    return tw_real_affine(l, tw_real_log2(l, tw_real_center(l, x)), M_LN2, 0);
-}
-
 static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, double terms)
 {
     reduction_kind how = kind_of(node);
@@ -208,7 +203,7 @@ static tw_real lower_reals(tw_lowering *l, const tw_node *node, unsigned axes, d
     tw_fixed flat = how == L1 ? tw_fixed_abs(l, tw_real_center(l, x)) : tw_real_flatten(l, x);
     tw_real sum = tw_real_sum(l, flat, axes);
     return how == MEAN      ? tw_real_affine(l, sum, 1 / terms, 0)
-           : how == LOG_SUM ? log_of(l, sum)
+           : how == LOG_SUM ? tw_real_log(l, sum)
                             : sum;
 }
 

@@ -125,7 +125,7 @@ static tw_status lower_triangle(tw_lowering *l, const tw_node *node, tw_error *e
     for (int64_t i = tw_shape_count(&t.matrix); i-- > 0;)
         mask[i] = holds(&t, i);
     int32_t zero;
-    tw_fixed x = tw_lower_padded(l, node->in[0], 0, &zero);
+    tw_fixed x = tw_lower_padded(l, node->in[0], 0, node->out[0], &zero);
     tw_fx *value = tw_fx_select(b, tw_fx_constant(b, TW_FX_U8, &t.matrix, mask), x.value,
                                 tw_fx_scalar(b, zero));
     if (value && value->op == TW_FX_CONSTANT)

@@ -60,7 +60,7 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     const tw_levels *levels = tw_lower_destination(l, node->out[0]);
     bool takes_log = tw_node_is(node, "LogSoftmax");
     bool is_coarse = levels && !takes_log && node->in[0]->shape.dims[axis] <= TW_LONG_ROW;
-    tw_fixed x = tw_real_flatten(l, tw_lower_real(l, node->in[0]));
+    tw_fixed x = tw_lower_flat(l, node->in[0]);
     tw_exponentials e = tw_real_exponentials(l, x, 1u << axis, is_coarse);
     if (takes_log)
         return tw_lower_finish(

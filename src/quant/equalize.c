@@ -77,7 +77,7 @@ static bool can_insert(const tw_member *member, const tw_site *site)
 /* Going backwards meets a Concat's result before its parts. */
 static void find_candidates(equalizer *e)
 {
-    const tw_site *sites = tw_place(e->graph, NULL, e->scratch);
+    const tw_site *sites = tw_place(e->graph, NULL, NULL, e->scratch);
     int *marks = TW_NEW(e->scratch, int, e->graph->tensor_count);
     for (tw_node *node = e->graph->last; node; node = node->prev) {
         tw_weights weights;

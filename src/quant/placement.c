@@ -6,7 +6,7 @@
  */
 #include "quant/placement.h"
 
-#include <math.h>
+#include "quant/relevance.h"
 
 /* A smaller tensor is a word or two for each PE, and costs nothing to keep in 32 bits. */
 enum { LEAST_ELEMENTS_WORTH_SHRINKING = 2048 };
@@ -175,7 +175,21 @@ static void mark_required(const tw_graph *graph, tw_site *sites)
     }
 }
 
-tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, tw_arena *arena)
+/* 256 levels that reach a mask would leave the other values none. Bytes are made after it has gone.
+ */
+static void spare_masks(const tw_graph *graph, const tw_relevance *relevance, tw_site *sites)
+{
+    for (int id = 0; id < graph->tensor_count; id++) {
+        if (tw_magnitude(relevance[id].mask) == 0)
+            continue;
+        sites[id].precise = true;
+        sites[id].required &= tw_is_contracted(graph->tensors[id]);
+        sites[id].quantized = sites[id].required;
+    }
+}
+
+tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, const tw_ranges *ranges,
+                  tw_arena *arena)
 {
     tw_site *sites = TW_NEW(arena, tw_site, graph->tensor_count);
     const tw_function **functions = tw_find_functions(graph, arena);
@@ -189,6 +203,8 @@ tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, tw_arena *
         if (tw_node_is(node, "DequantizeLinear"))
             sites[node->out[0]->id].quantized = false;
     mark_required(graph, sites);
+    if (survey)
+        spare_masks(graph, tw_find_relevance(graph, ranges, arena), sites);
     return sites;
 }
 

@@ -16,10 +16,11 @@ typedef struct tw_site {
 /* Both allocate from `arena`, inside its guard. */
 
 /*
- * Sites by tensor id. They have no grids yet. Without a `survey` they follow from the graph's
- * structure alone; with one, some of those are spared, and no other is added.
+ * Sites by tensor id. They have no grids yet. Without a `survey` and its `ranges` they follow from
+ * the graph's structure alone; with one, some of those are spared, and no other is added.
  */
-tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, tw_arena *arena);
+tw_site *tw_place(const tw_graph *graph, const tw_statistics *survey, const tw_ranges *ranges,
+                  tw_arena *arena);
 
 /* Gives each quantized site its grid, from a survey that has its histogram. */
 tw_status tw_assign_grids(const tw_graph *graph, tw_site *sites, const tw_statistics *survey,

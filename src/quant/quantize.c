@@ -4,6 +4,8 @@
 #include "quant/sources.h"
 #include "quant/steps.h"
 
+#include <float.h>
+
 typedef struct quantization {
     tw_graph *graph;
     const tw_quant_options *options;
@@ -48,8 +50,14 @@ static tw_status record_ranges(quantization *r, const tw_statistics *survey, tw_
             tw_warn(r->calibration.observer,
                     "the float model computes NaN in tensor '%s'; its range leaves that out", name);
         warned |= stats->saw_nan;
-        if (stats->min <= stats->max)
-            TW_TRY(tw_ranges_set(r->ranges, name, (tw_range){stats->min, stats->max}, err));
+        tw_range range = {stats->min, stats->max};
+        /* Other tensors' infinities follow from these, or from constants. */
+        if (!r->graph->tensors[id]->producer && stats->saw_minus_infinity)
+            range = tw_range_hull(range, (tw_range){-DBL_MAX, -DBL_MAX});
+        if (!r->graph->tensors[id]->producer && stats->saw_plus_infinity)
+            range = tw_range_hull(range, (tw_range){DBL_MAX, DBL_MAX});
+        if (range.min <= range.max)
+            TW_TRY(tw_ranges_set(r->ranges, name, range, err));
     }
     return TW_OK;
 }
@@ -91,7 +99,9 @@ static tw_status place_unclipped(quantization *r, const tw_statistics *survey, t
                                  tw_error *err)
 {
     tw_quant_options options = *r->options;
-    *out = options.method == TW_RANGE_LEAST_ERROR ? tw_place(r->graph, survey, &r->scratch) : NULL;
+    *out = options.method == TW_RANGE_LEAST_ERROR
+               ? tw_place(r->graph, survey, r->ranges, &r->scratch)
+               : NULL;
     options.method = TW_RANGE_MIN_MAX;
     return *out ? tw_assign_grids(r->graph, *out, survey, &options, &r->scratch, err) : TW_OK;
 }
@@ -123,12 +133,12 @@ static tw_status rewrite(quantization *r, tw_error *err)
     TW_TRY(tw_equalize(graph, &r->calibration, &choice, scratch, err));
 
     int site_count = graph->tensor_count;
-    tw_site *sites = tw_place(graph, NULL, scratch);
+    tw_site *sites = tw_place(graph, NULL, NULL, scratch);
     tw_statistics *survey = plan_survey(r, sites);
     r->calibration.most_examples = tw_examples_wanted(graph, &choice, r->repair);
     TW_TRY(survey_unrounded(r, survey, err));
     TW_TRY(record_ranges(r, survey, err));
-    sites = tw_place(graph, survey, scratch);
+    sites = tw_place(graph, survey, r->ranges, scratch);
     TW_TRY(tw_assign_grids(graph, sites, survey, r->options, scratch, err));
 
     tw_site *unclipped;

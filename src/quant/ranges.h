@@ -4,13 +4,52 @@
 
 #include "base/file.h"
 
+#include <math.h>
+
 typedef struct tw_ranges tw_ranges;
 
 typedef struct tw_range {
     double min, max;
 } tw_range;
 
-/* The extremes that calibration saw. False when `ranges` is NULL or lacks the tensor. */
+#define TW_EVERYTHING ((tw_range){-INFINITY, INFINITY})
+#define TW_NOTHING ((tw_range){INFINITY, -INFINITY})
+
+static inline double tw_magnitude(tw_range range)
+{
+    return fmax(fabs(range.min), fabs(range.max));
+}
+
+static inline tw_range tw_range_hull(tw_range a, tw_range b)
+{
+    return (tw_range){fmin(a.min, b.min), fmax(a.max, b.max)};
+}
+
+static inline tw_range tw_range_clamped(tw_range a, tw_range limits)
+{
+    return (tw_range){fmin(fmax(a.min, limits.min), limits.max),
+                      fmin(fmax(a.max, limits.min), limits.max)};
+}
+
+static inline tw_range tw_range_sum(tw_range a, tw_range b)
+{
+    return (tw_range){a.min + b.min, a.max + b.max};
+}
+
+static inline tw_range tw_range_times(tw_range a, double factor)
+{
+    if (factor == 0)
+        return (tw_range){0, 0};
+    return (tw_range){fmin(a.min * factor, a.max * factor), fmax(a.min * factor, a.max * factor)};
+}
+
+static inline tw_range tw_range_product(tw_range a, tw_range b)
+{
+    return tw_range_hull(tw_range_times(a, b.min), tw_range_times(a, b.max));
+}
+
+/* The extremes that calibration saw. An input's infinity is the largest double. False when `ranges`
+ * is NULL or lacks the tensor. */
 bool tw_ranges_find(const tw_ranges *ranges, const char *tensor, tw_range *out);
 
 /* NULL when memory runs out. */

@@ -37,6 +37,7 @@ void tw_statistics_reset(tw_statistics *stats)
     stats->min = INFINITY;
     stats->max = -INFINITY;
     stats->saw_nan = stats->saw_fraction = false;
+    stats->saw_minus_infinity = stats->saw_plus_infinity = false;
     if (stats->histogram)
         memset(stats->histogram, 0, sizeof *stats->histogram);
     for (int64_t c = 0; stats->moments && c < stats->channels.count; c++)
@@ -89,6 +90,8 @@ static void measure_any_extremes(tw_statistics *stats, tw_dtype dtype, const voi
     for (int64_t i = 0; i < count; i++) {
         double value = tw_element(dtype, data, i);
         stats->saw_nan |= isnan(value);
+        stats->saw_minus_infinity |= value == -INFINITY;
+        stats->saw_plus_infinity |= value == INFINITY;
         if (isfinite(value)) {
             stats->min = fmin(stats->min, value);
             stats->max = fmax(stats->max, value);
@@ -212,6 +215,8 @@ void tw_statistics_merge(tw_statistics *into, const tw_statistics *from)
     into->max = fmax(into->max, from->max);
     into->saw_nan |= from->saw_nan;
     into->saw_fraction |= from->saw_fraction;
+    into->saw_minus_infinity |= from->saw_minus_infinity;
+    into->saw_plus_infinity |= from->saw_plus_infinity;
     if (into->histogram)
         tw_histogram_merge(into->histogram, from->histogram);
     for (int64_t c = 0; into->moments && c < into->channels.count; c++) {

@@ -20,7 +20,8 @@ typedef struct tw_moments {
 typedef struct tw_statistics {
     double min, max; /* of finite values; min is above max until one is seen */
     bool saw_nan;
-    bool saw_fraction;       /* looked for only along with a histogram */
+    bool saw_fraction; /* looked for only along with a histogram */
+    bool saw_minus_infinity, saw_plus_infinity;
     tw_histogram *histogram; /* optional */
     tw_channels channels;
     tw_moments *moments; /* optional: one for each channel */

@@ -57,7 +57,7 @@ static tw_status connect(tw_eval *eval, tw_graph *head, tw_error *err)
     for (int i = 0; i < head->output_count; i++) {
         const tw_tensor *output = head->outputs[i];
         outputs[i] = tw_arena_alloc(arena, tw_tensor_bytes(output) + 1, 1);
-        ports[i].spec = (tw_input_spec){output->name, output->dtype, output->shape};
+        ports[i].spec = (tw_input_spec){output->name, output->dtype, .shape = output->shape};
     }
     eval->head_sources = sources;
     eval->head_inputs = inputs;

@@ -59,3 +59,46 @@ def test_nearest_in_opset_10_rounds_each_axis_its_own_way(tmp_path, scales, comp
     m = Model(10)
     factors = m.Concat([1, 1], list(scales), axis=0) if computed else [1, 1, *scales]
     assert Lowered(tmp_path, m, m.Resize(m.input(noise(1, 2, 10, 10)), factors)).decibels() > 100
+
+
+CODES = np.arange(-128, 128).astype(np.int8)
+TIED = {
+    "input": lambda m: (m.input(np.arange(-80, 80, dtype="f") / 8), 0.25),
+    "by_ten": lambda m: (m.input(np.arange(-200, 200, dtype="f") * 5), 10.0),
+    "sum": lambda m: (
+        m.Add(*(m.DequantizeLinear(m.input(c), s) for c, s in [(CODES, 0.5), (CODES[::-1], 0.25)])),
+        1.0,
+    ),
+    "product": lambda m: (
+        m.MatMul(
+            m.DequantizeLinear(m.input(CODES.reshape(64, 4)), 0.125),
+            m.DequantizeLinear(np.array([[1, 3], [-2, 0], [0, 1], [2, -3]], np.int8), 0.5),
+        ),
+        0.25,
+    ),
+}
+
+
+@pytest.mark.parametrize("build", TIED.values(), ids=TIED.keys())
+@pytest.mark.parametrize("zero", [np.int8(0), np.uint8(101), np.int16(-7)])
+def test_quantizing_rounds_ties_to_even(tmp_path, build, zero):
+    m = Model()
+    lowered = Lowered(tmp_path, m, m.QuantizeLinear(*build(m), zero))
+    np.testing.assert_array_equal(lowered.actual(), lowered.expected())
+
+
+def test_ties_with_a_scale_for_each_column(tmp_path):
+    m = Model()
+    x = m.input(np.arange(-60, 60, dtype="f").reshape(-1, 3) / 4)
+    y = m.QuantizeLinear(x, [0.5, 2, 1], np.array([3, 0, -1], np.int8))
+    lowered = Lowered(tmp_path, m, y)
+    np.testing.assert_array_equal(lowered.actual(), lowered.expected())
+
+
+@pytest.mark.parametrize("op", ["Floor", "Ceil", "Round", "Cast"])
+@pytest.mark.parametrize("divisor", [3.0, 6.0, 8.0, 1000.0])
+def test_whole_quotients_stay_whole(tmp_path, op, divisor):
+    m = Model()
+    quotient = m.Div(m.Cast(m.input(np.arange(-3000, 3000)), to=1), divisor)
+    lowered = Lowered(tmp_path, m, getattr(m, op)(quotient, **({"to": 7} if op == "Cast" else {})))
+    np.testing.assert_array_equal(lowered.actual(), lowered.expected())
