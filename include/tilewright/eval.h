@@ -10,10 +10,7 @@ typedef struct tw_eval tw_eval;
 TW_API tw_status tw_eval_new(tw_job *job, tw_eval **out, tw_error *err);
 TW_API void tw_eval_free(tw_eval *eval);
 
-/*
- * `key` is one of these flags of `tilewright eval`, without its dashes: stages, limit, head,
- * labels, classes, numbering, boxes, min-top1, min-map.
- */
+/* `key` is a scoring flag of `tilewright eval` without its dashes: tw_eval_option lists them. */
 TW_API tw_status tw_eval_set(tw_eval *eval, const char *key, const char *value, tw_error *err);
 
 /*

@@ -20,12 +20,14 @@ typedef enum tw_topic {
     TW_TOPIC_POWER = 256,
     TW_TOPIC_RUN = 512,
     TW_TOPIC_HOST = 1024,
-    TW_TOPIC_HARDWARE = 2048
+    TW_TOPIC_HARDWARE = 2048,
+    TW_TOPIC_SCORING = 4096
 } tw_topic;
 
-/* The options of tw_job_set, and those of tw_hardware_configure. NULL past the end. */
+/* The options of tw_job_set, tw_hardware_configure and tw_eval_set. NULL past the end. */
 TW_API const tw_option *tw_job_option(int index);
 TW_API const tw_option *tw_hardware_option(int index);
+TW_API const tw_option *tw_eval_option(int index);
 
 /* As a key: "pixel-scale". */
 TW_API const char *tw_option_name(const tw_option *option);

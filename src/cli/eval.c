@@ -14,19 +14,7 @@ static const cli_group data_group = {
                  .flags = TW_OPTION_REQUIRED},
                 CLI_JSON_OPTION)};
 
-/* Each is passed to tw_eval_set under its own name. */
-static const cli_group scoring_group = {
-    "Scoring",
-    CLI_OPTIONS(
-        {"limit", "N", .help = "score only the first N, in order of their paths"},
-        {"stages", "LIST", .help = "of float, quantized, fixed and simulated (all but fixed)"},
-        {"head", "MODEL", .help = "runs on the host, on each stage's outputs"},
-        {"classes", "FILE", .help = "the model's classes in order, a name a line"},
-        {"numbering", "HOW", .help = "a COCO category's class: by order, ids or coco"},
-        {"boxes", "LAYOUT", .help = "score a detector: anchors, columns, grid, queries or corners"},
-        {"labels", "PATH", .help = "a COCO .json file, a folder of YOLO files, or none"},
-        {"min-top1", "PERCENT", .help = "exit with 1 if the last stage is under it"},
-        {"min-map", "PERCENT", .help = "likewise, for mAP at 0.5:0.95"})};
+static const cli_group scoring_group = {"Scoring", .topics = TW_TOPIC_SCORING};
 
 static void warn_of_stages_left_out(const tw_job *job, const cli_args *args)
 {

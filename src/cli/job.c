@@ -66,7 +66,7 @@ static tw_status apply_flags(tw_job *job, const cli_args *args, tw_error *err)
 {
     for (int i = 0; i < args->setting_count; i++) {
         const cli_setting *flag = &args->settings[i];
-        if (flag->option->topic & ~TW_TOPIC_HARDWARE)
+        if (flag->option->topic & ~(TW_TOPIC_HARDWARE | TW_TOPIC_SCORING))
             TW_TRY(tw_job_set(job, flag->option->name, flag->value, err));
     }
     /* OpenBLAS has one pool for the whole process, which is not the library's to resize. */

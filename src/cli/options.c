@@ -29,12 +29,11 @@ static void add_group(option_table *table, const cli_group *group)
     const tw_option *option;
     for (option = group->options; option && option->name; option++)
         add_option(table, group, option);
-    for (int i = 0; (option = tw_job_option(i)); i++)
-        if (option->topic & group->topics)
-            add_option(table, group, option);
-    for (int i = 0; (option = tw_hardware_option(i)); i++)
-        if (option->topic & group->topics)
-            add_option(table, group, option);
+    const tw_option *(*const lists[])(int) = {tw_job_option, tw_hardware_option, tw_eval_option};
+    for (size_t list = 0; list < sizeof lists / sizeof *lists; list++)
+        for (int i = 0; (option = lists[list](i)); i++)
+            if (option->topic & group->topics)
+                add_option(table, group, option);
 }
 
 static option_table make_table(const cli_command *command, tw_arena *arena)

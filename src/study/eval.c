@@ -1,9 +1,9 @@
 /* An evaluation's settings and gates. */
 #include "study/eval.h"
 
+#include "base/option.h"
 #include "study/lines.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -47,8 +47,10 @@ const char *tw_eval_stage_name(tw_stage stage)
     return names[stage];
 }
 
-static tw_status set_stages(tw_eval *eval, char *text, tw_error *err)
+static tw_status set_stages(void *target, const char *list, tw_arena *arena, tw_error *err)
 {
+    tw_eval *eval = target;
+    char *text = tw_arena_printf(arena, "%s", list);
     bool wanted[TW_STAGE_COUNT] = {0};
     for (char *name; (name = strsep(&text, ","));) {
         name = tw_trim(name);
@@ -66,49 +68,29 @@ static tw_status set_stages(tw_eval *eval, char *text, tw_error *err)
     return TW_OK;
 }
 
-static tw_status set_limit(tw_eval *eval, char *text, tw_error *err)
+static tw_status set_head(void *eval, const char *path, tw_arena *arena, tw_error *err)
 {
-    double count;
-    if (!tw_parse_real(text, &count) || count < 1 || count > INT32_MAX || count != floor(count))
-        return tw_fail(err, TW_ERROR_INPUT, "'%s' is not a count of at least 1", text);
-    eval->limit = (int64_t)count;
-    return TW_OK;
+    return tw_head_load(eval, tw_arena_printf(arena, "%s", path), err);
 }
 
-static tw_status set_head(tw_eval *eval, char *text, tw_error *err)
-{
-    return tw_head_load(eval, text, err);
-}
-
-static tw_status set_labels(tw_eval *eval, char *text, tw_error *err)
+static tw_status set_labels(void *target, const char *text, tw_arena *arena, tw_error *err)
 {
     (void)err;
+    tw_eval *eval = target;
     eval->ignores_labels = strcasecmp(text, "none") == 0;
-    eval->labels_path = eval->ignores_labels ? NULL : text;
+    eval->labels_path = eval->ignores_labels ? NULL : tw_arena_printf(arena, "%s", text);
     return TW_OK;
 }
 
-static tw_status set_classes(tw_eval *eval, char *text, tw_error *err)
+static tw_status parse_layout(void *layout, const char *text, tw_arena *arena, tw_error *err)
 {
-    (void)err;
-    eval->classes_path = text;
-    return TW_OK;
-}
-
-static tw_status set_boxes(tw_eval *eval, char *text, tw_error *err)
-{
-    return tw_box_layout_find(tw_trim(text), &eval->layout, err);
-}
-
-static tw_status set_numbering(tw_eval *eval, char *text, tw_error *err)
-{
-    return tw_numbering_parse(tw_trim(text), &eval->numbering, err);
+    return tw_box_layout_find(tw_trim(tw_arena_printf(arena, "%s", text)), layout, err);
 }
 
 /* A gate of 0.75 that was meant as 75% would pass anything, so it must say which it is. */
-static tw_status parse_percent(char *text, double *out, tw_error *err)
+static tw_status parse_percent(void *out, const char *typed, tw_arena *arena, tw_error *err)
 {
-    text = tw_trim(text);
+    char *text = tw_trim(tw_arena_printf(arena, "%s", typed));
     bool has_sign = *text && text[strlen(text) - 1] == '%';
     if (has_sign)
         text[strlen(text) - 1] = '\0';
@@ -118,41 +100,47 @@ static tw_status parse_percent(char *text, double *out, tw_error *err)
     if (!has_sign && percent > 0 && percent <= 1)
         return tw_fail(err, TW_ERROR_INPUT, "'%s' is ambiguous: write %g%% or %g%%", text,
                        100 * percent, percent);
-    *out = percent;
+    *(double *)out = percent;
     return TW_OK;
 }
 
-static tw_status set_min_top1(tw_eval *eval, char *text, tw_error *err)
-{
-    return parse_percent(text, &eval->min_top1, err);
-}
+/* A row without a member sets more than one, and is given the whole evaluation. */
+#define SCORING .topic = TW_TOPIC_SCORING
+#define USE(member) SCORING, TW_MEMBER(tw_eval, member)
+/* clang-format off */
+static const tw_option options[] = {
+    {"limit", "N", "score only the first N, in order of their paths",
+     USE(limit), .unit = TW_UNIT_COUNT, .low = 1, .high = INT32_MAX},
+    {"stages", "LIST", "of float, quantized, fixed and simulated (all but fixed)",
+     SCORING, .parse = set_stages},
+    {"head", "MODEL", "runs on the host, on each stage's outputs", SCORING, .parse = set_head},
+    {"classes", "FILE", "the model's classes in order, a name a line", USE(classes_path)},
+    {"numbering", "HOW", "how a COCO file's categories match the model's classes",
+     USE(numbering), .choices = TW_NUMBERINGS},
+    {"boxes", "LAYOUT", "score a detector: " TW_BOX_LAYOUTS, USE(layout), .parse = parse_layout},
+    {"labels", "PATH", "a COCO .json file, a folder of YOLO files, or none",
+     SCORING, .parse = set_labels},
+    {"min-top1", "PERCENT", "exit with 1 if the last stage is under it",
+     USE(min_top1), .parse = parse_percent},
+    {"min-map", "PERCENT", "likewise, for mAP at 0.5:0.95", USE(min_map), .parse = parse_percent},
+    {0}};
+/* clang-format on */
 
-static tw_status set_min_map(tw_eval *eval, char *text, tw_error *err)
+const tw_option *tw_eval_option(int index)
 {
-    return parse_percent(text, &eval->min_map, err);
-}
-
-static tw_status assign(tw_eval *eval, const char *key, const char *value, tw_error *err)
-{
-    static const struct {
-        const char *key;
-        tw_status (*set)(tw_eval *eval, char *text, tw_error *err);
-    } settings[] = {
-        {"stages", set_stages},       {"limit", set_limit},       {"head", set_head},
-        {"labels", set_labels},       {"classes", set_classes},   {"boxes", set_boxes},
-        {"numbering", set_numbering}, {"min-top1", set_min_top1}, {"min-map", set_min_map}};
-    TW_GUARD(&eval->arena, err);
-    if (eval->started)
-        return tw_fail(err, TW_ERROR_INPUT, "the evaluation has run already");
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (strcmp(settings[i].key, key) == 0)
-            return settings[i].set(eval, tw_arena_printf(&eval->arena, "%s", value), err);
-    return tw_fail(err, TW_ERROR_INPUT, "an evaluation has no such setting");
+    int count = sizeof options / sizeof *options - 1;
+    return index >= 0 && index < count ? &options[index] : NULL;
 }
 
 tw_status tw_eval_set(tw_eval *eval, const char *key, const char *value, tw_error *err)
 {
-    if (assign(eval, key, value, err) != TW_OK)
+    TW_GUARD(&eval->arena, err);
+    const tw_option *option = tw_option_find(options, key);
+    if (eval->started)
+        return tw_fail(err, TW_ERROR_INPUT, "--%s: the evaluation has run already", key);
+    if (!option)
+        return tw_fail(err, TW_ERROR_INPUT, "--%s: an evaluation has no such setting", key);
+    if (tw_option_set(option, eval, value, &eval->arena, err) != TW_OK)
         return tw_error_wrap(err, "--%s", key);
     return TW_OK;
 }

@@ -30,16 +30,6 @@ static const struct {
     [TW_NUMBERING_NAMES] = {"names", "by name, in the list of --classes"},
 };
 
-tw_status tw_numbering_parse(const char *text, tw_numbering_kind *out, tw_error *err)
-{
-    for (tw_numbering_kind kind = TW_NUMBERING_ORDER; kind <= TW_NUMBERING_COCO; kind++)
-        if (strcasecmp(text, kinds[kind].name) == 0) {
-            *out = kind;
-            return TW_OK;
-        }
-    return tw_fail(err, TW_ERROR_INPUT, "'%s' is not order, ids or coco", text);
-}
-
 const char *tw_numbering_name(tw_numbering_kind kind)
 {
     return kinds[kind].name;

@@ -4,6 +4,9 @@
 
 #include "base/arena.h"
 
+/* Those that a user can name, in the order below. */
+#define TW_NUMBERINGS "auto, order, ids, coco"
+
 typedef enum tw_numbering_kind {
     TW_NUMBERING_UNSAID,
     TW_NUMBERING_ORDER, /* of the categories' ids */
@@ -24,8 +27,6 @@ typedef struct tw_category {
     int label;
 } tw_category;
 
-/* "order", "ids" or "coco". */
-tw_status tw_numbering_parse(const char *text, tw_numbering_kind *out, tw_error *err);
 const char *tw_numbering_name(tw_numbering_kind kind);
 /* For people: "in the order of their ids". */
 const char *tw_numbering_meaning(const char *name);
