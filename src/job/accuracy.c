@@ -12,6 +12,9 @@ enum { HARMED_SNR_DB = 25 };
 /* A step is to blame for a result when it alone comes within this of the result's ratio. */
 enum { BLAME_MARGIN_DB = 6 };
 
+/* An output that should be all 0 has no signal. Its errors are set against values of this size. */
+static const double blank_level = 1e-3;
+
 /* What tw_job_check_accuracy may spend, unless one sample takes more. */
 static const double most_checked_macs = 2e9;
 
@@ -53,11 +56,9 @@ tw_accuracy tw_run_accuracy(const tw_run *run, tw_stage stage, tw_stage referenc
                 noisiest = item;
             }
         }
-        /* Where the float model gives nothing but 0, any error is as bad as another. */
-        if (total.signal == 0 && total.noise > 0) {
-            const tw_io *io = &run->job->outputs[output];
-            total.signal = io->max * io->max + io->min * io->min;
-        }
+        if (total.signal == 0)
+            total.signal =
+                blank_level * blank_level * (double)tw_io_count(&run->job->outputs[output]);
         if (noisiest >= 0 && !(tw_snr_decibels(total) >= worst.snr_db))
             worst = (tw_accuracy){tw_snr_decibels(total), output, noisiest};
     }

@@ -19,7 +19,10 @@ tw_accuracy tw_run_accuracy(const tw_run *run, tw_stage stage, tw_stage referenc
 /* After each evaluation. Warns as soon as it can tell, and of each thing once for a job. */
 tw_status tw_run_warn_of_accuracy(tw_run *run, tw_error *err);
 
-/* accuracy_blame.c: what is to blame on one sample, and what to try. Under the arena's guard. */
+/*
+ * accuracy_blame.c: what is to blame on one sample, and what to try. Under the arena's guard. One
+ * rounding alone is to blame if it takes the outputs under `snr_db`.
+ */
 tw_status tw_explain_rounding(const tw_job *job, const tw_sample *sample, double snr_db,
                               tw_arena *arena, const char **advice, tw_error *err);
 tw_status tw_explain_lowering(const tw_job *job, const tw_sample *sample, tw_arena *arena,

@@ -1,5 +1,7 @@
 """The warnings of a poor result, and the verdicts in the report. The C tests plant the faults."""
 
+import re
+import shlex
 import warnings
 
 import numpy as np
@@ -54,9 +56,23 @@ def test_run_and_quantize_warn_of_what_only_fixed_point_loses(tilewright, tmp_pa
     quantize = ["quantize", model, "-o", tmp_path / "q.onnx"]
     for command in [[*run, "-i"], [*run, "--calibrate"], [*quantize, "--calibrate"]]:
         said = tilewright(*command, sample).stderr
-        assert said.count(POOR) == 1 and "'Log_t0'" in said
+        assert said.count(POOR) == 1 and "layer 'Log_t0'" in said
     with pytest.warns(errors.TilewrightWarning, match=POOR):
         quantize_onnx_model(model, [dict(np.load(sample))], output_folder=tmp_path)
+
+
+def test_the_flag_that_a_warning_names_is_the_cure(tilewright, tmp_path):
+    m, x = Model(), noise(4, 32) * np.where(np.arange(4) == 0, 1000, 1).astype("f")[:, None]
+    y = m.MatMul(m.Softsign(m.MatMul(m.input(x), noise(32, 32))), noise(32, 8))
+    m.nodes[0].name = "it's (the) first.layer"
+    model, sample = save(tmp_path, m, y)
+    run = ["run", model, "-i", sample, "-o", tmp_path / "run"]
+    said = tilewright(*run, "--activation-bits=8").stderr
+    assert "layer 'it's (the) first.layer' is most to blame" in said
+    assert report_of(tmp_path / "run")["steps"]["float_to_quantized"]["verdict"] == "far"
+    flags = shlex.split(re.search(r"Try (.*), or --target-snr", said)[1])
+    assert POOR not in tilewright(*run, *flags).stderr
+    assert report_of(tmp_path / "run")["outputs"][0]["error"]["float"]["snr_db"] > 25
 
 
 def test_a_good_result_gets_no_warning(tilewright, tmp_path):
@@ -78,7 +94,7 @@ def test_saturation_is_told_once_and_only_if_it_did_harm(tilewright, tmp_path, m
     np.savez(tmp_path / "wide.npz", x0=gain * x, x1=gain * x)
     flags = ["--calibrate", sample, "-i", tmp_path / "wide.npz", "-o", tmp_path / "run"]
     said = tilewright("run", model, *flags).stderr
-    assert said.count("warning") == said.count("may saturate") == count
+    assert said.count("warning:") == said.count("may saturate") == count
 
 
 def test_a_job_tells_of_saturation_once(tmp_path):
