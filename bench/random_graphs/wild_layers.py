@@ -75,9 +75,11 @@ def affine(g: Graph, x: Tensor) -> Tensor:
 
 
 def curve(g: Graph, x: Tensor) -> Tensor:
+    if g.opset >= 24 and g.chance(0.1):
+        return g.Swish(x)
     op = g.pick(
         *("Abs", "Celu", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish"),
-        *("Neg", "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Swish", "Tanh", "Identity"),
+        *("Neg", "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "Identity"),
     )
     return g.add(op, [x], 1)[0]
 
@@ -161,6 +163,10 @@ def reduction(g: Graph, x: Tensor) -> Tensor:
     return y if y.size >= 8 else g.Sub(x, y)
 
 
+def row_product(g: Graph, x: Tensor) -> Tensor:
+    return reduce(g, "ReduceProd", g.Add(within(g, x, 0.5), g.pick(-1.0, 1.0)), [any_axis(g, x)])
+
+
 def global_pool(g: Graph, x: Tensor) -> Tensor:
     return g.pick(g.Add, g.Mul)(x, g.pick(g.GlobalAveragePool, g.GlobalMaxPool)(x))
 
@@ -195,10 +201,15 @@ def movement(g: Graph, x: Tensor) -> Tensor:
         lambda: g.Tile(x, [1 + (k == axis) for k in range(x.rank)]),
         lambda: g.Concat(x, partner(g, x), axis=axis),
         lambda: g.pick(*g.add("Split", [x, [1, x.shape[axis] - 1]], 2, axis=axis)),
-        lambda: g.DepthToSpace(x, blocksize=2, mode=g.pick("DCR", "CRD")),
-        lambda: g.SpaceToDepth(x, blocksize=2),
         lambda: g.Trilu(x, upper=g.between(0, 1)),
     )
+
+
+def pixel_shuffle(g: Graph, x: Tensor) -> Tensor:
+    require(x.rank == 4)
+    if x.shape[1] % 4 == 0:
+        return g.DepthToSpace(x, blocksize=2, mode=g.pick("DCR", "CRD"))
+    return g.SpaceToDepth(x, blocksize=2)
 
 
 def padding(g: Graph, x: Tensor) -> Tensor:
@@ -241,7 +252,8 @@ def integers(g: Graph, x: Tensor) -> Tensor:
     n = integer_input(g, g.pick(2, 10, 256, 2048, 30_000), *g.pick(x.shape, x.shape[-1:]))
     number = n.values.dtype.type
     steps: list[Callable[[Tensor], Tensor]] = [
-        lambda t: g.pick(g.Add, g.Sub, g.Mul, g.Div, g.Mod)(t, number(g.between(2, 100))),
+        lambda t: g.pick(g.Add, g.Sub, g.Mul, g.Div)(t, number(g.between(2, 100))),
+        lambda t: g.Mod(t, number(g.between(2, 100))),
         lambda t: g.CumSum(t, -1),
         lambda t: g.Mul(t, t) if t.peak < 2**13 else g.Neg(t),
         lambda t: g.Where(g.Equal(t, number(1)), number(7), t),
@@ -314,7 +326,7 @@ LAYERS = [
     *[affine, curve, pair, normalization, movement, ordinary.linear, ordinary.convolution] * 3,
     *[positive_curve, reduction, masking, indexing] * 2,
     *(bounded_curve, power, clamp, staircase, rounding, selection, global_pool, padding, resizing),
-    *(integers, embedding, masked_attention, product, long_sum),
+    *(integers, embedding, masked_attention, product, long_sum, pixel_shuffle, row_product),
     *(ordinary.dense, ordinary.transposed_convolution, ordinary.residual, ordinary.gate),
     *(ordinary.pool, ordinary.concatenation, ordinary.slicing),
 ]
