@@ -21,3 +21,4 @@ endif()
 # It makes the scripts for the RTL's memory bench.
 add_executable(write_transfers EXCLUDE_FROM_ALL tests/rtl/write_transfers.c)
 target_link_libraries(write_transfers tilewright_core)
+set_target_properties(write_transfers PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)

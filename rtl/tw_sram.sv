@@ -19,7 +19,7 @@ module tw_sram #(
 
   always_ff @(posedge clk_i) begin
     if (req_i && write_i) begin
-      automatic logic [Width-1:0] bits;
+      automatic logic [Width-1:0] bits = '0;
       for (int i = 0; i < Width / MaskWidth; i++)
         bits[i*MaskWidth+:MaskWidth] = {MaskWidth{wmask_i[i]}};
       words_q[address_i] <= wdata_i & bits | words_q[address_i] & ~bits;

@@ -10,7 +10,7 @@ module tw_dma_decode
     input logic rst_ni,
 
     input logic                     valid_i,
-    /* verilator lint_off UNUSEDSIGNAL */  // the last word is spare
+    /* verilator lint_off UNUSEDSIGNAL */  // the top bits of some fields
     input logic   [Words-1:0][31:0] words_i,
     /* verilator lint_on UNUSEDSIGNAL */
     input logic   [     31:0]       source_i,
@@ -116,8 +116,7 @@ module tw_dma_decode
   logic [11:0] rows_q;
 
   function automatic logic is_too_far(count_t count, logic [31:0] step);
-    return 7'(bit_length(32'(count - 1'b1))) + 7'(bit_length(step[31] ? ~step : step)) >
-        7'(ReachWidth);
+    return 7'(bit_length(32'(count) - 1)) + 7'(bit_length(step[31] ? ~step : step)) > 7'(ReachWidth);
   endfunction
 
   always_ff @(posedge clk_i) begin
@@ -157,8 +156,8 @@ module tw_dma_decode
 
   // Copies that keep to their own rows are all written at once. Others take their turns.
   always_comb begin
-    automatic logic [2*PlaneBits+2:0] reach;
-    reach = $bits(reach)'(checked_fields_q.destination.origin[PlaneBits-1:0]);
+    automatic logic [2*PlaneBits+2:0] reach = '0;
+    reach[PlaneBits-1:0] = checked_fields_q.destination.origin[PlaneBits-1:0];
     for (int d = 0; d < Copies; d++) reach += $bits(reach)'(reach_q[d]);
     transfer_o = checked_fields_q;
     transfer_o.rows = rows_q[5:0];

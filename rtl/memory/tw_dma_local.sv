@@ -106,11 +106,13 @@ module tw_dma_local
 
   always_comb begin
     padding = '0;
-    for (int l = 0; l < Lanes; l++) begin
-      read_address[l] = address_of(read_coordinate[0][l]);
-      for (int b = 0; b < Bounds; b++)
-      padding[l] |= read_coordinate[1+b][l] >= coordinate_t'(read_tag.extent[b]);
-    end
+    read_address = '0;
+    if (read_walked)
+      for (int l = 0; l < Lanes; l++) begin
+        read_address[l] = address_of(read_coordinate[0][l]);
+        for (int b = 0; b < Bounds; b++)
+        padding[l] |= read_coordinate[1+b][l] >= coordinate_t'(read_tag.extent[b]);
+      end
   end
 
   logic [5:0] beats_under_way_q;
@@ -235,11 +237,15 @@ module tw_dma_local
   assign writes = write_valid && beat_ready_i[!to_l2_o];
   assign write_enabled = write_tag.skips_padding ? write_active & ~late_padding : write_active;
 
-  always_comb
-    for (int l = 0; l < Lanes; l++) begin
-      write_address[l] = address_of(write_coordinate[0][l]);
-      beat_wdata_o[l]  = late_padding[l] ? write_tag.fill : data[l];
-    end
+  always_comb begin
+    write_address = '0;
+    beat_wdata_o  = '0;
+    if (write_valid)
+      for (int l = 0; l < Lanes; l++) begin
+        write_address[l] = address_of(write_coordinate[0][l]);
+        beat_wdata_o[l]  = late_padding[l] ? write_tag.fill : data[l];
+      end
+  end
 
   // The direction decides which port does which.
 

@@ -109,7 +109,7 @@ module tw_l2_arbiter
         automatic logic [11:0] offset = 12'(first.offset) + 12'(4 * l) & ~12'd3;
         automatic logic [6:0] words = 7'(offset >> L2OffsetWidth);
         automatic logic [6:0] bank = 7'(first.bank) + words;
-        automatic l2_place_t place;
+        automatic l2_place_t place = '0;
         place.bank = 6'(bank < 7'(Banks) ? bank : bank - 7'(Banks));
         place.word = $bits(place.word)'(RowWidth'(32'(first.word) + 32'(words)));
         place.offset = L2OffsetWidth'(offset);

@@ -50,31 +50,41 @@ module tw_lrm_cells
 
   assign writes = pe_i ? pe_write_i : bus_write_i;
 
+  function automatic logic [7:0] mask_of(logic is_odd, logic [3:0] bytes);
+    return is_odd ? {bytes, 4'b0} : {4'b0, bytes};
+  endfunction
+
   always_comb begin
-    for (int y = 0; y < Width; y++) begin
-      automatic logic [5:0] heard_row = heard_row_i[y+Missing];
-      for (int x = 0; x < Width; x++) begin
-        automatic logic [$clog2(Cells)-1:0] c = $bits(c)'(y * Width + x);
-        automatic logic is_pe = is_in_mesh(y) && is_in_mesh(x);
-        automatic logic [WayWidth-1:0] way = WayWidth'(is_pe ? heard_row : 6'(y + Missing));
-        automatic logic [$clog2(Pes)-1:0] pe = is_pe ? $bits(pe)'((y - Border) * Side + x - Border) : '0;
-        automatic logic [$clog2(Buses)-1:0] bus = {$clog2(HaloSide)'(x + Missing), way};
-        automatic logic [3:0] bytes;
-        if (pe_i) begin
-          requests[c] = is_pe || !pe_write_i;
-          planes[c] = pe_plane_i[pe];
-          bytes = is_pe ? pe_bytes_i[pe] : '0;
-          wdata[c] = is_pe ? pe_wdata_i[pe] : '0;
-        end else begin
-          requests[c] = bus_i && listens_i[y+Missing] && bus_hit_i[bus] &&
-              bus_message_i[bus].row == heard_row;
-          planes[c] = PlaneWidth'(bus_message_i[bus].plane);
-          bytes = bus_message_i[bus].bytes;
-          wdata[c] = bus_message_i[bus].wdata;
-        end
-        masks[c] = planes[c][0] ? {bytes, 4'b0} : {4'b0, bytes};
-      end
+    automatic logic [$clog2(Cells)-1:0] c = '0;
+    automatic logic [$clog2(Buses)-1:0] bus = '0;
+    automatic logic [WayWidth-1:0] way = '0;
+    for (int i = 0; i < Cells; i++) begin
+      requests[i] = pe_i && !pe_write_i;
+      planes[i] = pe_plane_i[0];
+      masks[i] = '0;
+      wdata[i] = '0;
     end
+    if (pe_i)
+      for (int pe = 0; pe < Pes; pe++) begin
+        c = $bits(c)'((pe / Side + Border) * Width + pe % Side + Border);
+        requests[c] = 1'b1;
+        planes[c] = pe_plane_i[pe];
+        masks[c] = mask_of(pe_plane_i[pe][0], pe_bytes_i[pe]);
+        wdata[c] = pe_wdata_i[pe];
+      end
+    else if (bus_i)
+      for (int y = 0; y < Width; y++)
+      for (int x = 0; x < Width; x++) begin
+        // No broadcast reaches the ring, which therefore has no choice of bus.
+        way = WayWidth'(is_in_mesh(y) && is_in_mesh(x) ? heard_row_i[y+Missing] : 6'(y + Missing));
+        c = $bits(c)'(y * Width + x);
+        bus = {$clog2(HaloSide)'(x + Missing), way};
+        requests[c] = listens_i[y+Missing] && bus_hit_i[bus] &&
+            bus_message_i[bus].row == heard_row_i[y+Missing];
+        planes[c] = PlaneWidth'(bus_message_i[bus].plane);
+        masks[c] = mask_of(bus_message_i[bus].plane[0], bus_message_i[bus].bytes);
+        wdata[c] = bus_message_i[bus].wdata;
+      end
   end
 
   for (genvar c = 0; c < Cells; c++) begin : g_cell

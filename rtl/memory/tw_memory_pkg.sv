@@ -86,7 +86,7 @@ package tw_memory_pkg;
   function automatic l2_place_t l2_place(logic [31:0] address, int bytes, int banks);
     logic [31:0] word = address >> L2OffsetWidth;
     int width = $clog2(bytes) - L2OffsetWidth;
-    l2_place_t place;
+    l2_place_t place = '0;
     word &= (1 << width) - 1;
     place.bank = 6'(word - quotient(word, banks, width) * banks);
     place.word = $bits(place.word)'(word & (1 << $clog2(l2_bank_depth(bytes, banks))) - 1);

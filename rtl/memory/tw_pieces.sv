@@ -98,7 +98,7 @@ module tw_pieces
       automatic logic [31:0] in_l2 = address_of(first[ToL2]);
       automatic logic is_padding = 1'b0;
       automatic logic is_outside = in_l2 - L2Base > L2Bytes - 32'(bytes);
-      automatic logic is_skipped, is_bad;
+      automatic logic is_skipped = 1'b0, is_bad = 1'b0;
       for (int b = 0; b < Bounds; b++) is_padding |= first[2+b] >= coordinate_t'(extent_q[b]);
       is_skipped = is_padding && skips_padding_q;
       is_bad = is_outside && (ToL2 ? !is_skipped : !is_padding);

@@ -51,7 +51,7 @@ module tw_rounds #(
 
   always_ff @(posedge clk_i) begin
     if (ready_o && valid_i) begin
-      automatic lanes_t place_bits[PlaceWidth];
+      automatic lanes_t place_bits[PlaceWidth] = '{default: '0};
       automatic lanes_t overwritten = '0;
       for (int l = 0; l < Lanes; l++)
       for (int b = 0; b < PlaceWidth; b++) place_bits[b][l] = place_i[l][b];

@@ -62,7 +62,7 @@ module tw_walker
   always_ff @(posedge clk_i) begin
     if (valid_i && dealt_ready) begin
       automatic logic [5:0] asked = '0;
-      automatic logic [3:0] first = '0, next;
+      automatic logic [3:0] first = '0, next = '0;
       for (int d = 0; d < Dims; d++) begin
         automatic logic [3:0] needed = '0;
         for (int b = 0; b < LaneBits; b++) if (count_i[d] > 1 << b) needed = 4'(b + 1);

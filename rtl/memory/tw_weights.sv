@@ -114,7 +114,10 @@ module tw_weights
   assign beat_size_o = tag.four_bit ? 2'd1 : 2'd2;
   assign beat_pc_o = tag.pc;
   assign beat_last_o = ends == '1;
-  always_comb for (int l = 0; l < Lanes; l++) beat_address_o[l] = address_of(coordinate[0][l]);
+  always_comb begin
+    beat_address_o = '0;
+    if (walked) for (int l = 0; l < Lanes; l++) beat_address_o[l] = address_of(coordinate[0][l]);
+  end
 
   logic [5:0] unread_q;
   assign all_read_o = unread_q == '0;
@@ -199,8 +202,8 @@ module tw_weights
     if (!no_beat && shape.is_first_half) first_half_q <= beat;
     if (routes) begin
       automatic logic [LaneBits-1:0] first_lane = step_q << shape.step_bit;
-      automatic logic [2*Lanes-1:0][31:0] words;
-      automatic logic [Side-1:0][MaxAccumulators-1:0][31:0] by_group;
+      automatic logic [2*Lanes-1:0][31:0] words = '0;
+      automatic logic [Side-1:0][MaxAccumulators-1:0][31:0] by_group = '0;
       words = {beat, has_first_half_q ? first_half_q : beat >> {first_lane, 5'd0}};
       for (int g = 0; g < Side; g++)
       for (int a = 0; a < MaxAccumulators; a++)

@@ -1,7 +1,7 @@
 /*
  * Runs transfers on the simulator, and writes them and their results as a script for memory_bench.
  *
- *     write_transfers random SIDE BORDER L2_BYTES LRM_BYTES SEED BATCHES
+ *     write_transfers random SIDE BORDER L2_BYTES LRM_BYTES L2_EXTRA_LATENCY SEED BATCHES
  *     write_transfers network PROGRAM.qo TRANSFERS_OF_EACH_INSTRUCTION
  */
 #include "base/file.h"
@@ -14,7 +14,7 @@
 #include <string.h>
 
 #define BUFFER 0x10000000u
-enum { WINDOW = 1 << 15, MOST_ELEMENTS = 1 << 12, LONGEST_BATCH = 80, BATCHES_A_SWEEP = 16 };
+enum { WINDOW = 1 << 15, MOST_ELEMENTS = 1 << 12, LONGEST_BATCH = 68, BATCHES_A_SWEEP = 16 };
 enum { BATCHES_A_FAULT = 8, BETWEEN_PORTS = 4096 };
 
 typedef struct order {
@@ -122,10 +122,11 @@ static uint32_t used_l2_bytes(void)
     return (uint32_t)hw.ocm_bytes - SCRIPT_SPARE_L2_BYTES;
 }
 
-/* The orders lie beyond the RTL's L2, so that a batch may be of any length. */
+_Static_assert(LONGEST_BATCH * sizeof(order) <= SCRIPT_SPARE_L2_BYTES, "a batch must fit");
+
 static bool run(const order *orders, int count)
 {
-    uint32_t at = TW_L2_BASE + (uint32_t)hw.ocm_bytes + WINDOW;
+    uint32_t at = TW_L2_BASE + used_l2_bytes();
     must(tw_sim_write(judge, at, orders, count * sizeof *orders, &err));
     must(tw_sim_launch(judge, 0, TW_EXT_BASE, (uint32_t[]){at, count}, 2, &err));
     written_count = 0;
@@ -148,10 +149,8 @@ static void start_judge(void)
                                  .code_start = TW_EXT_BASE,
                                  .code_end = TW_EXT_BASE + sizeof starter,
                                  .code = (const uint8_t *)starter};
-    tw_hardware larger = hw;
-    larger.ocm_bytes += 2 * WINDOW + TW_STACK_BYTES(tw_hardware_pes(&hw));
     tw_sim_options options = {.on_access = note_write, .on_event = note_time};
-    must(tw_sim_create(&larger, &options, &judge, &err));
+    must(tw_sim_create(&hw, &options, &judge, &err));
     must(tw_sim_load(judge, &program, 0, &err));
     must(tw_sim_map(judge, BUFFER, buffer_bytes, &err));
 }
@@ -380,14 +379,15 @@ static int number(const char *text)
 
 int main(int argc, char **argv)
 {
-    if (argc == 8 && strcmp(argv[1], "random") == 0) {
+    if (argc == 9 && strcmp(argv[1], "random") == 0) {
         hw = tw_hardware_default();
         hw.mesh_side = number(argv[2]);
         hw.border_width = number(argv[3]);
         hw.ocm_bytes = number(argv[4]);
         hw.lrm_bytes = number(argv[5]);
-        seed = (uint64_t)number(argv[6]);
-        write_random(number(argv[7]));
+        hw.ocm_read.latency = number(argv[6]);
+        seed = (uint64_t)number(argv[7]);
+        write_random(number(argv[8]));
     } else if (argc == 4 && strcmp(argv[1], "network") == 0) {
         write_network(argv[2], number(argv[3]));
     } else {
