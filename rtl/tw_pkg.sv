@@ -60,7 +60,7 @@ package tw_pkg;
     logic [9:0]  l2_read;
     logic [9:0]  l2_write;
     logic [9:0]  lrm_read;
-    logic [12:0] lrm_write;
+    logic [14:0] lrm_write;
   } memory_traffic_t;
 
   // The nearest memory, since a transfer with padding may start outside its own.

@@ -38,7 +38,7 @@ module tw_dma_local
     input  logic [Lanes-1:0][31:0] done_data_i   [2],
 
     output logic [ 9:0] lrm_read_bytes_o,
-    output logic [12:0] lrm_write_bytes_o
+    output logic [14:0] lrm_write_bytes_o
 );
   localparam int Beats = beats_in_flight(L2Latency);
   localparam int Followers = 8;  // transfers that the reading may be ahead of the writing's walker
@@ -115,7 +115,9 @@ module tw_dma_local
       end
   end
 
-  logic [5:0] beats_under_way_q;
+  // Those in the buffer, and fewer than as many again in the port that writes.
+  typedef logic [$clog2(2*Beats):0] beats_t;
+  beats_t beats_under_way_q;
   logic reads, writes, written;
 
   assign read_valid = read_walked && !paddings_full && read_tag.to_l2 == to_l2_o;
@@ -129,7 +131,7 @@ module tw_dma_local
       beats_under_way_q <= '0;
       to_l2_o <= 1'b0;
     end else begin
-      beats_under_way_q <= beats_under_way_q + 6'(reads) - 6'(written);
+      beats_under_way_q <= beats_under_way_q + beats_t'(reads) - beats_t'(written);
       if (read_walked && beats_under_way_q == '0) to_l2_o <= read_tag.to_l2;
     end
   end
@@ -282,5 +284,5 @@ module tw_dma_local
   end
 
   assign lrm_read_bytes_o  = copies_q == '0 ? moved_bytes_q : '0;
-  assign lrm_write_bytes_o = 13'(moved_bytes_q) * 13'(copies_q);
+  assign lrm_write_bytes_o = 15'(moved_bytes_q) * 15'(copies_q);
 endmodule

@@ -119,11 +119,14 @@ module tw_weights
     if (walked) for (int l = 0; l < Lanes; l++) beat_address_o[l] = address_of(coordinate[0][l]);
   end
 
-  logic [5:0] unread_q;
+  typedef logic [$clog2(Requests+Beats):0] requests_t;
+  requests_t unread_q;
   assign all_read_o = unread_q == '0;
   always_ff @(posedge clk_i) begin
     if (!rst_ni) unread_q <= '0;
-    else unread_q <= unread_q + 6'(request_valid_i && request_ready_o) - 6'(done_i && done_last_i);
+    else
+      unread_q <= unread_q + requests_t'(request_valid_i && request_ready_o) -
+          requests_t'(done_i && done_last_i);
   end
 
   // Buffer.
