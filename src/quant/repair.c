@@ -19,17 +19,28 @@ typedef struct standard {
 } standard;
 
 /* A search takes tens of evaluations, which only a small model can spare when it is passable. */
-static const standard for_any_model = {20, 24, 20}, for_a_small_model = {28, 28, 27};
+static const standard for_any_model = {20, 30, 20}, for_a_small_model = {28, 28, 27};
 static const double most_work_of_a_small_model = 3e7;
 
-/* Any other must remove this share of the error, and a decibel for each tenth of the cycles. */
-static const double least_share = 0.03, least_share_for_all_cycles = 2.3;
+/* This far under a poor result, a few bad samples are enough, and no cost is held against it. */
+static const double ruin_below_poor_db = 10;
+
+/* Any other must remove this share of the error, and gain a decibel for this share of the cycles.
+ */
+static const double least_share = 0.03, cycles_for_a_decibel = 0.1;
+static const double error_share_of_a_decibel = 0.23;
+
+/* The search ends when the repairs have cost this much more than the gains that were measured. */
+static const double most_unpaid_cycles = 0.08;
+
+/* On the way to a target, any cost is paid for this share. */
+static const double least_share_for_a_target = 0.002;
 
 /* The host's work that may go into one step, as tw_evaluation_work counts it. */
 static const double first_look_work = 2e9, unasked_trial_work = 1e10, unasked_search_work = 2e11;
 static const double target_trial_work = 1e11, probe_work = 2e9;
 enum { LEAST_SAMPLES = 3, MOST_UNASKED_SAMPLES = 16 };
-enum { LEAST_UNASKED_EVALUATIONS = 64, MOST_UNASKED_EVALUATIONS = 4096 };
+enum { LEAST_UNASKED_EVALUATIONS = 72, MOST_UNASKED_EVALUATIONS = 4096 };
 
 /* Unseen samples fare worse, so the aim is above a target: by this over the root of their count. */
 static const double margin_of_one_sample_db = 8, most_margin_db = 2;
@@ -37,11 +48,14 @@ static const double margin_of_one_sample_db = 8, most_margin_db = 2;
 /* Bias correction is tried first, and again from this near the goal. It must gain this much. */
 static const double bias_reach_db = 3, least_gain_db = 0.2;
 
-/* A round removes at most this share of an error before the whole model is measured again. */
-static const double round_share = 0.6;
+/* The whole model is measured again once a round removes or costs this share of it. */
+static const double round_share = 0.6, round_cost_share = 0.1;
 
-/* When all the sources that are left make less than this share of the error, it lies elsewhere. */
-static const double hopeless_share = 0.02;
+/* When the runs make less than this share of the error, the probes no longer stand for it. */
+static const double least_explained_share = 0.2;
+
+/* An error that is less than this share of another is not worth lowering. */
+static const double negligible_share = 0.02;
 
 typedef struct campaign {
     tw_repairer *r;
@@ -49,6 +63,8 @@ typedef struct campaign {
     double start_db, goal_db;
     tw_trial trial; /* of the model as it is, without corrected biases */
     tw_search search;
+    double spent; /* as tw_repair_cost counts */
+    int last_evaluation;
     bool is_exhausted;
 } campaign;
 
@@ -71,13 +87,8 @@ static tw_status start_search(campaign *c, tw_error *err)
     TW_TRY(tw_search_start(&c->search, t, err));
     for (int i = 0; i < t->sources.count; i++)
         c->search.costs[i] = tw_repair_cost(c->r, &t->sources.items[i]);
-    if (c->standard) {
-        c->search.ruinous_error = error_at(c->standard->ruinous_db);
-        c->search.last_evaluation =
-            t->evaluations + tw_evaluations_for(t->graph, unasked_search_work,
-                                                LEAST_UNASKED_EVALUATIONS,
-                                                MOST_UNASKED_EVALUATIONS);
-    }
+    c->search.ruinous_error = c->standard ? error_at(c->standard->ruinous_db) : INFINITY;
+    c->search.last_evaluation = c->last_evaluation;
     return TW_OK;
 }
 
@@ -88,11 +99,11 @@ static void set_demands(campaign *c)
     const tw_graph *graph = c->r->trials.graph;
     for (int k = 0; k < graph->output_count; k++)
         s->matters[k] = c->trial.errors[k] > error_at(c->goal_db);
-    if (!c->standard)
-        return;
     double harm = tw_search_harm(s, c->trial.errors);
-    s->least_harm = least_share * harm;
-    s->least_harm_for_cost = least_share_for_all_cycles * harm / tw_network_cost(graph);
+    s->least_harm = (c->standard ? least_share : least_share_for_a_target) * harm;
+    if (c->standard)
+        s->least_harm_for_cost =
+            error_share_of_a_decibel / cycles_for_a_decibel * harm / tw_network_cost(graph);
 }
 
 /* `removed` is by output. */
@@ -107,15 +118,6 @@ static bool has_removed_enough(campaign *c, const double *removed)
     return is_enough;
 }
 
-static bool is_hopeless(const campaign *c)
-{
-    const tw_search *s = &c->search;
-    double left = 0;
-    for (const tw_source_run *run = s->runs; run < s->runs + s->run_count; run++)
-        left += tw_search_harm(s, run->errors);
-    return left < hopeless_share * tw_search_harm(s, c->trial.errors);
-}
-
 /* Adds what the repair takes from each output's error to `removed`. */
 static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw_error *err)
 {
@@ -123,6 +125,7 @@ static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw
     const tw_error_source *source = &t->sources.items[run->first];
     tw_repair_action action = tw_next_action(c->r, source);
     double harm = tw_search_harm(&c->search, run->errors);
+    c->spent += c->search.costs[run->first];
     TW_TRY(tw_repair_source(c->r, source, err));
     c->search.costs[run->first] = tw_repair_cost(c->r, source);
     for (int k = 0; k < t->graph->output_count; k++) {
@@ -142,15 +145,22 @@ static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw
 static tw_status repair_round(campaign *c, tw_error *err)
 {
     tw_trials *t = &c->r->trials;
-    if (!c->search.runs)
+    bool is_stale = !c->search.runs ||
+                    (tw_search_rescale(&c->search, c->trial.errors) < least_explained_share &&
+                     t->evaluations < c->last_evaluation);
+    if (is_stale)
         TW_TRY(start_search(c, err));
     set_demands(c);
     double *removed = TW_NEW(t->scratch, double, t->graph->output_count + 1);
+    double allowance = round_cost_share * tw_network_cost(t->graph);
     int repairs = 0;
-    for (tw_source_run *run; !has_removed_enough(c, removed) && !is_hopeless(c); repairs++) {
+    for (tw_source_run *run; allowance > 0 && !has_removed_enough(c, removed); repairs++) {
         TW_TRY(tw_search_next(&c->search, &run, err));
         if (!run)
             break;
+        /* What is ruinous is not held back by its cost, and so needs no second look. */
+        if (tw_search_harm(&c->search, run->errors) < c->search.ruinous_error)
+            allowance -= c->search.costs[run->first];
         TW_TRY(repair_one(c, run, removed, err));
     }
     c->is_exhausted = repairs == 0;
@@ -165,6 +175,17 @@ static tw_status repair_round(campaign *c, tw_error *err)
 static int unasked_sample_count(const tw_graph *graph, double work, int least)
 {
     return tw_evaluations_for(graph, work, least, MOST_UNASKED_SAMPLES);
+}
+
+static bool is_ruined(const campaign *c)
+{
+    return c->trial.worst_db < c->standard->poor_db - ruin_below_poor_db;
+}
+
+static bool has_paid_off(const campaign *c)
+{
+    double earned = cycles_for_a_decibel * fmax(c->trial.worst_db - c->start_db, 0);
+    return c->spent / tw_network_cost(c->r->trials.graph) < earned + most_unpaid_cycles;
 }
 
 /* A first look, of one evaluation for a large model, tells whether any more are needed. */
@@ -182,15 +203,18 @@ static tw_status repair_unasked(tw_repairer *r, int example_count, tw_error *err
         if (!tw_use_examples(t, count))
             continue;
         TW_TRY(try_quantized(t, false, &c.trial, err));
-        if (c.trial.worst_db >= c.standard->poor_db)
+        if (c.trial.typical_db >= c.standard->poor_db && !is_ruined(&c))
             return TW_OK;
     }
     c.start_db = c.trial.worst_db;
     c.goal_db = c.standard->goal_db;
+    c.last_evaluation = tw_evaluations_for(t->graph, unasked_search_work, LEAST_UNASKED_EVALUATIONS,
+                                           MOST_UNASKED_EVALUATIONS);
     if (!c.trial.errors)
         return TW_OK;
     TW_TRY(tw_try_unclipped(r, least_gain_db, &c.trial, err));
-    while (c.trial.worst_db < c.goal_db && !c.is_exhausted)
+    while (c.trial.worst_db < c.goal_db && !c.is_exhausted &&
+           (is_ruined(&c) || has_paid_off(&c) || is_small))
         TW_TRY(repair_round(&c, err));
     return TW_OK;
 }
@@ -243,16 +267,16 @@ static tw_status try_fixed(tw_repairer *r, const tw_example *expected, tw_repair
 static tw_status approach(tw_repairer *r, const tw_example *expected, double goal_db,
                           tw_repair *repair, tw_error *err)
 {
-    campaign c = {.r = r};
+    campaign c = {r, .last_evaluation = INT_MAX};
     TW_TRY(try_quantized(&r->trials, false, &c.trial, err));
     c.start_db = c.trial.worst_db;
     double reached_db = c.start_db;
     TW_TRY(tw_try_unclipped(r, least_gain_db, &c.trial, err));
     while (repair->after_db < goal_db && !c.is_exhausted) {
         double elsewhere = fmax(error_at(repair->after_db) - error_at(reached_db), 0);
-        if (error_at(reached_db) < hopeless_share * elsewhere)
+        if (error_at(reached_db) < negligible_share * elsewhere)
             break;
-        double allowed = fmax(error_at(goal_db) - elsewhere, elsewhere * hopeless_share);
+        double allowed = fmax(error_at(goal_db) - elsewhere, elsewhere * negligible_share);
         c.goal_db = fmax(tw_snr_decibels((tw_snr){.signal = 1, .noise = allowed}),
                          reached_db + least_gain_db);
         TW_TRY(improve(&c, repair, &reached_db, err));

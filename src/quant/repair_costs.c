@@ -3,17 +3,31 @@
 
 #include <math.h>
 
-static const double element_cost = 12, mac_cost = 1.0 / 8, layer_cost = 5e5;
+static const double layer_cost = 5e5, mac_cost = 1.0 / 8;
+
+/* A depthwise layer waits for its taps to be gathered. */
+static const double depthwise_mac_cost = 1.3;
+
+/* For each element: to finish it in a layer's own kernel, and in a pass of its own over memory. */
+static const double element_cost = 12, separate_element_cost = 24;
 
 static double touching_cost(const tw_tensor *tensor)
 {
     return element_cost * (double)tw_shape_count(&tensor->shape);
 }
 
+static double separate_cost(const tw_tensor *tensor)
+{
+    return layer_cost + separate_element_cost * (double)tw_shape_count(&tensor->shape);
+}
+
 static double pass_cost(const tw_node *contraction)
 {
+    bool is_depthwise = tw_node_is(contraction, "Conv") && contraction->in[1]->shape.dims[1] == 1 &&
+                        tw_attr_int(contraction, "group", 1) > 1;
     return layer_cost + touching_cost(contraction->out[0]) +
-           mac_cost * (double)contraction->op->macs(contraction);
+           (is_depthwise ? depthwise_mac_cost : mac_cost) *
+               (double)contraction->op->macs(contraction);
 }
 
 double tw_network_cost(const tw_graph *graph)
@@ -23,19 +37,20 @@ double tw_network_cost(const tw_graph *graph)
         if (tw_has_role(node, TW_ROLE_CONTRACTION))
             cost += pass_cost(node);
         else if (tw_has_role(node, TW_ROLE_NORMALIZATION) || tw_has_role(node, TW_ROLE_AVERAGE))
-            cost += layer_cost + touching_cost(node->in[0]);
+            cost += separate_cost(node->in[0]);
     }
     return cost;
 }
 
-/* Of one more byte in each element. */
+/* Of one more byte: the bytes are taken apart, multiplied, and their results put together. */
 static double widening_cost(const tw_pair_family *family)
 {
-    double cost = layer_cost + touching_cost(family->pairs[0]->quantize->in[0]);
+    double cost = separate_cost(family->pairs[0]->quantize->in[0]);
     for (int i = 0; i < family->count; i++) {
         const tw_qdq_pair *pair = family->pairs[i];
         for (const tw_switch *s = pair->readers; s < pair->readers + pair->reader_count; s++)
-            cost += tw_switch_is_contracted(s) ? pass_cost(s->node) : 0;
+            cost += tw_switch_is_contracted(s) ? pass_cost(s->node) + separate_cost(s->node->out[0])
+                                               : 0;
     }
     return cost;
 }

@@ -53,6 +53,27 @@ double tw_search_harm(const tw_search *s, const double *errors)
     return harm;
 }
 
+double tw_search_rescale(tw_search *s, const double *errors)
+{
+    double largest = 0, explained = 1;
+    for (int k = 0; k < output_count(s); k++) {
+        double sum = 0;
+        for (const tw_source_run *run = s->runs; run < s->runs + s->run_count; run++)
+            sum += run->errors[k];
+        if (errors[k] > largest) {
+            largest = errors[k];
+            explained = sum / errors[k];
+        }
+        /* A sum that is larger is of sources that hide each other, and each does its harm. */
+        if (!(sum > 0 && sum < errors[k]))
+            continue;
+        s->trials->probe_factors[k] *= errors[k] / sum;
+        for (tw_source_run *run = s->runs; run < s->runs + s->run_count; run++)
+            run->errors[k] *= errors[k] / sum;
+    }
+    return explained;
+}
+
 static bool is_ruinous(const tw_search *s, const tw_source_run *run)
 {
     for (int k = 0; k < output_count(s); k++)

@@ -37,6 +37,12 @@ tw_status tw_search_next(tw_search *search, tw_source_run **out, tw_error *err);
 /* Measures a run again. */
 tw_status tw_search_measure(tw_search *search, tw_source_run *run, tw_error *err);
 
+/*
+ * Errors add up only roughly. This scales the runs' to add up to `errors`, the whole model's, and
+ * gives the share of the largest of those that they made before.
+ */
+double tw_search_rescale(tw_search *search, const double *errors);
+
 double tw_search_harm(const tw_search *search, const double *errors);
 
 #endif

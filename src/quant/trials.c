@@ -10,6 +10,8 @@
 /* To compute an element of any tensor takes the host about as long as this many products. */
 static const double work_of_an_element = 30;
 
+enum { SAMPLES_FOR_A_RATIO_OF_SUMS = 32 };
+
 /* A result that is not finite, where the float model's is, counts as this much noise. */
 static const double lost_value = 1e30;
 
@@ -107,8 +109,8 @@ static int ascending(const void *a, const void *b)
 }
 
 /*
- * A detector's scores are all but zero in most photos, so a ratio of sums would speak of one or two
- * samples, and foretell nothing of others. Each sample is therefore judged by its own signal; but a
+ * A detector's scores are all but zero in most photos, so among a few samples a ratio of sums would
+ * speak of one or two, and foretell nothing of others. Each is then judged by its own signal; but a
  * faint one by the median, since it may be blank. False if the output has no signal at all.
  */
 static bool measure_signals(tw_trials *t, int output)
@@ -121,8 +123,13 @@ static bool measure_signals(tw_trials *t, int output)
     qsort(sorted, (size_t)count, sizeof *sorted, ascending);
     while (middle < count - 1 && sorted[middle] == 0)
         middle++;
+    double mean = 0;
     for (int i = 0; i < count; i++)
-        t->signals[i][output] = fmax(t->signals[i][output], sorted[middle]);
+        mean += sorted[i] / count;
+    for (int i = 0; i < count; i++)
+        t->signals[i][output] = count >= SAMPLES_FOR_A_RATIO_OF_SUMS
+                                    ? mean
+                                    : fmax(t->signals[i][output], sorted[middle]);
     return sorted[middle] > 0;
 }
 
@@ -152,6 +159,18 @@ static double error_of(const tw_trials *t, const tw_example *examples, int sampl
     return compare(t, &examples[sample], output, t->actual[sample][output]).noise / signal;
 }
 
+static double typical_decibels(const tw_trials *t, const tw_trial *trial)
+{
+    double worst = 0, sorted[TW_MOST_TRIAL_SAMPLES];
+    for (int k = 0; k < t->graph->output_count; k++) {
+        for (int i = 0; i < t->sample_count; i++)
+            sorted[i] = trial->by_sample[i][k] * t->sample_count;
+        qsort(sorted, (size_t)t->sample_count, sizeof *sorted, ascending);
+        worst = fmax(worst, sorted[t->sample_count / 2]);
+    }
+    return tw_snr_decibels((tw_snr){.signal = 1, .noise = worst});
+}
+
 tw_trial tw_judge_outputs(const tw_trials *t, const tw_example *examples)
 {
     int outputs = t->graph->output_count;
@@ -161,6 +180,7 @@ tw_trial tw_judge_outputs(const tw_trials *t, const tw_example *examples)
         for (int k = 0; k < outputs; k++)
             trial.errors[k] += trial.by_sample[i][k] = error_of(t, examples, i, k);
     }
+    trial.typical_db = typical_decibels(t, &trial);
     for (int k = 0; k < outputs; k++)
         trial.worst_db =
             fmin(trial.worst_db, tw_snr_decibels((tw_snr){.signal = 1, .noise = trial.errors[k]}));

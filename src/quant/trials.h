@@ -34,8 +34,8 @@ typedef struct tw_trials {
 } tw_trials;
 
 typedef struct tw_trial {
-    double worst_db;
-    double *errors;                           /* by output */
+    double worst_db, typical_db; /* of the worst output: on all samples, and on its median one */
+    double *errors;              /* by output */
     double *by_sample[TW_MOST_TRIAL_SAMPLES]; /* each one's part in those */
 } tw_trial;
 
