@@ -1,10 +1,11 @@
 """Export the networks that bench/zoo.py measures, each with samples in NAME.samples/.
 
-MiniLM and Whisper have their trained weights. The image networks have seeded ones, with BatchNorm
-statistics fitted to the photos so that activations have a realistic size.
+MiniLM, Whisper and wav2vec2 have their trained weights. The image networks have seeded ones, with
+BatchNorm statistics fitted to the photos so that activations have a realistic size.
 """
 
 import argparse
+import wave
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -130,6 +131,21 @@ def whisper(photos: Path) -> Export:
     return FirstOutput(network, list(samples[0])), samples
 
 
+def wav2vec2(speech: Path, rate: int = 16000, seconds: int = 5) -> Export:
+    name, length = "facebook/wav2vec2-base-960h", rate * seconds
+    with wave.open(str(speech)) as file:
+        if (file.getframerate(), file.getnchannels(), file.getsampwidth()) != (rate, 1, 2):
+            raise SystemExit(f"{speech} must have one channel of 16 bits at {rate} Hz")
+        sound = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 2**15
+    features = transformers.AutoFeatureExtractor.from_pretrained(name)
+    samples = [
+        {"input_values": features(clip, sampling_rate=rate, return_tensors="pt").input_values}
+        for clip in sound[: sound.size // length * length].reshape(-1, length)
+    ]
+    network = transformers.Wav2Vec2ForCTC.from_pretrained(name, attn_implementation="eager")
+    return FirstOutput(network, ["input_values"]), samples
+
+
 NETWORKS: dict[str, Callable[[Path], Export]] = {
     "mobilenet_v2": partial(seeded, models.mobilenet_v2, 224),
     "mobilenet_v3": partial(seeded, models.mobilenet_v3_large, 224),
@@ -163,13 +179,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help=f"a folder with at least {SAMPLES} .jpg files")
     parser.add_argument("models", type=Path)
-    parser.add_argument("--only", nargs="+", choices=list(NETWORKS), default=list(NETWORKS))
+    parser.add_argument("--only", nargs="*", choices=list(NETWORKS), default=list(NETWORKS))
+    parser.add_argument("--speech", type=Path, help="a WAV file, with which wav2vec2 is added")
     args = parser.parse_args()
     if len(list(args.photos.glob("*.jpg"))) < SAMPLES:
         parser.error(f"{args.photos} has fewer than {SAMPLES} .jpg files")
     with torch.no_grad():
         for name in args.only:
             export(*NETWORKS[name](args.photos), args.models / f"{name}.onnx")
+        if args.speech:
+            export(*wav2vec2(args.speech), args.models / "wav2vec2.onnx")
 
 
 if __name__ == "__main__":
