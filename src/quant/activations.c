@@ -19,17 +19,8 @@ static tw_status insert_pair(insertion *s, tw_tensor *tensor, tw_node *before, t
 {
     if (!has_site(s, tensor) || !s->sites[tensor->id].quantized)
         return TW_OK;
-    tw_graph *graph = s->graph;
     const tw_grid *grid = &s->sites[tensor->id].grid;
-    const tw_shape scalar = {0};
-    uint8_t zero = (uint8_t)grid->zero_point;
-    tw_tensor *scale = tw_new_constant(graph, tensor, "scale", TW_FLOAT, &scalar, &grid->scale);
-    tw_tensor *zero_point =
-        tw_new_constant(graph, tensor, "zero_point", grid->dtype, &scalar, &zero);
-    tw_tensor *bytes = tw_new_tensor(graph, tensor, "quantized", grid->dtype);
-    tw_tensor *real = tw_new_tensor(graph, tensor, "dequantized", TW_FLOAT);
-    tw_emit(graph, before, "QuantizeLinear", bytes, tensor, scale, zero_point);
-    tw_emit(graph, before, "DequantizeLinear", real, bytes, scale, zero_point);
+    tw_tensor *real = tw_emit_rounding(s->graph, before, tensor, grid);
     s->dequantized[tensor->id] = real;
     return tw_ranges_set(s->ranges, real->name, tw_grid_range(grid), err);
 }

@@ -7,19 +7,8 @@
 #include "quant/steps.h"
 
 /* exp(-6.25) is under half of a step of 1 / 255, so logits further down all give 0. */
-static const float logit_step = 6.25f / 255, weight_step = 1.0f / 255;
-
-static tw_tensor *rounded(tw_graph *graph, tw_node *before, tw_tensor *x, float step, uint8_t zero)
-{
-    tw_tensor *scale = tw_new_constant(graph, x, "scale", TW_FLOAT, &(tw_shape){0}, &step);
-    tw_tensor *zero_point =
-        tw_new_constant(graph, x, "zero_point", TW_UINT8, &(tw_shape){0}, &zero);
-    tw_tensor *bytes = tw_new_tensor(graph, x, "quantized", TW_UINT8);
-    tw_tensor *real = tw_new_tensor(graph, x, "dequantized", TW_FLOAT);
-    tw_emit(graph, before, "QuantizeLinear", bytes, x, scale, zero_point);
-    tw_emit(graph, before, "DequantizeLinear", real, bytes, scale, zero_point);
-    return real;
-}
+static const tw_grid gap_grid = {TW_UINT8, 6.25f / 255, 255},
+                     weight_grid = {TW_UINT8, 1.0f / 255, 0};
 
 /* A step of the Softmax, named after it. */
 static tw_node *add_step(tw_graph *graph, tw_node *softmax, const char *op_type, tw_tensor *out,
@@ -51,8 +40,9 @@ static void divide_last(tw_graph *graph, tw_node *softmax, tw_node *product)
     tw_tensor *weights = tw_new_tensor(graph, softmax->out[0], "weights", TW_FLOAT);
     add_step(graph, softmax, "Sub", gaps, logits,
              reduce_rows(graph, softmax, "ReduceMax", "largest", logits, graph->opset >= 18));
-    add_step(graph, softmax, "Exp", weights, rounded(graph, softmax, gaps, logit_step, 255), NULL);
-    product->in[0] = rounded(graph, softmax, weights, weight_step, 0);
+    add_step(graph, softmax, "Exp", weights, tw_emit_rounding(graph, softmax, gaps, &gap_grid),
+             NULL);
+    product->in[0] = tw_emit_rounding(graph, softmax, weights, &weight_grid);
     tw_tensor *sums = reduce_rows(graph, softmax, "ReduceSum", "sums", product->in[0], true);
     product->out[0] = tw_new_tensor(graph, result, "undivided", TW_FLOAT);
     product->out[0]->producer = product;

@@ -22,6 +22,19 @@ tw_node *tw_emit(tw_graph *graph, tw_node *before, const char *op_type, tw_tenso
     return tw_graph_add_node(graph, before, op_type, name, in, c ? 3 : b ? 2 : 1, &out, 1);
 }
 
+tw_tensor *tw_emit_rounding(tw_graph *graph, tw_node *before, tw_tensor *x, const tw_grid *grid)
+{
+    const tw_shape scalar = {0};
+    tw_tensor *scale = tw_new_constant(graph, x, "scale", TW_FLOAT, &scalar, &grid->scale);
+    tw_tensor *zero_point = tw_new_constant(graph, x, "zero_point", grid->dtype, &scalar, NULL);
+    tw_set_element_int(grid->dtype, zero_point->data, 0, grid->zero_point);
+    tw_tensor *codes = tw_new_tensor(graph, x, "quantized", grid->dtype);
+    tw_tensor *rounded = tw_new_tensor(graph, x, "dequantized", TW_FLOAT);
+    tw_emit(graph, before, "QuantizeLinear", codes, x, scale, zero_point);
+    tw_emit(graph, before, "DequantizeLinear", rounded, codes, scale, zero_point);
+    return rounded;
+}
+
 float *tw_own_constant(tw_graph *graph, tw_node *node, int index)
 {
     tw_tensor *constant = node->in[index];

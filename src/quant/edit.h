@@ -2,7 +2,7 @@
 #ifndef TW_QUANT_EDIT_H
 #define TW_QUANT_EDIT_H
 
-#include "quant/traits.h"
+#include "quant/grid.h"
 
 /* These three name their result after `like`, with a suffix. */
 
@@ -16,6 +16,9 @@ tw_tensor *tw_new_tensor(tw_graph *graph, const tw_tensor *like, const char *suf
 /* Computes `out` before `before`, or last when that is NULL. Trailing operands may be NULL. */
 tw_node *tw_emit(tw_graph *graph, tw_node *before, const char *op_type, tw_tensor *out,
                  tw_tensor *a, tw_tensor *b, tw_tensor *c);
+
+/* Puts a QuantizeLinear of `x` and its DequantizeLinear before `before`, and gives the result. */
+tw_tensor *tw_emit_rounding(tw_graph *graph, tw_node *before, tw_tensor *x, const tw_grid *grid);
 
 /* The elements of a float constant that is input `index`, copied first if anything else reads it.
  */

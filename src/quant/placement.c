@@ -14,11 +14,6 @@ enum { LEAST_ELEMENTS_WORTH_SHRINKING = 2048 };
 /* A part of a tensor that would use less than this share of the whole's levels gets its own. */
 static const double narrow_share = 0.25;
 
-static double span(const tw_statistics *stats)
-{
-    return fmax(stats->max, 0) - fmin(stats->min, 0);
-}
-
 /* `wholes` gets, by tensor id, the span of the widest tensor that the same levels came from. */
 static void mark_narrow_parts(const tw_graph *graph, const tw_statistics *survey, tw_site *sites,
                               tw_arena *arena)
@@ -27,12 +22,12 @@ static void mark_narrow_parts(const tw_graph *graph, const tw_statistics *survey
     for (const tw_node *node = graph->first; node; node = node->next) {
         if (!tw_moves_data(node) || !tw_is_activation(node->in[0]))
             continue;
-        double whole = fmax(span(&survey[node->in[0]->id]), wholes[node->in[0]->id]);
+        double whole = fmax(tw_statistics_span(&survey[node->in[0]->id]), wholes[node->in[0]->id]);
         for (int i = 0; i < node->out_count; i++) {
             if (!tw_is_activation(node->out[i]))
                 continue;
             int id = node->out[i]->id;
-            sites[id].is_narrow_part = span(&survey[id]) < narrow_share * whole;
+            sites[id].is_narrow_part = tw_statistics_span(&survey[id]) < narrow_share * whole;
             wholes[id] = sites[id].is_narrow_part ? 0 : whole;
         }
     }

@@ -63,19 +63,11 @@ static void widen_weights(tw_repairer *r, tw_constant_operand *operand)
 static tw_status set_grid(tw_repairer *r, tw_qdq_pair *pair, const tw_grid *grid, tw_error *err)
 {
     tw_graph *graph = r->trials.graph;
-    const tw_tensor *like = pair->quantize->in[0];
-    const tw_shape scalar = {0};
-    tw_tensor *scale = tw_new_constant(graph, like, "scale", TW_FLOAT, &scalar, &grid->scale);
-    tw_tensor *zero = tw_new_constant(graph, like, "zero_point", grid->dtype, &scalar, NULL);
-    tw_set_element_int(grid->dtype, zero->data, 0, grid->zero_point);
-    tw_tensor *codes = tw_new_tensor(graph, like, "quantized", grid->dtype);
-    tw_tensor *rounded = tw_new_tensor(graph, like, "dequantized", TW_FLOAT);
-    pair->quantize->in[1] = pair->dequantize->in[1] = scale;
-    pair->quantize->in[2] = pair->dequantize->in[2] = zero;
-    pair->quantize->out[0] = pair->dequantize->in[0] = codes;
-    pair->dequantize->out[0] = rounded;
-    codes->producer = pair->quantize;
-    rounded->producer = pair->dequantize;
+    tw_tensor *rounded = tw_emit_rounding(graph, pair->quantize, pair->quantize->in[0], grid);
+    tw_graph_remove_node(graph, pair->quantize);
+    tw_graph_remove_node(graph, pair->dequantize);
+    pair->dequantize = rounded->producer;
+    pair->quantize = pair->dequantize->in[0]->producer;
     for (int i = 0; i < pair->reader_count; i++)
         pair->readers[i].rounded = rounded;
     return tw_ranges_set(r->ranges, rounded->name, tw_grid_range(grid), err);

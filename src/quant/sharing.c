@@ -34,7 +34,7 @@ static void unite(tensor_family *a, tensor_family *b)
 
 static double span(const tensor_family *f)
 {
-    return fmax(f->stats.max, 0) - fmin(f->stats.min, 0);
+    return tw_statistics_span(&f->stats);
 }
 
 static void share_across(const tw_node *node, tw_tensor *out, tw_site *sites,

@@ -226,6 +226,11 @@ void tw_statistics_merge(tw_statistics *into, const tw_statistics *from)
     }
 }
 
+double tw_statistics_span(const tw_statistics *stats)
+{
+    return fmax(stats->max, 0) - fmin(stats->min, 0);
+}
+
 double tw_moments_mean(const tw_moments *moments)
 {
     double mean = moments->sum / moments->count;

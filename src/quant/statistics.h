@@ -38,6 +38,9 @@ void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const 
 void tw_statistics_merge(tw_statistics *into, const tw_statistics *from);
 void tw_histogram_merge(tw_histogram *into, const tw_histogram *from);
 
+/* The width of the least range that holds its values and zero. */
+double tw_statistics_span(const tw_statistics *stats);
+
 /* The magnitude at which a bin ends, and the one before it begins. */
 double tw_histogram_edge(const tw_histogram *histogram, int bin);
 
