@@ -22,15 +22,16 @@ typedef struct standard {
 static const standard for_any_model = {20, 30, 20}, for_a_small_model = {28, 28, 27};
 static const double most_work_of_a_small_model = 3e7;
 
-/* This far under a poor result, a few bad samples are enough, and no cost is held against it. */
-static const double ruin_below_poor_db = 10;
+/* A model is ruined under the first on its typical sample, or under the second on all of them. */
+static const double ruined_typical_db = 15, ruined_db = 10;
 
 /* Any other must remove this share of the error, and gain a decibel for this share of the cycles.
  */
 static const double least_share = 0.03, cycles_for_a_decibel = 0.1;
 static const double error_share_of_a_decibel = 0.23;
 
-/* The search ends when the repairs have cost this much more than the gains that were measured. */
+/* Short of ruin, the search ends when the repairs have cost this much more than the gains that were
+ * measured. */
 static const double most_unpaid_cycles = 0.08;
 
 /* On the way to a target, any cost is paid for this share. */
@@ -132,10 +133,10 @@ static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw
         removed[k] += run->errors[k];
         run->errors[k] = 0;
     }
-    /* Eight more bits leave next to nothing of an error that was less than the signal. */
-    bool may_remain = action == TW_EQUALIZE || (source->operand && source->operand->bits == 8) ||
-                      harm > error_at(for_any_model.poor_db) / round_share || !c->standard;
-    if (may_remain && isfinite(c->search.costs[run->first]))
+    /* Sixteen bits leave next to nothing of an error, unless that was out of all proportion. */
+    bool has_16_bits = source->operand ? source->operand->bits == 16 : action != TW_EQUALIZE;
+    bool is_cured = has_16_bits && harm < error_at(for_any_model.ruinous_db);
+    if (!is_cured && isfinite(c->search.costs[run->first]))
         TW_TRY(tw_search_measure(&c->search, run, err));
     for (int k = 0; k < t->graph->output_count; k++)
         removed[k] -= run->errors[k];
@@ -179,7 +180,7 @@ static int unasked_sample_count(const tw_graph *graph, double work, int least)
 
 static bool is_ruined(const campaign *c)
 {
-    return c->trial.worst_db < c->standard->poor_db - ruin_below_poor_db;
+    return c->trial.typical_db < ruined_typical_db || c->trial.worst_db < ruined_db;
 }
 
 static bool has_paid_off(const campaign *c)

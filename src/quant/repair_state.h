@@ -31,10 +31,24 @@ typedef enum tw_repair_action {
 
 tw_repair_action tw_next_action(const tw_repairer *r, const tw_error_source *source);
 tw_status tw_repair_source(tw_repairer *r, const tw_error_source *source, tw_error *err);
-/* Tries the grids that clip nothing, all at once. If they do better, they and their trial stay. */
-tw_status tw_try_unclipped(tw_repairer *r, double least_gain_db, tw_trial *trial, tw_error *err);
 /* Widens the activations of the nodes that the options give 16 bits. */
 tw_status tw_widen_chosen(tw_repairer *r, tw_error *err);
+
+void tw_note_step(tw_repairer *r, const char *layer, const char *action);
+/* These two change what is read once the source is switched on again. */
+tw_status tw_set_grid(tw_repairer *r, tw_qdq_pair *pair, const tw_grid *grid, tw_error *err);
+void tw_use_weights(tw_repairer *r, tw_constant_operand *operand, tw_tensor *integers,
+                    const float *scales);
+
+/* repair_clipping.c */
+
+/* Tries the grids that clip nothing, all at once. If they do better, they and their trial stay. */
+tw_status tw_try_unclipped(tw_repairer *r, double least_gain_db, tw_trial *trial, tw_error *err);
+
+/* repair_depthwise.c */
+
+bool tw_can_equalize(const tw_repairer *r, const tw_qdq_pair *pair);
+tw_status tw_equalize_pair(tw_repairer *r, tw_qdq_pair *pair, tw_error *err);
 
 /* repair_costs.c. Rough prices on the device, which only rank the repairs and limit them. */
 

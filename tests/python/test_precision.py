@@ -180,7 +180,8 @@ def test_8_bits_by_hand_stay(tmp_path):
     m = Model(17)
     model, _, samples = save(tmp_path, m, log_spectrum(m))
     choices = {"calibration_folder": samples, "output_folder": tmp_path, "activation_bits": 8}
-    assert set(bits_read(tw.quantize(model, **choices).model_path).values()) == {8}
+    with pytest.warns(tw.TilewrightWarning, match="--activation-bits"):
+        assert set(bits_read(tw.quantize(model, **choices).model_path).values()) == {8}
     bits = bits_read(tw.quantize(model, **choices, activation_bits_match="/Conv").model_path)
     assert [count > 8 for count in bits.values()] == [False, False, True]
 
