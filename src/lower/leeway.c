@@ -19,6 +19,9 @@ enum { SHARED_FORMAT_BITS = 22 };
 /* In levels: before a value is rounded to one, its multiplier and its shift have each rounded. */
 static const double requantization_error = 0.4;
 
+/* Smaller masks are numbers like any other. */
+static const double least_mask = 9e8;
+
 /* The first nudges move each operand up or down as a whole, and the others at random. */
 enum { EVEN_NUDGES = 4, NUDGES = 16 };
 
@@ -28,7 +31,6 @@ static const double nudge_margin = 2;
 typedef struct leeway {
     tw_range held; /* values beyond count as at its ends */
     double error;
-    double magnitude;
 } leeway;
 
 static double clamped(double x, tw_range range)
@@ -94,7 +96,7 @@ static bool shares_a_format(const tw_node *node)
 static leeway leeway_of(const tw_lowering *l, const tw_reading *result, int bits)
 {
     const tw_levels *levels = tw_lower_destination(l, result->tensor);
-    leeway allowed = {held_range(l, result->tensor), 0, result->magnitude};
+    leeway allowed = {held_range(l, result->tensor), 0};
     if (tw_dtype_is_real(result->tensor->dtype))
         allowed.error = ldexp(result->magnitude, -bits);
     if (levels)
@@ -111,6 +113,7 @@ typedef struct suspect {
 
 typedef struct comparison {
     leeway allowed;
+    const tw_relevance *relevance;
     tw_snr snr;
     suspect *suspects; /* from malloc */
     int64_t count, room;
@@ -138,19 +141,31 @@ static tw_status add_suspect(comparison *c, suspect s, tw_error *err)
     return TW_OK;
 }
 
+/* A mask may saturate, and has only to stay beyond the tensor's other values. */
+static bool stands_for_mask(const tw_relevance *known, double expected, double actual)
+{
+    if (!(fabs(expected) >= least_mask))
+        return false;
+    bool is_masked = expected < 0 ? known->mask.min < 0 : known->mask.max > 0;
+    if (!is_masked && !tw_is_infinite(expected))
+        return false;
+    double others = tw_magnitude(known->plain);
+    return copysign(1, expected) * actual > (tw_is_infinite(others) ? 0 : others);
+}
+
 static tw_status find_suspects(comparison *c, const tw_reading *result, const void *expected,
                                tw_error *err)
 {
     const tw_tensor *tensor = result->tensor;
     const leeway allowed = c->allowed;
+    const tw_relevance *known = c->relevance;
     tw_snr snr = {0};
     for (int64_t i = 0, count = tw_shape_count(&tensor->shape); i < count; i++) {
         double want = element(tensor, expected, i), got = element(tensor, result->data, i);
         double held_want = clamped(want, allowed.held), held_got = clamped(got, allowed.held);
         if (isnan(want))
             continue;
-        /* A mask saturates, and has only to stay beyond the tensor's other values. */
-        if (tw_is_infinite(held_want) && copysign(1, want) * got >= allowed.magnitude)
+        if (stands_for_mask(known, want, got))
             continue;
         tw_snr_add(&snr, held_want, held_got);
         if (fabs(held_got - held_want) > allowed.error)
@@ -179,7 +194,8 @@ static tw_finding conclude(comparison *c)
 tw_status tw_judge_port(const tw_lowering *l, const tw_reading *actual, const void *expected,
                         tw_finding *out, tw_error *err)
 {
-    comparison c = {.allowed = leeway_of(l, actual, RESULT_BITS)};
+    comparison c = {leeway_of(l, actual, RESULT_BITS),
+                    .relevance = &l->slots[actual->tensor->id].relevance};
     tw_status status = find_suspects(&c, actual, expected, err);
     *out = conclude(&c);
     return status;
@@ -280,7 +296,7 @@ tw_status tw_judge_result(const tw_lowering *l, const tw_reading *operands, int 
         for (int i = 0; i < node->in_count; i++)
             if (node->in[i] && tw_dtype_is_real(node->in[i]->dtype))
                 allowed.error += ldexp(operands[i].magnitude, -SHARED_FORMAT_BITS);
-    comparison c = {.allowed = allowed};
+    comparison c = {allowed, .relevance = &l->slots[tensor->id].relevance};
     tw_status status = find_suspects(&c, actual, expected, err);
     for (int nudge = 0; status == TW_OK && c.count > 0 && nudge < NUDGES; nudge++) {
         tw_arena arena = {0};
