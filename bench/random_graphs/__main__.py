@@ -24,6 +24,7 @@ KINDS = {
     "silent": "bad, with no warning",
     "warned": "with a warning",
     "off": "with a layer that fails --check",
+    "alarm": f"of those, with outputs that reach {FLOOR_DB} dB",
     "refused": "refused",
     "fault": "with an invalid file, other bits on the device, or an internal error",
 }

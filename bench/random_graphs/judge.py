@@ -55,6 +55,7 @@ class Verdict:
             "silent": self.is_bad and not self.warnings,
             "warned": self.warnings,
             "off": self.layer_off,
+            "alarm": self.layer_off and not self.is_low,
             "refused": self.refusal,
             "fault": self.fault,
         }
@@ -100,7 +101,11 @@ def prequantize(g: Graph, sample: int, folder: Path) -> list[Array] | None:
     """Writes qdq.onnx and gives its outputs, unless onnxruntime cannot quantize the graph."""
     with suppress(ValueError, AssertionError, RuntimeError, TimeoutError, *INVALID):
         quantize_with_onnxruntime(g, folder / "model.onnx", folder / "qdq.onnx")
-        return list(open_session((folder / "qdq.onnx").read_bytes()).run(None, g.feeds(sample)))
+        model = onnx.load(folder / "qdq.onnx")
+        # An infinite mask gets an infinite scale from it, and the model then means nothing.
+        scales = [tensor for tensor in model.graph.initializer if tensor.name.endswith("_scale")]
+        if all(np.isfinite(onnx.numpy_helper.to_array(scale)).all() for scale in scales):
+            return list(open_session(model.SerializeToString()).run(None, g.feeds(sample)))
     return None
 
 

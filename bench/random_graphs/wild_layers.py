@@ -75,8 +75,8 @@ def affine(g: Graph, x: Tensor) -> Tensor:
 
 
 def curve(g: Graph, x: Tensor) -> Tensor:
-    if g.opset >= 24 and g.chance(0.1):
-        return g.Swish(x)
+    if g.opset == 24 and g.chance(0.5):  # onnxruntime has it at no other
+        return g.Swish(x, alpha=g.pick(1.0, 1.702))
     op = g.pick(
         *("Abs", "Celu", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish"),
         *("Neg", "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh", "Identity"),
