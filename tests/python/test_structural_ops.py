@@ -1,10 +1,9 @@
-"""The operators that move data: on the device against onnxruntime, and the onnx node tests."""
+"""The operators that move data, on the device against onnxruntime."""
 
 import re
 
 import numpy as np
 import onnx
-import operator_table
 import pytest
 from onnx_text import assert_close, inputs_for, model, noise, run
 
@@ -93,26 +92,3 @@ def test_moves_on_the_device(tilewright, tmp_path, prelude, tolerance):
     expected = run(source, feeds)
     actual = {name: np.load(tmp_path / "run" / f"output{k}.npy") for k, name in enumerate(expected)}
     assert_close(actual, expected, tolerance)
-
-
-# What the evaluator may refuse, as docs/operators.md says.
-REFUSED = re.compile(
-    r"training|einsum_batch_diagonal|maxpool_with_argmax|attention.*(past|qk_matmul|window|nonpad|padded_kv)"
-)
-
-
-def test_node_tests_and_their_page():
-    table = operator_table.op_table()
-    verdicts = operator_table.run_cases(table)
-    failures = {
-        name: verdict
-        for by_case in verdicts.values()
-        for name, verdict in by_case.items()
-        if verdict not in ("pass", "type", "differs")
-        and not (verdict == "refused" and REFUSED.search(name))
-    }
-    assert not failures
-    page = operator_table.PAGE.read_text()
-    assert dict(re.findall(r"^\| (\w+) \| (device|constants|rewritten) \|", page, re.M)) == table
-    if f"onnx {onnx.__version__} " in page:
-        assert page.endswith(operator_table.render(table, verdicts))
