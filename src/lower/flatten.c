@@ -8,6 +8,9 @@ enum { PRECISE_BITS = 18, PASSING_BITS = 13 };
 /* How many times a result's range its terms and offset may be, and still set its unit. */
 static const double overshoot = 64;
 
+/* An error of this much of a value's own step is lost in the rounding that made the value. */
+static const double negligible_steps = 1.0 / 64;
+
 /* What the constants' rounding may add to the error of a byte, in its own steps. */
 static const double byte_tolerance = 1.0 / 32;
 
@@ -16,12 +19,12 @@ double tw_wide_unit(double magnitude)
     return ldexp(magnitude > 0 ? magnitude : 1, -TW_WIDE_BITS);
 }
 
-static double reach_of(const tw_term *term)
+static tw_allowance allowance_for(const tw_real *x, const tw_term *term, double tolerance)
 {
-    double bound = tw_bound(term->value);
-    return term->extent > 0 && term->scale->least > 0
-               ? fmin(bound, term->extent / term->scale->least)
-               : bound;
+    double reach = term->reach;
+    if (term->extent > 0 && term->scale->least > 0)
+        reach = fmin(reach, term->extent / term->scale->least);
+    return (tw_allowance){reach, tolerance, x->is_delicate ? 0 : negligible_steps};
 }
 
 /* The term that takes the offset most cheaply. */
@@ -40,9 +43,9 @@ static tw_fx *sum_terms(tw_lowering *l, const tw_real *x, double unit, double ze
     tw_fx *sum = x->term_count ? NULL : tw_numbers_constant(l, offset);
     for (int i = 0; i < x->term_count; i++) {
         const tw_term *term = &x->terms[i];
-        tw_fx *part =
-            tw_rescale(l, term->value, tw_numbers_divide(l, term->scale, units),
-                       i == offset_holder(x) ? offset : tw_number(l, 0), reach_of(term), tolerance);
+        tw_fx *part = tw_rescale(l, term->value, tw_numbers_divide(l, term->scale, units),
+                                 i == offset_holder(x) ? offset : tw_number(l, 0),
+                                 allowance_for(x, term, tolerance));
         sum = sum ? tw_lower_add(l, sum, part) : part;
     }
     return sum;
@@ -75,9 +78,9 @@ static int cost_in(tw_lowering *l, const tw_real *x, double unit, double error)
         const tw_numbers *ratio = tw_numbers_divide(l, term->scale, tw_number(l, unit));
         if (ratio->min == 1 && ratio->max == 1)
             continue;
-        cost += tw_is_whole_ratio(ratio, reach_of(term), error / unit) ? 1
-                : ratio->peak < 1                                      ? 2
-                                                                       : 4;
+        cost += tw_is_whole_ratio(ratio, allowance_for(x, term, error / unit)) ? 1
+                : ratio->peak < 1                                              ? 2
+                                                                               : 4;
         cost += tw_bound(term->value) * ratio->peak > INT32_MAX ? 4 : 0;
     }
     return cost;
@@ -152,7 +155,7 @@ static tw_fx *clamped(tw_lowering *l, tw_fx *value, tw_range clamp, double unit,
 /* Gives integers whose 0 stands for `zero`. */
 static tw_fixed collapse(tw_lowering *l, const tw_real *x, int bits, double zero)
 {
-    precision p = precision_for(x, bits, zero);
+    precision p = precision_for(x, x->is_delicate ? TW_WIDE_BITS : bits, zero);
     double unit = choose_unit(l, x, p, zero);
     tw_fx *value = sum_terms(l, x, unit, zero, fmax(p.coarsest / unit, 1) / 2);
     return (tw_fixed){clamped(l, value, x->clamp, unit, zero), unit, zero, x->range};

@@ -137,9 +137,11 @@ void tw_lower_define(tw_lowering *l, const tw_tensor *tensor, tw_real x)
     tw_slot *slot = &l->slots[tensor->id];
     x.range = tw_lower_expected(l, tensor, x.range);
     x = tw_real_within(with_shape(l, x, &tensor->shape), x.range);
+    x.is_delicate |= slot->relevance.is_delicate;
     if (slot->relevance.evens_masks && !tw_node_is(tensor->producer, "Where"))
         x = with_even_masks(x);
     slot->real = tensor->user_count + tensor->is_output > 1 ? shared(l, x) : x;
+    slot->real.is_delicate = x.is_delicate;
     slot->is_defined = true;
     slot->origin = l->builder.origin;
 }

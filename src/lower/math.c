@@ -89,7 +89,7 @@ tw_real tw_real_multiply(tw_lowering *l, tw_real a, tw_real b)
     p = tw_fixed_fill(l, p, is_square ? 28 : 29);
     if (is_square)
         q = p;
-    else if (expected_integer(&q) < 1 << 22)
+    else if (expected_integer(&q) < 1 << 22 || (a.is_delicate && b.is_delicate))
         q = tw_fixed_fill(l, q, 26);
     tw_fx *product = tw_lower_binary(l, TW_FX_SMUL, p.value, q.value);
     return tw_real_from(l, (tw_fixed){product, ldexp(p.scale * q.scale, 31), 0, range});

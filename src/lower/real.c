@@ -22,7 +22,7 @@ tw_real tw_real_of(tw_lowering *l, tw_fx *value, const tw_numbers *scale, const 
 {
     value = tw_lower_checked(l, value);
     tw_range product = range_times((tw_range){value->bounds.min, value->bounds.max}, scale);
-    return (tw_real){.terms = {{value, scale, tw_magnitude(product)}},
+    return (tw_real){.terms = {{value, scale, tw_magnitude(product), tw_bound(value)}},
                      .term_count = 1,
                      .offset = offset,
                      .clamp = TW_EVERYTHING,
@@ -46,6 +46,8 @@ tw_real tw_real_within(tw_real x, tw_range range)
     for (int i = 0; i < x.term_count && !is_clamped(&x); i++) {
         double others = x.offset->peak + (x.term_count > 1 ? x.terms[!i].extent : 0);
         x.terms[i].extent = fmin(x.terms[i].extent, tw_magnitude(x.range) + others);
+        if (x.terms[i].extent > 0 && x.terms[i].scale->least > 0)
+            x.terms[i].reach = fmin(x.terms[i].reach, x.terms[i].extent / x.terms[i].scale->least);
     }
     return x;
 }
@@ -69,13 +71,16 @@ static tw_real without_cancellation(tw_lowering *l, tw_real x, double size)
     const tw_numbers *steps = tw_numbers_zip(l, whole_steps, x.offset, term->scale);
     term->value = tw_lower_add(l, term->value, tw_numbers_constant(l, steps));
     x.offset = tw_numbers_subtract(l, x.offset, tw_numbers_multiply(l, steps, term->scale));
-    term->extent = tw_magnitude(x.range) + x.offset->peak;
-    return x;
+    term->reach = tw_bound(term->value);
+    term->extent = INFINITY;
+    return tw_real_within(x, x.range);
 }
 
 static tw_real computed(tw_lowering *l, tw_real x)
 {
-    return tw_real_from(l, tw_real_flatten(l, x));
+    tw_real flat = tw_real_from(l, tw_real_flatten(l, x));
+    flat.is_delicate = x.is_delicate;
+    return flat;
 }
 
 tw_real tw_real_scale(tw_lowering *l, tw_real x, const tw_numbers *factor)
@@ -134,7 +139,8 @@ tw_real tw_real_add(tw_lowering *l, tw_real a, tw_real b)
                      2,
                      tw_numbers_add(l, a.offset, b.offset),
                      TW_EVERYTHING,
-                     tw_range_sum(a.range, b.range)};
+                     tw_range_sum(a.range, b.range),
+                     a.is_delicate || b.is_delicate};
 }
 
 tw_real tw_real_clamp(tw_real x, double low, double high)

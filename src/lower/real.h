@@ -21,6 +21,7 @@ typedef struct tw_term {
     tw_fx *value;
     const tw_numbers *scale;
     double extent; /* the expected magnitude of value * scale */
+    double reach;  /* that of the value itself */
 } tw_term;
 
 /* Stands for clamp(the sum of each term's value * scale, + offset). A constant has no terms. */
@@ -29,7 +30,8 @@ typedef struct tw_real {
     int term_count;
     const tw_numbers *offset;
     tw_range clamp;
-    tw_range range; /* expected, not proven */
+    tw_range range;   /* expected, not proven */
+    bool is_delicate; /* it gives up no bits to save an instruction */
 } tw_real;
 
 /* The 256 levels of a quantized tensor: integer n of `type` stands for (n - zero) * scale. */

@@ -96,11 +96,11 @@ static void multiply_saturating(rescaling *r, const tw_numbers *multiplier)
         r->value = tw_lower_guarded(l, TW_FX_MUL, r->value, factors, INT32_MIN, INT32_MAX);
 }
 
-bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance)
+bool tw_is_whole_ratio(const tw_numbers *ratio, tw_allowance allowed)
 {
-    /* An error far under the value's own step is lost in the rounding that made the value. */
     for (int64_t i = 0; i < ratio->count; i++)
-        if (fabs(fraction(ratio->data[i])) * reach > fmax(tolerance, fabs(ratio->data[i]) / 64))
+        if (fabs(fraction(ratio->data[i])) * allowed.reach >
+            fmax(allowed.units, fabs(ratio->data[i]) * allowed.steps))
             return false;
     return true;
 }
@@ -152,12 +152,10 @@ static void multiply_down(rescaling *r)
         tw_numbers_map(l, rint, tw_numbers_times(l, r->ratio, ldexp(1, 31 + shift)));
     r->ratio = tw_numbers_times(l, multiplier, ldexp(1, -31 - shift));
     absorb_offset(r);
+    /* Should this saturate, it loses no more than the fraction that it was to add. */
     const tw_numbers *rest = tw_numbers_map(l, fraction, r->offset);
-    if (rest->peak > r->tolerance) {
-        const tw_numbers *steps = tw_numbers_divide(l, rest, r->ratio);
-        if (has_room(r, steps))
-            add_steps(r, steps);
-    }
+    if (rest->peak > r->tolerance)
+        add_steps(r, tw_numbers_divide(l, rest, r->ratio));
     r->value = tw_lower_binary(l, TW_FX_SMUL, r->value, tw_numbers_constant(l, multiplier));
     r->value = tw_lower_scalar(l, TW_FX_SSRA, r->value, shift);
 }
@@ -168,9 +166,10 @@ static bool has_whole_offset(const rescaling *r)
 }
 
 tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const tw_numbers *offset,
-                  double reach, double tolerance)
+                  tw_allowance allowed)
 {
-    rescaling r = {l, value, ratio, offset, reach, tolerance};
+    double tolerance = allowed.units;
+    rescaling r = {l, value, ratio, offset, allowed.reach, tolerance};
     /* Before a multiplication that may saturate, so that what saturates is the sum. */
     if (ratio->peak >= 1 &&
         (tw_is_contraction(value) || tw_bound(value) * ratio->peak > word_limit))
@@ -180,8 +179,14 @@ tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const t
     if (ratio->peak > largest_ratio)
         r.ratio = tw_numbers_map(l, cap, ratio);
 
-    if (tw_is_whole_ratio(r.ratio, r.reach, tolerance) && has_whole_offset(&r)) {
-        multiply_saturating(&r, tw_numbers_map(l, rint, r.ratio));
+    allowed.reach = r.reach;
+    if (tw_is_whole_ratio(r.ratio, allowed) && has_whole_offset(&r)) {
+        const tw_numbers *multiplier = tw_numbers_map(l, rint, r.ratio);
+        /* A zero point is rounded as its levels are, so that 0 stays 0. */
+        if (ratio->least >= 1 && r.offset->peak <= 2 * r.reach * r.ratio->least &&
+            tw_numbers_zip(l, misfit, r.offset, r.ratio)->peak == 0)
+            r.offset = tw_numbers_multiply(l, tw_numbers_divide(l, r.offset, r.ratio), multiplier);
+        multiply_saturating(&r, multiplier);
     } else {
         bool can_add =
             has_whole_offset(&r) || tw_numbers_zip(l, misfit, r.offset, r.ratio)->peak <= tolerance;

@@ -64,15 +64,19 @@ tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err)
 
 /* rescale.c */
 
-/*
- * value * ratio + offset, rounded. For values up to `reach`, the constants' own rounding adds an
- * error of about `tolerance` at most.
- */
+/* What the constants' own rounding may add to the error of a result, for values up to `reach`. */
+typedef struct tw_allowance {
+    double reach;
+    double units; /* of the result */
+    double steps; /* of the value, if that is more */
+} tw_allowance;
+
+/* value * ratio + offset, rounded. */
 tw_fx *tw_rescale(tw_lowering *l, tw_fx *value, const tw_numbers *ratio, const tw_numbers *offset,
-                  double reach, double tolerance);
+                  tw_allowance allowed);
 
 /* Whether one MUL does for `ratio`. */
-bool tw_is_whole_ratio(const tw_numbers *ratio, double reach, double tolerance);
+bool tw_is_whole_ratio(const tw_numbers *ratio, tw_allowance allowed);
 
 /* Adding a constant to a contraction is free: its sums start from there. */
 static inline bool tw_is_contraction(const tw_fx *value)

@@ -206,7 +206,14 @@ LOWERING(curve)
                      : tw_node_is(node, "Swish") ? 1 / fabs(a)
                                                  : 1;
     stretch = fmin(fmax(stretch, 1e-6), 1e6);
-    return tw_real_curve(l, node, x, (tw_range){curved.min * stretch, curved.max * stretch});
+    return tw_real_curve(l, node, x, tw_range_times(curved, stretch));
+}
+
+/* Far below 0 these are e^x, whose small values would be lost among a curve's larger ones. */
+LOWERING(sigmoid)
+{
+    const double tail = -6.5;
+    return x.range.max < tail ? lower_exp(l, node, x, a, b) : lower_curve(l, node, x, a, b);
 }
 
 /* Whole turns drop out of an angle that is counted in turns. */
@@ -250,6 +257,10 @@ LOWERING(threshold)
 
 LOWERING(softsign)
 {
+    /* The dividend and the divisor must not saturate apart. This far out the quotient is 1. */
+    const double flat = 1 << 17;
+    if (tw_magnitude(x.range) > flat / 64)
+        x = tw_real_clamp(x, -flat, flat);
     x = tw_real_from(l, tw_real_center(l, x));
     tw_real divisor = tw_real_affine(l, lower_abs(l, node, x, 0, 0), 1, 1);
     return tw_real_divide(l, x, divisor, node->out[0]);
@@ -290,7 +301,7 @@ const tw_op tw_ops_activation[] = {
     ROW("Tanh", ACTIVATION, TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE, tanh, curve,
         .curved = {-6, 6}),
     ROW("Sigmoid", ACTIVATION, TW_OP_OFTEN_REPEATED | TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE,
-        sigmoid, curve, .curved = {-12, 12}),
+        sigmoid, sigmoid, .curved = {-12, 12}),
     ROW("Swish", ACTIVATION, TW_OP_WORTH_A_TABLE, swish, curve, .a = {"alpha", 1},
         .curved = {-13, 13}),
     ROW("HardSigmoid", ACTIVATION, TW_OP_BEARS_NOISE, hard_sigmoid, hard_sigmoid,
@@ -304,7 +315,7 @@ const tw_op tw_ops_activation[] = {
         .b = {"gamma", 1.05070099f}, .curved = {-10, 1}),
     ROW("Celu", ACTIVATION, TW_OP_WORTH_A_TABLE, celu, curve, .a = {"alpha", 1},
         .curved = {-10, 1}),
-    ROW("Softplus", ACTIVATION, TW_OP_WORTH_A_TABLE, softplus, curve, .curved = {-12, 12}),
+    ROW("Softplus", ACTIVATION, TW_OP_WORTH_A_TABLE, softplus, sigmoid, .curved = {-12, 12}),
     ROW("Softsign", ACTIVATION, TW_OP_WORTH_A_TABLE, softsign, softsign, ),
     ROW("Mish", ACTIVATION, TW_OP_WORTH_A_TABLE, mish, curve, .curved = {-13, 7}),
     ROW("Gelu", ACTIVATION, TW_OP_WORTH_A_TABLE, gelu, curve, .curved = {-5, 5}),

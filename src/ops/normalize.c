@@ -283,6 +283,9 @@ static tw_status lower_response(tw_lowering *l, const tw_node *node, tw_error *e
     sums.value = tw_fx_reshape(b, sums.value, &node->in[0]->shape);
     sums.range = (tw_range){0, sums.range.max * (double)r.size};
     tw_real base = tw_real_affine(l, tw_real_from(l, sums), r.alpha / (double)r.size, r.bias);
+    if (pow(base.range.max / base.range.min, r.beta) > 1 << TW_WIDE_BITS / 2)
+        return tw_lower_finish(
+            l, node, tw_real_divide(l, x, tw_real_power(l, base, r.beta, NULL), node->out[0]));
     tw_real exponent = tw_real_affine(l, tw_real_log2(l, tw_real_center(l, base)), -r.beta, 0);
     tw_real factor = tw_real_exp2_up_to(l, exponent, exp2(exponent.range.max));
     return tw_lower_finish(l, node, tw_real_multiply(l, x, factor));

@@ -1,31 +1,31 @@
 /*
  * Follows masks forwards from where a model makes them: a constant that Where, Pad or Add puts
- * among far smaller numbers, a 0 or 1 times a large one, or an input that is lopsided. To be found
+ * among far smaller numbers, a 0 or 1 times a large one, or an input with such a gap. To be found
  * here changes nothing yet. It is the readers that say whether a mask's own value matters.
  */
 #include "quant/relevance.h"
 
 #include "graph/custom.h"
+#include "quant/traits.h"
 
 #include <float.h>
 
-/* A mask is this many times the numbers beside it. */
-static const double mask_ratio = 64;
+/* In ranges that do not say what is unmasked, an input from here up to 0 is taken for a mask. */
+static const double usual_mask = -1e9;
 
-/* Where those are not known, as beside an indicator or in an input, it is at least this. */
-static const double least_lone_mask = 8192;
-
-/* An input's extreme is a mask if it is this many times the other extreme. */
-static const double lopsided_ratio = 4096;
+/* A larger constant in bytes is a table of embeddings, and not worth reading. */
+enum { LARGEST_DEQUANTIZED = 1 << 16 };
 
 typedef struct mask_search {
     const tw_ranges *ranges;
     tw_relevance *by_id;
+    tw_arena *arena;
 } mask_search;
 
 static double size_of(tw_range plain)
 {
-    return isfinite(tw_magnitude(plain)) ? tw_magnitude(plain) : least_lone_mask / mask_ratio;
+    return isfinite(tw_magnitude(plain)) ? tw_magnitude(plain)
+                                         : (double)TW_LEAST_LONE_MASK / TW_MASK_RATIO;
 }
 
 double tw_infinity_beside(tw_range plain)
@@ -55,7 +55,7 @@ static tw_range seen_range(const mask_search *s, const tw_tensor *tensor)
 /* Sets `whole`, and takes what is not far enough from the plain numbers for one of them. */
 static void settle(tw_relevance *t, tw_range seen)
 {
-    double least = mask_ratio * size_of(t->plain), far = tw_infinity_beside(t->plain);
+    double least = TW_MASK_RATIO * size_of(t->plain), far = tw_infinity_beside(t->plain);
     tw_range near = {-t->mask.min > least ? 0 : t->mask.min, t->mask.max > least ? 0 : t->mask.max};
     t->mask = (tw_range){near.min < 0 ? 0 : t->mask.min, near.max > 0 ? 0 : t->mask.max};
     t->plain = tw_range_clamped(tw_range_sum(t->plain, near), seen);
@@ -87,10 +87,9 @@ static void read_constant(tw_relevance *t, const tw_tensor *constant)
     if (all.min > all.max)
         return;
     t->plain = t->whole = all;
-    if (all.min == all.max || tw_magnitude(all) < least_lone_mask)
+    if (all.min == all.max || tw_magnitude(all) < TW_LEAST_LONE_MASK)
         return;
-    /* Masks that were added up are a few times one another. */
-    double limit = fmin(tw_magnitude(all), FLT_MAX) / 8;
+    double limit = fmin(tw_magnitude(all), FLT_MAX) / TW_MASK_SPREAD;
     tw_range rest = range_between(constant, (tw_range){-limit, limit});
     if (rest.min > rest.max)
         return;
@@ -99,18 +98,27 @@ static void read_constant(tw_relevance *t, const tw_tensor *constant)
     settle(t, all);
 }
 
-static void read_input(tw_relevance *t, tw_range seen)
+const char *tw_unmasked_name(const char *input, tw_arena *arena)
 {
-    double low = fabs(seen.min) > FLT_MAX ? -INFINITY : seen.min;
-    double high = fabs(seen.max) > FLT_MAX ? INFINITY : seen.max;
-    if (isfinite(tw_magnitude(seen))) {
-        if (tw_is_infinite(low) || -low >= fmax(lopsided_ratio * fabs(high), least_lone_mask))
-            t->mask.min = fmin(low, 0);
-        if (tw_is_infinite(high) || high >= fmax(lopsided_ratio * fabs(low), least_lone_mask))
-            t->mask.max = fmax(high, 0);
+    return tw_arena_printf(arena, "%s (unmasked)", input);
+}
+
+static void read_input(const mask_search *s, const tw_tensor *input)
+{
+    tw_relevance *t = &s->by_id[input->id];
+    tw_range seen = t->plain = seen_range(s, input);
+    if (tw_dtype_is_real(input->dtype) && isfinite(tw_magnitude(seen))) {
+        tw_range extremes = {seen.min < -FLT_MAX ? -INFINITY : fmin(seen.min, 0),
+                             seen.max > FLT_MAX ? INFINITY : fmax(seen.max, 0)};
+        if (tw_ranges_find(s->ranges, tw_unmasked_name(input->name, s->arena), &t->plain)) {
+            t->mask = extremes;
+        } else if ((seen.min <= usual_mask && seen.max == 0) ||
+                   tw_is_infinite(tw_magnitude(seen))) {
+            double size = fmin(fabs(seen.min), fabs(seen.max));
+            t->plain = tw_is_infinite(size) ? (tw_range){0, 0} : (tw_range){-size, size};
+            t->mask = extremes;
+        }
     }
-    double size = fmax(t->mask.min < 0 ? 0 : fabs(low), t->mask.max > 0 ? 0 : fabs(high));
-    t->plain = (tw_range){-size, size};
     settle(t, seen);
 }
 
@@ -166,7 +174,7 @@ static bool scale(const mask_search *s, const tw_node *node, tw_relevance *t)
     if (!is_number(node->in[which], number))
         return false;
     double factor = divides ? 1 / number->whole.min : number->whole.min;
-    if (fabs(factor) >= least_lone_mask && may_be_indicator(x)) {
+    if (fabs(factor) >= TW_LEAST_LONE_MASK && may_be_indicator(x)) {
         tw_range steps = tw_magnitude(x->whole) == 1 ? x->whole : (tw_range){-1, 1};
         t->plain = (tw_range){0, 0};
         t->mask = tw_range_hull(t->plain, tw_range_times(steps, factor));
@@ -184,9 +192,41 @@ static void keep_if_seen(const mask_search *s, const tw_node *node, tw_relevance
     tw_range made = t->mask;
     if (!isfinite(tw_magnitude(seen)))
         seen = (tw_range){0, 0};
-    bool shows_low = made.min < 0 && seen.min <= fmax(made.min, -FLT_MAX) / mask_ratio;
-    bool shows_high = made.max > 0 && seen.max >= fmin(made.max, FLT_MAX) / mask_ratio;
+    bool shows_low = made.min < 0 && seen.min <= fmax(made.min, -FLT_MAX) / TW_MASK_RATIO;
+    bool shows_high = made.max > 0 && seen.max >= fmin(made.max, FLT_MAX) / TW_MASK_RATIO;
     t->mask = (tw_range){shows_low ? seen.min : 0, shows_high ? seen.max : 0};
+}
+
+/* A constant mask may have been folded into a layer's bias. */
+static void add_bias(const mask_search *s, const tw_node *node, tw_relevance *t, tw_range seen)
+{
+    const tw_tensor *bias = tw_node_input(node, 2);
+    t->plain = seen;
+    if (!bias || !isfinite(tw_magnitude(seen)))
+        return;
+    t->mask = s->by_id[bias->id].mask;
+    double size = fmax(t->mask.min < 0 ? 0 : fabs(seen.min), t->mask.max > 0 ? 0 : fabs(seen.max));
+    t->plain = tw_range_hull((tw_range){-size, size}, s->by_id[bias->id].plain);
+}
+
+/* False unless the node dequantizes a constant that is no contraction's weights. */
+static bool read_dequantized(const mask_search *s, const tw_node *node)
+{
+    const void *in[3] = {0};
+    tw_tensor out = *node->out[0];
+    if (!tw_node_is(node, "DequantizeLinear") || tw_is_contracted(node->out[0]) ||
+        tw_shape_count(&out.shape) > LARGEST_DEQUANTIZED)
+        return false;
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && !(in[i] = node->in[i]->data))
+            return false;
+    void *data = tw_arena_alloc(s->arena, tw_tensor_bytes(&out) + 1, 1);
+    tw_error ignored;
+    if (node->op->eval(node, in, &data, &ignored) != TW_OK)
+        return false;
+    out.data = data;
+    read_constant(&s->by_id[out.id], &out);
+    return true;
 }
 
 static void follow(const mask_search *s, const tw_node *node, const tw_tensor *out)
@@ -195,9 +235,12 @@ static void follow(const mask_search *s, const tw_node *node, const tw_tensor *o
     tw_range seen = seen_range(s, out);
     bool is_real = node->op && !node->unresolved && tw_dtype_is_real(out->dtype);
     bool compares = tw_has_trait(node, TW_OP_REDUCES | TW_OP_RESAMPLES);
-    if (!is_real || tw_has_role(node, TW_ROLE_CONTRACTION) ||
-        tw_has_role(node, TW_ROLE_QUANTIZATION))
+    if (is_real && read_dequantized(s, node))
+        return;
+    if (!is_real || tw_has_role(node, TW_ROLE_QUANTIZATION))
         t->plain = seen;
+    else if (tw_has_role(node, TW_ROLE_CONTRACTION))
+        add_bias(s, node, t, seen);
     else if ((tw_has_role(node, TW_ROLE_SELECTION) && !compares) || tw_is_op(node, "Where Cast"))
         mix(s, node, t);
     else if (tw_is_op(node, "Add Sub Sum Neg"))
@@ -207,25 +250,18 @@ static void follow(const mask_search *s, const tw_node *node, const tw_tensor *o
     settle(t, seen);
 }
 
-void tw_find_masks(const tw_graph *graph, const tw_ranges *ranges, tw_relevance *by_id)
+void tw_find_masks(const tw_graph *graph, const tw_ranges *ranges, tw_arena *arena,
+                   tw_relevance *by_id)
 {
-    mask_search s = {ranges, by_id};
+    mask_search s = {ranges, by_id, arena};
     for (int id = 0; id < graph->tensor_count; id++) {
         const tw_tensor *tensor = graph->tensors[id];
         by_id[id].plain = by_id[id].whole = TW_EVERYTHING;
-        bool is_weights =
-            tensor->user_count == 1 && tw_has_role(tensor->users[0], TW_ROLE_CONTRACTION);
-        if (tensor->data && tw_dtype_is_real(tensor->dtype) && !is_weights)
+        if (tensor->data && tw_dtype_is_real(tensor->dtype) && !tw_is_contracted(tensor))
             read_constant(&by_id[id], tensor);
     }
-    for (int i = 0; i < graph->input_count; i++) {
-        const tw_tensor *input = graph->inputs[i];
-        tw_relevance *t = &by_id[input->id];
-        if (tw_dtype_is_real(input->dtype))
-            read_input(t, seen_range(&s, input));
-        else
-            t->plain = t->whole = seen_range(&s, input);
-    }
+    for (int i = 0; i < graph->input_count; i++)
+        read_input(&s, graph->inputs[i]);
     for (const tw_node *node = graph->first; node; node = node->next)
         for (int i = 0; i < node->out_count; i++)
             if (node->out[i])

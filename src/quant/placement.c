@@ -175,7 +175,7 @@ static void mark_required(const tw_graph *graph, tw_site *sites)
 static void spare_masks(const tw_graph *graph, const tw_relevance *relevance, tw_site *sites)
 {
     for (int id = 0; id < graph->tensor_count; id++) {
-        if (tw_magnitude(relevance[id].mask) == 0)
+        if (tw_magnitude(relevance[id].mask) == 0 || !tw_is_activation(graph->tensors[id]))
             continue;
         sites[id].precise = true;
         sites[id].required &= tw_is_contracted(graph->tensors[id]);

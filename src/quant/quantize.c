@@ -1,5 +1,6 @@
 /* The quantizer's steps, in order. */
 #include "passes/rewrite.h"
+#include "quant/relevance.h"
 #include "quant/repair.h"
 #include "quant/sources.h"
 #include "quant/steps.h"
@@ -58,6 +59,10 @@ static tw_status record_ranges(quantization *r, const tw_statistics *survey, tw_
             range = tw_range_hull(range, (tw_range){DBL_MAX, DBL_MAX});
         if (range.min <= range.max)
             TW_TRY(tw_ranges_set(r->ranges, name, range, err));
+        double plain = tw_statistics_beside_mask(stats);
+        if (plain >= 0)
+            TW_TRY(tw_ranges_set(r->ranges, tw_unmasked_name(name, &r->scratch),
+                                 (tw_range){-plain, plain}, err));
     }
     return TW_OK;
 }

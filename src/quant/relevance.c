@@ -8,6 +8,12 @@ static const double worthwhile_gain = 64;
 /* This far out, an exponential's tail and the curves that are made of one are flat. */
 static const double flat_tail = 32;
 
+/* The same for a curve that nears its end as 1 / x does. */
+static const double slow_tail = 4096;
+
+/* An operand is delicate if its reader resolves this small a part of it. */
+static const double delicate_share = 1.0 / 256;
+
 /* Logits keep 7 fraction bits beside a mask up to this, so it keeps its value, as in the model. */
 static const double largest_exact_mask = 0x1p17;
 
@@ -69,7 +75,9 @@ static tw_range logits(const reading *r, double lowest)
 static tw_range softmax(const reading *r)
 {
     /* An input may bring a mask that calibration never saw. What that saturates at must vanish. */
-    r->x->whole.min = fmin(r->x->whole.min, -2);
+    const tw_tensor *x = r->node->in[0];
+    if (x->user_count == 1 && !x->is_output)
+        r->x->whole.min = fmin(r->x->whole.min, -2);
     return logits(r, 0);
 }
 
@@ -99,7 +107,9 @@ static tw_range addend(const reading *r)
     bool subtracts = tw_node_is(r->node, "Sub");
     tw_range other = tw_range_times(r->other->whole, subtracts && r->index == 0 ? 1 : -1);
     tw_range own = widened(tw_range_sum(r->result, other), tw_magnitude(other));
-    return tw_range_times(own, subtracts && r->index == 1 ? -1 : 1);
+    own = tw_range_times(own, subtracts && r->index == 1 ? -1 : 1);
+    /* Were this to saturate as well, it could cancel the other's mask. */
+    return has_mask(r->other) ? tw_range_hull(own, r->x->plain) : own;
 }
 
 static tw_range factor(const reading *r)
@@ -121,15 +131,23 @@ static tw_range exponent(const reading *r)
                          : (tw_range){-4 * flat_tail, INFINITY};
 }
 
+/* Where a curve is flat. One that `alpha` stretches is flat that much further out. */
+static double tail_of(const tw_node *node)
+{
+    double alpha = tw_attr_float(node, "alpha", 1);
+    if (tw_node_is(node, "Softsign"))
+        return slow_tail;
+    return alpha > 0 ? flat_tail * fmax(alpha, 1 / alpha) : INFINITY;
+}
+
 static tw_range flat_at_both_ends(const reading *r)
 {
-    (void)r;
-    return (tw_range){-flat_tail, flat_tail};
+    return (tw_range){-tail_of(r->node), tail_of(r->node)};
 }
 
 static tw_range flat_below(const reading *r)
 {
-    return (tw_range){-flat_tail, fmax(r->result.max, 0) + flat_tail};
+    return (tw_range){-tail_of(r->node), fmax(r->x->whole.max, 0)};
 }
 
 /* A mask need only stay beyond all that it is compared with. */
@@ -178,8 +196,8 @@ static const operand_role roles[] = {
     {"LogSoftmax", log_softmax, true},
     {"ReduceLogSumExp", log_sum_exp, true},
     {"Exp", exponent, true},
-    {"Sigmoid Tanh Erf", flat_at_both_ends, true},
-    {"Gelu Softplus Mish HardSwish Elu", flat_below, true},
+    {"Sigmoid HardSigmoid Tanh Erf Softsign", flat_at_both_ends, true},
+    {"Gelu Softplus Mish Swish HardSwish Elu Selu Celu ThresholdedRelu", flat_below, true},
     {"Equal Less LessOrEqual Greater GreaterOrEqual Sign IsInf IsNaN", compared, true},
     {"ArgMax ArgMin", ranked, true},
     {"QuantizeLinear", quantized, true},
@@ -243,12 +261,33 @@ static double gain_of(const reading *r)
     return gain;
 }
 
-/* Another tool may have given the largest float a level of its own. It is then a number. */
-static void keep_extremes_that_matter(tw_relevance *t, tw_range matters)
+/* The least size in an operand that shows in the result as much as any other. */
+static double resolved_size(const reading *r)
 {
-    if (isfinite(matters.min) && tw_is_infinite(matters.min))
+    const tw_node *node = r->node;
+    tw_range x = r->x->whole;
+    if (tw_is_op(node, "Log Reciprocal ReduceLogSum") || (tw_node_is(node, "Div") && r->index == 1))
+        return fmax(fmax(x.min, -x.max), 0);
+    if (tw_is_op(node, "Softmax LogSoftmax Exp Sin Cos Floor Ceil Round Mod") ||
+        (tw_node_is(node, "Cast") && !tw_dtype_is_real(node->out[0]->dtype)))
+        return 1;
+    return tw_is_op(node, "Add Sub Sum") ? tw_magnitude(r->result) : INFINITY;
+}
+
+static bool is_delicate(const reading *r, bool has_delicate_result)
+{
+    if (tw_has_role(r->node, TW_ROLE_CONTRACTION) || tw_has_role(r->node, TW_ROLE_QUANTIZATION))
+        return false;
+    double size = tw_magnitude(tw_range_clamped(r->x->whole, r->x->matters));
+    return has_delicate_result || (isfinite(size) && resolved_size(r) < delicate_share * size);
+}
+
+/* A mask must reach as far as it matters, though it be infinite or calibration never met it. */
+static void extend_masks(tw_relevance *t, tw_range matters)
+{
+    if (t->mask.min < 0 && isfinite(matters.min))
         t->whole.min = fmin(t->whole.min, fmax(t->mask.min, matters.min));
-    if (isfinite(matters.max) && tw_is_infinite(matters.max))
+    if (t->mask.max > 0 && isfinite(matters.max))
         t->whole.max = fmax(t->whole.max, fmin(t->mask.max, matters.max));
 }
 
@@ -257,11 +296,13 @@ static void read_operands(const tw_node *node, tw_relevance *by_id)
     const operand_role *role = role_of(node);
     reading r = {node, .result = TW_NOTHING};
     double detail = INFINITY;
+    bool has_delicate_result = false;
     for (int i = 0; i < node->out_count; i++) {
         const tw_relevance *out = node->out[i] ? &by_id[node->out[i]->id] : NULL;
         if (!out || out->matters.min > out->matters.max)
             continue;
         tw_range part = tw_range_clamped(out->whole, out->matters);
+        has_delicate_result |= out->is_delicate;
         /* A result that was only ever 0 says nothing of its size. */
         r.result = tw_range_hull(r.result, tw_magnitude(out->whole) > 0 ? part : out->matters);
         detail =
@@ -277,9 +318,11 @@ static void read_operands(const tw_node *node, tw_relevance *by_id)
         bool is_real = tw_dtype_is_real(node->in[r.index]->dtype);
         tw_range matters = role && is_real ? role->matters(&r) : TW_EVERYTHING;
         r.x->matters = tw_range_hull(r.x->matters, matters);
-        if (has_mask(r.x))
-            keep_extremes_that_matter(r.x, matters);
-        if (node->op && !node->unresolved && gain_of(&r) > 0)
+        extend_masks(r.x, matters);
+        if (!node->op || node->unresolved || !is_real)
+            continue;
+        r.x->is_delicate |= is_delicate(&r, has_delicate_result);
+        if (gain_of(&r) > 0)
             r.x->detail = fmin(r.x->detail, detail / gain_of(&r));
     }
 }
@@ -296,7 +339,7 @@ const tw_relevance *tw_find_relevance(const tw_graph *graph, const tw_ranges *ra
                                       tw_arena *arena)
 {
     tw_relevance *by_id = TW_NEW(arena, tw_relevance, graph->tensor_count);
-    tw_find_masks(graph, ranges, by_id);
+    tw_find_masks(graph, ranges, arena, by_id);
     for (int id = 0; id < graph->tensor_count; id++) {
         by_id[id].matters =
             graph->tensors[id]->is_output ? matters_in_output(&by_id[id]) : TW_NOTHING;

@@ -9,6 +9,12 @@
 #include "graph/op.h"
 #include "quant/ranges.h"
 
+enum {
+    TW_MASK_RATIO = 64,       /* a mask is at least this many times the numbers beside it */
+    TW_MASK_SPREAD = 8,       /* masks that were added up are at most this many times one another */
+    TW_LEAST_LONE_MASK = 8192 /* where it may stand beside nothing but 0 */
+};
+
 /* A range of which nothing is known is infinite. */
 typedef struct tw_relevance {
     tw_range mask;  /* numbers, far from its others, that are put into some elements; or 0 */
@@ -16,6 +22,7 @@ typedef struct tw_relevance {
     tw_range whole; /* what it is expected to reach: finite even beside an infinite mask */
     tw_range matters;
     double detail;    /* the least magnitude in it that some reader magnifies to a full range */
+    bool is_delicate; /* its readers magnify its rounding, so it should keep all the bits it can */
     bool evens_masks; /* a Softmax reads it, and must find its masked elements all equal */
 } tw_relevance;
 
@@ -40,6 +47,10 @@ static inline bool tw_is_infinite(double value)
 double tw_infinity_beside(tw_range plain);
 
 /* masks.c: sets `mask`, `plain` and `whole`. */
-void tw_find_masks(const tw_graph *graph, const tw_ranges *ranges, tw_relevance *by_id);
+void tw_find_masks(const tw_graph *graph, const tw_ranges *ranges, tw_arena *arena,
+                   tw_relevance *by_id);
+
+/* Under this name, calibration records the range of an input's elements that are not masked. */
+const char *tw_unmasked_name(const char *input, tw_arena *arena);
 
 #endif

@@ -5,6 +5,7 @@
 #include "quant/statistics.h"
 
 #include "base/hot.h"
+#include "quant/relevance.h"
 
 #include <float.h>
 #include <math.h>
@@ -38,6 +39,7 @@ void tw_statistics_reset(tw_statistics *stats)
     stats->max = -INFINITY;
     stats->saw_nan = stats->saw_fraction = false;
     stats->saw_minus_infinity = stats->saw_plus_infinity = false;
+    memset(stats->octaves, 0, sizeof stats->octaves);
     if (stats->histogram)
         memset(stats->histogram, 0, sizeof *stats->histogram);
     for (int64_t c = 0; stats->moments && c < stats->channels.count; c++)
@@ -182,6 +184,41 @@ static bool has_fraction(const float *values, int64_t count)
     return false;
 }
 
+static void mark_octave(tw_statistics *stats, double value)
+{
+    uint32_t octave = (bits_of((float)value) & INT32_MAX) >> (FLT_MANT_DIG - 1);
+    stats->octaves[octave / 64] |= UINT64_C(1) << octave % 64;
+}
+
+/* A sample with no value that could be a mask need only say how far it reaches. */
+static void measure_octaves(tw_statistics *stats, tw_dtype dtype, const void *data, int64_t count)
+{
+    double peak = fmax(-stats->min, stats->max);
+    if (peak < TW_LEAST_LONE_MASK && !stats->saw_minus_infinity && !stats->saw_plus_infinity)
+        mark_octave(stats, peak);
+    else
+        for (int64_t i = 0; i < count; i++)
+            mark_octave(stats, tw_element(dtype, data, i));
+}
+
+/* The highest that is marked under `above`, or -1. */
+static int octave_below(const tw_statistics *stats, int above)
+{
+    int octave = above - 1;
+    while (octave >= 0 && !(stats->octaves[octave / 64] >> octave % 64 & 1))
+        octave--;
+    return octave;
+}
+
+double tw_statistics_beside_mask(const tw_statistics *stats)
+{
+    enum { OCTAVES = 2 * FLT_MAX_EXP, BIAS = FLT_MAX_EXP - 1 };
+    int top = octave_below(stats, OCTAVES), rest = octave_below(stats, top - ilogb(TW_MASK_SPREAD));
+    if (rest < 0 || ldexp(1, top - BIAS) < TW_LEAST_LONE_MASK || top - rest <= ilogb(TW_MASK_RATIO))
+        return -1;
+    return rest == 0 ? 0 : ldexp(2, rest - BIAS);
+}
+
 void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const void *data)
 {
     int64_t count = tw_shape_count(&tensor->shape);
@@ -190,6 +227,8 @@ void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const 
     else if (tensor->dtype != TW_FLOAT || count < 16 ||
              !measure_finite_extremes(stats, data, count))
         measure_any_extremes(stats, tensor->dtype, data, count);
+    if (!tensor->producer && !tensor->data && tw_dtype_is_real(tensor->dtype) && count > 0)
+        measure_octaves(stats, tensor->dtype, data, count);
     stats->saw_fraction = stats->histogram && has_fraction(data, count);
     if (stats->histogram && stats->min <= stats->max)
         count_values(stats->histogram, (float)fmax(-stats->min, stats->max), data, count);
@@ -217,6 +256,8 @@ void tw_statistics_merge(tw_statistics *into, const tw_statistics *from)
     into->saw_fraction |= from->saw_fraction;
     into->saw_minus_infinity |= from->saw_minus_infinity;
     into->saw_plus_infinity |= from->saw_plus_infinity;
+    for (size_t i = 0; i < sizeof into->octaves / sizeof *into->octaves; i++)
+        into->octaves[i] |= from->octaves[i];
     if (into->histogram)
         tw_histogram_merge(into->histogram, from->histogram);
     for (int64_t c = 0; into->moments && c < into->channels.count; c++) {

@@ -22,6 +22,7 @@ typedef struct tw_statistics {
     bool saw_nan;
     bool saw_fraction; /* looked for only along with a histogram */
     bool saw_minus_infinity, saw_plus_infinity;
+    uint64_t octaves[4];     /* of a real input: a bit for each float exponent that it has had */
     tw_histogram *histogram; /* optional */
     tw_channels channels;
     tw_moments *moments; /* optional: one for each channel */
@@ -33,6 +34,9 @@ void tw_statistics_reset(tw_statistics *stats);
 
 /* Sets statistics that are reset to those of one array. */
 void tw_statistics_measure(tw_statistics *stats, const tw_tensor *tensor, const void *data);
+
+/* If an input's largest values are a mask, far above all others: a bound on those. Otherwise -1. */
+double tw_statistics_beside_mask(const tw_statistics *stats);
 
 /* Both gather the same things. */
 void tw_statistics_merge(tw_statistics *into, const tw_statistics *from);

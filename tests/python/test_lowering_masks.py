@@ -148,3 +148,34 @@ def test_a_large_number_that_is_no_mask_keeps_its_value(tmp_path, build):
     m = Model()
     x = np.random.default_rng(0).permuted(np.tile(np.linspace(1e3, 1e5, 64), (48, 1)), axis=1)
     assert Lowered(tmp_path, m, build(m, m.input((x * -1).astype("f")))).decibels() > 35
+
+
+@pytest.mark.parametrize("reader", ["ArgMin", "Softmax"])
+def test_an_input_of_every_size_holds_no_mask(tmp_path, reader):
+    m = Model()
+    distances = noise(5000, 4, low=0, high=1e6)
+    distances[0, 0] = 0.01
+    x = m.input(distances)
+    y = m.ArgMin(x, axis=1) if reader == "ArgMin" else m.Softmax(m.Neg(x))
+    assert Lowered(tmp_path, m, y).decibels() > 40
+
+
+@pytest.mark.parametrize("value", VALUES)
+def test_logits_that_come_masked(tmp_path, value):
+    m = Model()
+    logits = np.where(HIDDEN, -value, noise(*SHAPE, low=-90, high=-80)).astype("f")
+    assert Lowered(tmp_path, m, m.Softmax(m.input(logits))).decibels() > 55
+
+
+@pytest.mark.parametrize("value", VALUES)
+def test_a_mask_in_a_bias(tmp_path, value):
+    m = Model()
+    logits = m.Gemm(m.input(noise(48, 8)), noise(8, 64), noise(64))
+    assert Lowered(tmp_path, m, m.Softmax(constant(m, logits, -value, HIDDEN))).decibels() > 35
+
+
+@pytest.mark.parametrize("maker", [chosen, given])
+def test_an_infinite_mask_outweighs_any_number(tmp_path, maker):
+    m = Model()
+    y = m.Sigmoid(maker(m, m.input(noise(*SHAPE, low=1e6, high=1e7)), -np.inf, HIDDEN))
+    assert Lowered(tmp_path, m, y).decibels() > 60

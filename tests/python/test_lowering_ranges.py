@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lowering import Lowered, Model, ints, noise
+from lowering import Lowered, Model, decibels, ints, noise
 
 BESIDE_AN_OFFSET = {
     "reciprocal": lambda m, x, c: m.Reciprocal(m.Add(x, c)),
@@ -89,3 +89,32 @@ def test_the_logarithm_of_a_guard(tmp_path):
     m = Model()
     y = m.Log(m.Add(m.Relu(m.input(noise(100))), 1e-20))
     assert Lowered(tmp_path, m, y).decibels() > 80
+
+
+DELICATE = {
+    "difference": lambda m, large, small: m.Sub(m.Relu(m.Add(large, small)), large),
+    "softmax": lambda m, large, small: m.Softmax(m.Add(m.ReduceMax(large, ints(1)), small)),
+    "angle": lambda m, large, small: m.Sin(m.Add(large, small)),
+}
+
+
+@pytest.mark.parametrize("build", DELICATE.values(), ids=DELICATE.keys())
+def test_a_small_term_survives_a_large_one(tmp_path, build):
+    m = Model()
+    large = m.DequantizeLinear(m.input(noise(20, 10, low=25, high=250).astype(np.uint8)), 80.3)
+    small = m.Mul(m.input(noise(20, 10, seed=1)), 1.3)
+    assert Lowered(tmp_path, m, build(m, large, small)).decibels() > 55
+
+
+def test_a_dequantized_zero_is_zero(tmp_path):
+    m = Model()
+    x = m.DequantizeLinear(m.input(np.array([0, 201, 255], np.uint8)), 12345.678, np.uint8(201))
+    assert Lowered(tmp_path, m, m.Mul(x, 3.0)).actual()[1] == 0
+
+
+@pytest.mark.parametrize("op", ["Sigmoid", "Softplus"])
+def test_a_curve_that_stays_in_its_tail(tmp_path, op):
+    m = Model()
+    x = noise(100, low=-40, high=-15)
+    lowered = Lowered(tmp_path, m, getattr(m, op)(m.input(x)))
+    assert decibels(np.exp(x), lowered.actual()) > 80
