@@ -270,8 +270,7 @@ static double banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw
             return INFINITY;
         staging s = stage(kernel, o, &largest);
         const tw_port *port = port_of(hw, o);
-        double box_cycles = TW_DMA_STARTUP_CYCLES + tw_port_latency(hw, port) +
-                            s.paid_bytes / tw_port_rate(hw, port);
+        double box_cycles = tw_ext_transfer_delay(hw, port) + s.paid_bytes / tw_port_rate(hw, port);
         add_external(&time, kernel, hw, o, (double)s.boxes * box_cycles);
         exposed += exposure(kernel, o) * box_cycles;
         cycles += (double)(s.boxes * BOX_ISSUE_CYCLES);

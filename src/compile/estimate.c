@@ -130,8 +130,7 @@ static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
     }
     int64_t paid = aligned ? tw_round_up(run, TW_L2_WORD_BYTES) : run + TW_L2_WORD_BYTES - 4;
     double l2 = runs * (double)paid / l2_share(hw, port);
-    double queue = TW_DMA_STARTUP_CYCLES + tw_port_latency(hw, port) +
-                   fmax(l2, TW_DMA_CYCLES_PER_PE_WORD * planes);
+    double queue = 8 + tw_port_latency(hw, port) + fmax(l2, 2 * planes);
     double issue = TRANSFER_ISSUE_CYCLES + BOUND_CYCLES * tile->bound_count;
     return (traffic){transfers * queue, transfers * l2, transfers * issue};
 }

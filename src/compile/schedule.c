@@ -32,13 +32,13 @@ static void add(scheduler *s, tw_scheduled action)
 static void start_next(scheduler *s, copy_queue *q)
 {
     const tw_copy *copy = &q->copies[q->started];
+    /* Its latency passes while the one before it flows. */
     double bytes = copy->element_bytes,
-           begin = q->started ? fmax(s->now, q->finish[q->started - 1]) : s->now;
+           begin = s->now + tw_ext_transfer_delay(s->plan->hw, q->port);
+    begin = q->started ? fmax(begin, q->finish[q->started - 1]) : begin;
     for (int d = 0; d < copy->dim_count; d++)
         bytes *= (double)copy->dims[d].count;
-    q->finish[q->started++] = begin + TW_DMA_STARTUP_CYCLES +
-                              tw_port_latency(s->plan->hw, q->port) +
-                              bytes / tw_port_rate(s->plan->hw, q->port);
+    q->finish[q->started++] = begin + bytes / tw_port_rate(s->plan->hw, q->port);
     /* A full queue holds the core until its oldest transfer is done. */
     q->awaited = (int)tw_max(q->awaited, q->started - TW_QUEUE_DEPTH);
     add(s, (tw_scheduled){q->start, .copy = copy});

@@ -9,8 +9,13 @@ enum {
     TW_SCALAR_LOAD_CYCLES = 2,
     TW_DIVIDE_CYCLES = 16,
     TW_MAC_STARTUP_CYCLES = 2,
-    TW_DMA_STARTUP_CYCLES = 8,
-    TW_DMA_CYCLES_PER_PE_WORD = 2,
+    /* The pipeline stages of a transfer, before its data flows and after, latencies apart. */
+    TW_LRM_TRANSFER_LEAD_CYCLES = 9,
+    TW_LRM_TRANSFER_TAIL_CYCLES = 9,
+    TW_EXT_TRANSFER_LEAD_CYCLES = 4,
+    TW_EXT_TRANSFER_TAIL_CYCLES = 2,
+    /* From the end of a transfer with the LRM to the flow of one in the other direction. */
+    TW_TURNAROUND_CYCLES = 4,
     TW_L2_WORD_BYTES = 16,
     TW_L2_BYTES_PER_CYCLE = 512, /* unless the hardware states a bandwidth */
     TW_EXT_BEAT_BYTES = 64,      /* by default */
@@ -42,6 +47,12 @@ static inline uint32_t tw_crossing_cycles(const tw_hardware *hw, uint32_t count)
 static inline uint64_t tw_run_bytes(uint64_t address, uint64_t bytes, uint64_t unit)
 {
     return ((address & (unit - 1)) + bytes + unit - 1) & ~(unit - 1);
+}
+
+/* What a transfer through an external port takes beyond the flow of its bytes. */
+static inline int tw_ext_transfer_delay(const tw_hardware *hw, const tw_port *port)
+{
+    return TW_EXT_TRANSFER_LEAD_CYCLES + tw_port_latency(hw, port) + TW_EXT_TRANSFER_TAIL_CYCLES;
 }
 
 /* What a miss in the fetch cache brings in. */

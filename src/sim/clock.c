@@ -1,10 +1,12 @@
 #include "sim/clock.h"
 
+#include "machine/cost.h"
+
 #include <math.h>
 #include <string.h>
 
-/* Rule 7's order of service. */
-enum { INSTRUCTIONS, LRM_TRANSFERS, EXTERNAL_TRANSFERS, PRIORITIES };
+/* The order of service. */
+enum { INSTRUCTIONS, EXTERNAL_TRANSFERS, LRM_TRANSFERS, PRIORITIES };
 
 typedef struct flow_list {
     tw_flow *flows[2 * TW_CORE_LIMIT];
@@ -38,9 +40,17 @@ void tw_clock_launch(tw_clock *clock, int core, uint32_t entry)
     line->begun = line->released = line->draining = false;
     line->deadline = deadline_after(clock, clock->options->cycle_limit);
     line->flow.cluster = core / clock->cluster_size;
+    line->awaited_at = 0;
     for (int q = 0; q < TW_QUEUE_COUNT; q++) {
         line->queues[q].count = 0;
-        line->queues[q].flow.cluster = line->flow.cluster;
+        line->queues[q].finished = 0;
+    }
+    for (int e = 0; e < TW_ENGINE_COUNT; e++) {
+        tw_dma_engine *engine = &line->engines[e];
+        engine->oldest = engine->flowing = engine->end = 0;
+        engine->last_queue = e;
+        engine->last_finish = 0;
+        engine->flow.cluster = line->flow.cluster;
     }
     note(clock, core, "launch", entry);
 }
@@ -55,31 +65,77 @@ void tw_clock_resume(tw_clock *clock, int core)
     note(clock, core, "resume", 0);
 }
 
-static void start_flow(tw_flow *flow, const tw_step *step)
+static uint64_t earlier(uint64_t a, uint64_t b)
 {
-    flow->left = (double)step->cycles;
-    double per_cycle = step->cycles ? 1 / flow->left : 0;
-    for (int port = 0; port < TW_PORTS; port++)
-        flow->demand[port] = (double)(int64_t)step->traffic.bytes[port] * per_cycle;
+    return a < b ? a : b;
 }
 
-static void start_transfer(const tw_clock *clock, tw_dma_queue *queue)
+static uint64_t later(uint64_t a, uint64_t b)
 {
-    const tw_step *transfer = &queue->transfers[queue->first];
-    queue->flows_from = clock->now + transfer->value;
-    start_flow(&queue->flow, transfer);
+    return a > b ? a : b;
+}
+
+static void start_flow(tw_flow *flow, uint64_t cycles, const tw_traffic *traffic)
+{
+    flow->left = (double)cycles;
+    double per_cycle = cycles ? 1 / flow->left : 0;
+    for (int resource = 0; resource < TW_RESOURCES; resource++)
+        flow->demand[resource] = (double)(int64_t)traffic->bytes[resource] * per_cycle;
+}
+
+static struct tw_queued_transfer *transfer_at(tw_dma_engine *engine, unsigned number)
+{
+    return &engine->transfers[number % TW_ENGINE_DEPTH];
+}
+
+static void start_transfer(tw_dma_engine *engine)
+{
+    struct tw_queued_transfer *next = transfer_at(engine, engine->flowing);
+    if (next->queue != engine->last_queue)
+        next->due = later(next->due + 1, engine->last_finish + TW_TURNAROUND_CYCLES);
+    engine->last_queue = next->queue;
+    start_flow(&engine->flow, next->cycles, &next->traffic);
+}
+
+static void add_transfer(const tw_clock *clock, tw_timeline *line, const tw_step *step)
+{
+    tw_dma_engine *engine = &line->engines[step->queue < TW_L2_TO_LRM ? step->queue : TW_L2_TO_LRM];
+    *transfer_at(engine, engine->end) = (struct tw_queued_transfer){
+        step->traffic, step->cycles, clock->now + step->value, step->tail, step->queue};
+    if (engine->end++ == engine->flowing)
+        start_transfer(engine);
+}
+
+/* When a queue that holds at most `unfinished` transfers came to do so. */
+static uint64_t finish_of(const tw_dma_queue *queue, uint32_t unfinished)
+{
+    uint64_t since = unfinished - queue->count; /* how many have finished after that one */
+    if (since >= queue->finished || since >= TW_QUEUE_DEPTH)
+        return 0;
+    return queue->finished_at[(queue->finished - 1 - since) % TW_QUEUE_DEPTH];
 }
 
 static void retire_transfers(const tw_clock *clock, int core)
 {
-    for (int q = 0; q < TW_QUEUE_COUNT; q++) {
-        tw_dma_queue *queue = &clock->timelines[core].queues[q];
-        if (!queue->count || queue->flow.left > negligible || queue->flows_from > clock->now)
-            continue;
-        note(clock, core, "dma_finish", q);
-        queue->first = (queue->first + 1) % TW_QUEUE_DEPTH;
-        if (--queue->count)
-            start_transfer(clock, queue);
+    tw_timeline *line = &clock->timelines[core];
+    for (tw_dma_engine *engine = line->engines; engine < line->engines + TW_ENGINE_COUNT;
+         engine++) {
+        if (engine->flowing != engine->end && engine->flow.left <= negligible) {
+            struct tw_queued_transfer *flowed = transfer_at(engine, engine->flowing);
+            engine->last_finish = flowed->due =
+                later(clock->now + flowed->tail, engine->last_finish);
+            if (++engine->flowing != engine->end)
+                start_transfer(engine);
+        }
+        for (; engine->oldest != engine->flowing; engine->oldest++) {
+            const struct tw_queued_transfer *oldest = transfer_at(engine, engine->oldest);
+            if (oldest->due > clock->now)
+                break;
+            tw_dma_queue *queue = &line->queues[oldest->queue];
+            queue->finished_at[queue->finished++ % TW_QUEUE_DEPTH] = clock->now;
+            queue->count--;
+            note(clock, core, "dma_finish", oldest->queue);
+        }
     }
 }
 
@@ -108,7 +164,7 @@ static bool begin_step(tw_clock *clock, int core, const tw_step *step)
     line->since = clock->now;
     switch (step->kind) {
     case TW_STEP_WORK:
-        start_flow(&line->flow, step);
+        start_flow(&line->flow, step->cycles, &step->traffic);
         return false;
     case TW_STEP_BARRIER:
         note(clock, core, "barrier", 0);
@@ -151,13 +207,14 @@ static bool finish_step(tw_clock *clock, int core, const tw_step *step)
         if (queue->count == TW_QUEUE_DEPTH)
             return false;
         note(clock, core, "dma_issue", step->queue);
-        queue->transfers[(queue->first + queue->count) % TW_QUEUE_DEPTH] = *step;
-        if (queue->count++ == 0)
-            start_transfer(clock, queue);
+        line->awaited_at = finish_of(queue, TW_QUEUE_DEPTH - 1);
+        queue->count++;
+        add_transfer(clock, line, step);
         break;
     case TW_STEP_WAIT:
         if ((uint32_t)queue->count > step->value)
             return false;
+        line->awaited_at = finish_of(queue, step->value);
         break;
     case TW_STEP_BARRIER:
     case TW_STEP_PAUSE:
@@ -207,12 +264,13 @@ static tw_clock_stop play_steps(tw_clock *clock, int *stopped)
     return any_can_go_on ? TW_CLOCK_REACHED : TW_CLOCK_SETTLED;
 }
 
-/* Bytes a cycle at every port. Each cluster has L2 ports of its own. */
-enum { SUPPLIES = TW_PORTS + 2 * (TW_MAX_CLUSTERS - 1) };
+/* What every shared resource gives in a cycle. Each cluster has an L2 of its own. */
+enum { SUPPLIES = TW_SHARED_RESOURCES * TW_MAX_CLUSTERS };
 
 static int supply_of(const tw_flow *flow, int port)
 {
-    return port < TW_EXT_READ && flow->cluster ? TW_PORTS + 2 * (flow->cluster - 1) + port : port;
+    bool is_external = port == TW_EXT_READ || port == TW_EXT_WRITE;
+    return is_external ? port : TW_SHARED_RESOURCES * flow->cluster + port;
 }
 
 /* Gives every flow the speed that it wants, if there is enough for that. */
@@ -223,12 +281,24 @@ static bool serve_all(const flow_list *list, double supply[SUPPLIES])
     memcpy(left, supply, sizeof left);
     for (int i = 0; i < list->count; i++) {
         const tw_flow *flow = list->flows[i];
-        for (int port = 0; port < TW_PORTS; port++)
+        for (int port = 0; port < TW_SHARED_RESOURCES; port++)
             is_enough &= (left[supply_of(flow, port)] -= flow->speed * flow->demand[port]) > -drop;
     }
     if (is_enough)
         memcpy(supply, left, sizeof left);
     return is_enough;
+}
+
+/* The same for a flow that has its class to itself, which is the usual case. */
+static void serve_one(tw_flow *flow, double supply[SUPPLIES])
+{
+    for (int port = 0; port < TW_SHARED_RESOURCES; port++) {
+        double left = supply[supply_of(flow, port)];
+        if (flow->speed * flow->demand[port] > left + drop && flow->demand[port] > 0)
+            flow->speed = left > drop ? left / flow->demand[port] : 0;
+    }
+    for (int port = 0; port < TW_SHARED_RESOURCES; port++)
+        supply[supply_of(flow, port)] -= flow->speed * flow->demand[port];
 }
 
 /* A flow that can still take more. Its share is counted in bytes at its busiest port. */
@@ -244,7 +314,7 @@ static void raise_shares(const claim *claims, int count, double supply[SUPPLIES]
     for (const claim *c = claims; c < claims + count; c++) {
         double room = (c->wanted_speed - c->flow->speed) / c->speed_per_byte;
         rise = room < rise ? room : rise;
-        for (int port = 0; port < TW_PORTS; port++)
+        for (int port = 0; port < TW_SHARED_RESOURCES; port++)
             load[supply_of(c->flow, port)] += c->flow->demand[port] * c->speed_per_byte;
     }
     for (int i = 0; i < SUPPLIES; i++)
@@ -262,7 +332,7 @@ static bool can_rise(const claim *c, const double supply[SUPPLIES])
         c->flow->speed = c->wanted_speed;
         return false;
     }
-    for (int port = 0; port < TW_PORTS; port++)
+    for (int port = 0; port < TW_SHARED_RESOURCES; port++)
         if (c->flow->demand[port] > 0 && supply[supply_of(c->flow, port)] < drop)
             return false;
     return true;
@@ -276,7 +346,7 @@ static void share_equally(const flow_list *list, double supply[SUPPLIES])
     for (int i = 0; i < list->count; i++) {
         tw_flow *flow = list->flows[i];
         double most = 0;
-        for (int port = 0; port < TW_PORTS; port++)
+        for (int port = 0; port < TW_SHARED_RESOURCES; port++)
             most = flow->demand[port] > most ? flow->demand[port] : most;
         if (most > 0) {
             claims[count++] = (claim){flow, flow->speed, 1 / most};
@@ -291,14 +361,33 @@ static void share_equally(const flow_list *list, double supply[SUPPLIES])
     }
 }
 
-static void set_speeds(const tw_clock *clock, const flow_list lists[PRIORITIES])
+/* A transfer gets the cycles of the LRM that its core's instructions leave. */
+static void yield_to_pes(tw_clock *clock)
+{
+    for (tw_timeline *line = clock->timelines; line < clock->timelines + clock->core_count;
+         line++) {
+        tw_flow *transfer = &line->engines[TW_L2_TO_LRM].flow;
+        if (line->state == TW_CORE_IDLE || line->steps[line->next].kind != TW_STEP_WORK)
+            continue;
+        double left = 1 - line->flow.speed * line->flow.demand[TW_LRM_CYCLES];
+        if (transfer->speed * transfer->demand[TW_LRM_CYCLES] > left + drop)
+            transfer->speed = left > drop ? left / transfer->demand[TW_LRM_CYCLES] : 0;
+    }
+}
+
+static void set_speeds(tw_clock *clock, const flow_list lists[PRIORITIES])
 {
     double supply[SUPPLIES];
-    for (int i = 0; i < SUPPLIES; i++)
-        supply[i] = clock->rates[i < TW_PORTS ? i : i % 2];
-    for (const flow_list *list = lists; list < lists + PRIORITIES; list++)
-        if (list->count && !serve_all(list, supply))
+    for (int cluster = 0; cluster < TW_MAX_CLUSTERS; cluster++)
+        memcpy(supply + cluster * TW_SHARED_RESOURCES, clock->rates, sizeof clock->rates);
+    for (const flow_list *list = lists; list < lists + PRIORITIES; list++) {
+        if (list == &lists[LRM_TRANSFERS] && list->count)
+            yield_to_pes(clock);
+        if (list->count == 1)
+            serve_one(list->flows[0], supply);
+        else if (list->count && !serve_all(list, supply))
             share_equally(list, supply);
+    }
 }
 
 static void enlist(flow_list *list, tw_flow *flow)
@@ -307,12 +396,7 @@ static void enlist(flow_list *list, tw_flow *flow)
     list->flows[list->count++] = flow;
 }
 
-static uint64_t earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Lists what is flowing now, and returns when the next transfer joins it, or `until`. */
+/* Lists what is flowing now, and returns when a transfer next starts or finishes, or `until`. */
 static uint64_t list_flows(tw_clock *clock, flow_list lists[PRIORITIES], uint64_t until)
 {
     for (int priority = 0; priority < PRIORITIES; priority++)
@@ -323,12 +407,18 @@ static uint64_t list_flows(tw_clock *clock, flow_list lists[PRIORITIES], uint64_
             continue;
         if (line->steps[line->next].kind == TW_STEP_WORK)
             enlist(&lists[INSTRUCTIONS], &line->flow);
-        for (int q = 0; q < TW_QUEUE_COUNT; q++) {
-            tw_dma_queue *queue = &line->queues[q];
-            if (queue->count && queue->flows_from > clock->now)
-                until = earlier(until, queue->flows_from);
-            else if (queue->count)
-                enlist(&lists[q < TW_L2_TO_LRM ? EXTERNAL_TRANSFERS : LRM_TRANSFERS], &queue->flow);
+        for (int e = 0; e < TW_ENGINE_COUNT; e++) {
+            tw_dma_engine *engine = &line->engines[e];
+            if (engine->oldest != engine->flowing)
+                until = earlier(until, transfer_at(engine, engine->oldest)->due);
+            if (engine->flowing == engine->end)
+                continue;
+            uint64_t start = transfer_at(engine, engine->flowing)->due;
+            if (start > clock->now)
+                until = earlier(until, start);
+            else
+                enlist(&lists[e < TW_L2_TO_LRM ? EXTERNAL_TRANSFERS : LRM_TRANSFERS],
+                       &engine->flow);
         }
     }
     return until;

@@ -98,6 +98,7 @@ static bool read_shape(tw_core *core, tw_dma *dma, const tw_transfer *t)
     dma->bounds = (int)tw_bits(t->format, 8, 2);
     dma->skips_padding = t->format & TW_TRANSFER_SKIP_PADDING;
     dma->fill = t->fill;
+    dma->starts_innermost = t->dims[0].count > 1;
     if ((dma->element_bytes != 1 && dma->element_bytes != 2 && dma->element_bytes != 4) ||
         dims < 1 || dims > 4 || dma->bounds > 2 || t->format >= 2 * TW_TRANSFER_BROADCAST)
         tw_core_fault(core, "bad transfer: 0x%08x is not a format", t->format);
@@ -132,24 +133,6 @@ static void trace_write(void *core, uint32_t address, uint32_t bytes)
     tw_trace(core, address, bytes, true, true);
 }
 
-/* Fills in a step's traffic, its cycles of start-up and its cycles of flow. */
-static void price(tw_core *core, const tw_dma *dma, tw_step *step)
-{
-    const tw_sim *sim = core->sim;
-    for (int side = TW_SOURCE; side <= TW_DESTINATION; side++) {
-        if (dma->memory[side] >= TW_LRM) {
-            step->cycles = TW_DMA_CYCLES_PER_PE_WORD * tw_busiest_pe(core, dma, side);
-            continue;
-        }
-        tw_port_id port = tw_port_of(dma->memory[side], side == TW_DESTINATION);
-        step->traffic.bytes[port] = tw_paid_bytes(dma, side, sim->port_unit[port]);
-        step->value += step->traffic.bytes[port] ? sim->port_latency[port] : 0;
-    }
-    uint64_t flowing = tw_traffic_cycles(sim, &step->traffic);
-    step->cycles = flowing > step->cycles ? flowing : step->cycles;
-    tw_count_traffic(core, &step->traffic);
-}
-
 void tw_execute_dma(tw_core *core, const tw_decoded *in)
 {
     const tw_sim *sim = core->sim;
@@ -177,8 +160,6 @@ void tw_execute_dma(tw_core *core, const tw_decoded *in)
     tw_step *step = tw_push_step(core, TW_STEP_TRANSFER);
     step->queue = dma.queue;
     step->cause = cause_of(dma.queue);
-    step->value = TW_DMA_STARTUP_CYCLES;
     core->rivals |= 1u << dma.queue;
-    if (has_elements)
-        price(core, &dma, step);
+    tw_price_transfer(core, &dma, has_elements, step);
 }

@@ -8,6 +8,7 @@
 #define TW_SIM_MACHINE_H
 
 #include "base/arena.h"
+#include "machine/banks.h"
 #include "machine/cost.h"
 #include "machine/instructions.h"
 #include "sim/clock.h"
@@ -61,6 +62,7 @@ typedef struct tw_core {
     /* What may compete for the ports: a bit for each queue that may be busy, and TW_OTHER_CORES. */
     uint32_t rivals;
     tw_timeline *timeline;
+    tw_walk_cache walks;
     int step_budget; /* execution stops when the timeline holds this many */
     uint64_t effort; /* the host's, in cycles or the like, since execution last started */
     tw_hold hold;
@@ -98,6 +100,7 @@ struct tw_sim {
     uint32_t halo_side, halo_plane_bytes;
     uint32_t fetch_shift, fetch_lines;
     uint32_t port_unit[TW_PORTS], port_latency[TW_PORTS];
+    uint32_t l2_latency;
     bool is_watched;  /* by a trace or the race check */
     bool has_fast_l2; /* a scalar access costs no more than rule 1 says */
 

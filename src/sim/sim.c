@@ -29,6 +29,8 @@ static void derive_ports(tw_sim *sim)
     const tw_hardware *hw = &sim->hw;
     const tw_port *ports[TW_PORTS] = {&hw->ocm_read, &hw->ocm_write, &hw->ext_read, &hw->ext_write};
     sim->has_fast_l2 = true;
+    sim->l2_latency = tw_l2_latency(hw);
+    sim->clock.rates[TW_L2_ROUNDS] = tw_l2_round_rate(hw);
     for (int port = 0; port < TW_PORTS; port++) {
         sim->clock.rates[port] = tw_port_rate(hw, ports[port]);
         sim->port_latency[port] = tw_port_latency(hw, ports[port]);

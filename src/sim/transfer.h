@@ -27,6 +27,7 @@ typedef struct tw_dma {
     int64_t extent[TW_COORDINATES];
     tw_index_box whole;
     bool is_broadcast, skips_padding;
+    bool starts_innermost; /* the description's first dimension has not been left out */
     uint32_t fill;
 } tw_dma;
 
@@ -72,11 +73,7 @@ void tw_visit_runs(const tw_sim *sim, const tw_dma *dma, tw_side side, tw_run_vi
 /* transfer_copy.c: checks the addresses and moves the data. Counts LRM events. */
 void tw_copy_transfer(tw_core *core, const tw_dma *dma);
 
-/* transfer_price.c */
-
-/* The bytes paid for a side in L2 or external memory, in whole units of `unit`. */
-uint64_t tw_paid_bytes(const tw_dma *dma, tw_side side, uint32_t unit);
-/* The words that the busiest PE moves, for a side in LRM or the halo. */
-uint64_t tw_busiest_pe(tw_core *core, const tw_dma *dma, tw_side side);
+/* transfer_price.c: fills in a step's traffic and its cycles of lead, flow and tail. */
+void tw_price_transfer(tw_core *core, const tw_dma *dma, bool has_elements, tw_step *step);
 
 #endif

@@ -1,8 +1,6 @@
 /* What a transfer costs at each of its ends, worked out without visiting every element. */
 #include "sim/transfer.h"
 
-#include <string.h>
-
 /* Runs of one length, repeated along the dimensions from `first_dim` on. */
 typedef struct repeat {
     const int64_t *steps;
@@ -160,10 +158,10 @@ static void price_box(pricer *p, const tw_index_box *box)
     pay_stretch(p);
 }
 
-uint64_t tw_paid_bytes(const tw_dma *whole, tw_side side, uint32_t unit)
+/* The bytes of the whole units that one side of a transfer with external memory touches. */
+static uint64_t paid_bytes(const tw_dma *whole, tw_side side, uint32_t unit)
 {
     tw_dma dma = *whole;
-    dma.dims -= dma.is_broadcast;
     if (side == TW_DESTINATION && !dma.skips_padding)
         dma.bounds = 0;
     pricer p = {.dma = &dma, .side = side, .unit = unit};
@@ -174,90 +172,109 @@ uint64_t tw_paid_bytes(const tw_dma *whole, tw_side side, uint32_t unit)
     return p.paid;
 }
 
-/* The dimensions of a side in LRM, as moves from PE to PE. */
-typedef struct mesh_spread {
-    int64_t plane_bytes, run_bytes;
-    int dims;
-    int64_t steps[TW_TRANSFER_DIMS], counts[TW_TRANSFER_DIMS];
-    uint32_t *words; /* by PE, or by cell of the halo */
-} mesh_spread;
-
-static int64_t wrap(int64_t offset, int64_t size)
+static uint64_t larger(uint64_t a, uint64_t b)
 {
-    if ((size & (size - 1)) == 0)
-        return offset & (size - 1);
-    return (offset % size + size) % size;
+    return a > b ? a : b;
 }
 
-/* True if no two runs can meet in a PE. */
-static bool runs_are_apart(const mesh_spread *s)
+/* The requests to external memory, each of which also takes a round of L2. */
+static uint64_t count_pieces(const tw_sim *sim, const tw_dma *dma)
 {
-    int64_t extent = s->run_bytes;
-    bool used[TW_TRANSFER_DIMS] = {false};
-    for (int round = 0; round < s->dims; round++) {
-        int least = -1;
-        for (int dim = 0; dim < s->dims; dim++)
-            if (!used[dim] && (least < 0 || s->steps[dim] < s->steps[least]))
-                least = dim;
-        if (s->steps[least] < extent || s->steps[least] % 4)
-            return false;
-        used[least] = true;
-        extent += s->steps[least] * (s->counts[least] - 1);
+    tw_side in_l2 = dma->queue == TW_EXT_TO_L2 ? TW_DESTINATION : TW_SOURCE;
+    uint64_t pieces = 1;
+    int64_t bits = dma->whole.origin[in_l2];
+    for (int dim = 1; dim < dma->dims; dim++) {
+        pieces *= dma->whole.count[dim];
+        bits |= dma->step[in_l2][dim];
     }
-    return extent <= s->plane_bytes;
+    if (dma->dims == 0)
+        return pieces;
+    bool is_run = dma->starts_innermost;
+    for (int c = 0; c < TW_COORDINATES; c++)
+        is_run &= dma->step[c][0] == (c < TW_FIRST_BOUND ? dma->element_bytes : 0);
+    int most = is_run ? (bits % 4 ? 2 : 4) * tw_lane_count(&sim->hw) / dma->element_bytes : 1;
+    return pieces * ((dma->whole.count[0] + most - 1) / most);
 }
 
-/* Marks where each run starts and ends, so that a running sum gives each PE's words. */
-static void mark_runs(const mesh_spread *s, int dim, int64_t offset, uint32_t times)
+static void price_external(const tw_sim *sim, const tw_dma *dma, bool has_elements, tw_step *step)
 {
-    if (dim >= 0) {
-        int64_t count = s->counts[dim];
-        int64_t period = s->plane_bytes & (s->plane_bytes - 1)
-                             ? s->plane_bytes
-                             : period_of(s->steps[dim], s->plane_bytes);
-        for (int64_t i = 0; i < count && i < period; i++)
-            mark_runs(s, dim - 1, wrap(offset + i * s->steps[dim], s->plane_bytes),
-                      count <= period ? times : times * ((count - i + period - 1) / period));
+    bool reads = dma->queue == TW_EXT_TO_L2;
+    uint32_t latency = sim->port_latency[reads ? TW_EXT_READ : TW_EXT_WRITE];
+    uint64_t *bytes = step->traffic.bytes, pieces = has_elements ? count_pieces(sim, dma) : 1;
+    for (int side = TW_SOURCE; has_elements && side <= TW_DESTINATION; side++) {
+        tw_port_id port = tw_port_of(dma->memory[side], side == TW_DESTINATION);
+        bytes[port] = paid_bytes(dma, side, sim->port_unit[port]);
+    }
+    bytes[TW_L2_ROUNDS] = has_elements ? pieces : 0;
+    step->value = TW_EXT_TRANSFER_LEAD_CYCLES;
+    step->tail = TW_EXT_TRANSFER_TAIL_CYCLES;
+    step->cycles = pieces;
+    if (!bytes[TW_EXT_READ] && !bytes[TW_EXT_WRITE])
         return;
-    }
-    int64_t cells = s->plane_bytes / 4, end = (offset + s->run_bytes + 3) / 4;
-    s->words[offset / 4] += times;
-    if (end >= cells) {
-        s->words[0] += times * (end / cells);
-        end %= cells;
-    }
-    s->words[end] -= times;
+    step->value += latency + (reads ? 0 : sim->l2_latency + 1);
+    /* A request goes out only when one of those under way has been answered. */
+    uint64_t round_trip = latency + TW_EXT_TRANSFER_TAIL_CYCLES + !reads;
+    if (round_trip > TW_BURSTS_IN_FLIGHT)
+        step->cycles += (pieces - 1) / TW_BURSTS_IN_FLIGHT * (round_trip - TW_BURSTS_IN_FLIGHT);
 }
 
-uint64_t tw_busiest_pe(tw_core *core, const tw_dma *dma, tw_side side)
+/* Copies that keep to their own rows of the mesh are all written at once. */
+static bool copies_at_once(const tw_sim *sim, const tw_dma *dma)
 {
-    bool is_halo = dma->memory[side] == TW_HALO;
-    mesh_spread s = {.plane_bytes = is_halo ? core->sim->halo_plane_bytes : core->sim->plane_bytes,
-                     .run_bytes = dma->element_bytes};
-    int64_t offset =
-        wrap(dma->whole.origin[side] - (is_halo ? TW_HALO_BASE : TW_LRM_BASE), s.plane_bytes);
-    uint64_t times = 1;
-    bool is_leading = true;
-    for (int dim = 0; dim < dma->dims; dim++) {
-        int64_t step = dma->step[side][dim], count = dma->whole.count[dim];
-        is_leading &= step == s.run_bytes;
-        if (is_leading) {
-            s.run_bytes *= count;
-        } else if (wrap(step, s.plane_bytes) == 0) {
-            times *= count;
-        } else {
-            s.steps[s.dims] = wrap(step, s.plane_bytes);
-            s.counts[s.dims++] = count;
-        }
+    int last = dma->dims - 1;
+    const int64_t *steps = dma->step[TW_DESTINATION];
+    if (!dma->is_broadcast || dma->memory[TW_DESTINATION] != TW_LRM ||
+        dma->whole.count[last] * steps[last] > sim->plane_bytes)
+        return false;
+    int64_t reach = dma->whole.origin[TW_DESTINATION] & (sim->plane_bytes - 1);
+    for (int dim = 0; dim < last; dim++)
+        reach += (dma->whole.count[dim] - 1) * (steps[dim] & (sim->plane_bytes - 1));
+    return reach < steps[last];
+}
+
+static tw_walk_price price_side(tw_core *core, const tw_dma *dma, tw_side side, int dims)
+{
+    tw_memory memory = dma->memory[side];
+    uint32_t base = memory == TW_L2 ? TW_L2_BASE : memory == TW_LRM ? TW_LRM_BASE : TW_HALO_BASE;
+    tw_walk walk = {.memory = memory == TW_L2    ? TW_BANKED_L2
+                              : memory == TW_LRM ? TW_BANKED_LRM
+                                                 : TW_BANKED_HALO,
+                    .element_bytes = dma->element_bytes,
+                    .origin = (int32_t)(dma->whole.origin[side] - base)};
+    for (int dim = 0; dim < dims; dim++) {
+        walk.counts[dim] = dma->whole.count[dim];
+        walk.strides[dim] = (int32_t)dma->step[side][dim];
     }
-    if (offset % 4 == 0 && runs_are_apart(&s))
-        return times;
-    s.words = memset(core->scratch, 0, s.plane_bytes);
-    mark_runs(&s, s.dims - 1, offset, 1);
-    uint32_t words = 0, busiest = 0;
-    for (int64_t cell = 0; cell < s.plane_bytes / 4; cell++) {
-        words += s.words[cell];
-        busiest = words > busiest ? words : busiest;
+    return tw_price_walk(&core->sim->hw, &core->walks, &walk);
+}
+
+static void price_local(tw_core *core, const tw_dma *dma, bool has_elements, tw_step *step)
+{
+    uint64_t *use = step->traffic.bytes;
+    use[TW_L2_ROUNDS] = use[TW_LRM_CYCLES] = 1;
+    if (has_elements) {
+        bool loads = dma->queue == TW_L2_TO_LRM;
+        int dims = dma->dims - copies_at_once(core->sim, dma);
+        tw_walk_price in_l2 = price_side(core, dma, loads ? TW_SOURCE : TW_DESTINATION, dims);
+        use[TW_L2_ROUNDS] = in_l2.rounds;
+        use[loads ? TW_L2_READ : TW_L2_WRITE] = in_l2.words * TW_L2_WORD_BYTES;
+        use[TW_LRM_CYCLES] = price_side(core, dma, loads ? TW_DESTINATION : TW_SOURCE, dims).rounds;
+        /* The beat that the slower end takes last passes the other end too. */
+        uint64_t fewer =
+            use[TW_L2_ROUNDS] + use[TW_LRM_CYCLES] - larger(use[TW_L2_ROUNDS], use[TW_LRM_CYCLES]);
+        step->tail = (uint32_t)(fewer / in_l2.beats - 1);
     }
-    return times * busiest;
+    step->value = TW_LRM_TRANSFER_LEAD_CYCLES;
+    step->tail += TW_LRM_TRANSFER_TAIL_CYCLES + core->sim->l2_latency;
+    step->cycles = larger(use[TW_L2_ROUNDS], use[TW_LRM_CYCLES]);
+}
+
+void tw_price_transfer(tw_core *core, const tw_dma *dma, bool has_elements, tw_step *step)
+{
+    if (dma->queue < TW_L2_TO_LRM)
+        price_external(core->sim, dma, has_elements, step);
+    else
+        price_local(core, dma, has_elements, step);
+    step->cycles = larger(step->cycles, tw_traffic_cycles(core->sim, &step->traffic));
+    tw_count_traffic(core, &step->traffic);
 }
