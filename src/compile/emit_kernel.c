@@ -184,11 +184,6 @@ static void emit_step_loop(const tw_emitter *e)
     LINE("tw_wait(TW_LRM_TO_L2, 0);");
 }
 
-static int64_t weight_step(const tw_planned_kernel *kernel, const tw_operand *weights)
-{
-    return tw_operand_stride(weights, kernel->axis_count - 1);
-}
-
 static void emit_summary(const tw_emitter *e)
 {
     const tw_planned_kernel *kernel = e->kernel;
@@ -234,7 +229,7 @@ void tw_emit_kernel(const tw_emitter *e)
     LINE("tw_set_groups(%d, %d);", kernel->tiling.groups, kernel->tiling.rows);
     const tw_operand *weights = tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS);
     if (weights)
-        LINE("tw_set_weight_strides(%" PRId64 ", %" PRId64 ");", weight_step(kernel, weights),
+        LINE("tw_set_weight_strides(%" PRId64 ", %" PRId64 ");", tw_weight_step(kernel),
              tw_weight_block_bytes(kernel) * tw_serial_length(kernel));
     for (const tw_operand *o = kernel->operands; o < end; o++)
         if (tw_operand_travels(kernel, o) && !tw_operand_is_fetched(o))

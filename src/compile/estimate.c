@@ -1,5 +1,6 @@
 #include "compile/estimate.h"
 
+#include "machine/banks.h"
 #include "machine/cost.h"
 
 #include <math.h>
@@ -27,7 +28,7 @@ static double operation_cycles(const tw_planned_kernel *kernel, const tw_fx *val
     case TW_FX_TABLE:
         if (kernel->operands[tw_kernel_leaf(kernel, value->in[1], true)->operand].spread)
             return 3;
-        return 3 + tw_hardware_pes(hw) * TW_L2_WORD_BYTES / tw_port_rate(hw, &hw->ocm_read);
+        return 3 + tw_l2_latency(hw) + tw_lookup_rounds(hw, tw_hardware_pes(hw));
     case TW_FX_NARROW:
     case TW_FX_LESS:
     case TW_FX_EQUAL:
@@ -93,46 +94,80 @@ double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware
     }
     double core = summed * summing_cycles(kernel, hw, t->groups, 2) +
                   (double)kernel->axes[TW_BYTE_AXIS].extent * element_cycles;
-    return fmax(core, 4.0 * (double)lanes *
-                          fmax(read_planes / l2_share(hw, &hw->ocm_read),
-                               written_planes / l2_share(hw, &hw->ocm_write)));
+    double bytes = 4.0 * (double)lanes;
+    return fmax(fmax(core, (read_planes + written_planes) * (double)lanes / tw_lane_count(hw)),
+                bytes * fmax(read_planes / l2_share(hw, &hw->ocm_read),
+                             written_planes / l2_share(hw, &hw->ocm_write)));
 }
 
 typedef struct traffic {
-    double queue, l2, issue; /* cycles of the queue, of L2's port, and of the core */
+    double queue, l2, lrm, issue; /* cycles of the engine, of L2, of the LRM, and of the core */
 } traffic;
 
 static void add_traffic(traffic *sum, traffic more, double times)
 {
     sum->queue += times * more.queue;
     sum->l2 += times * more.l2;
+    sum->lrm += times * more.lrm;
     sum->issue += times * more.issue;
+}
+
+static double longest(traffic t)
+{
+    return fmax(t.queue, fmax(t.l2, t.lrm));
+}
+
+/* From the last round of a transfer with the LRM to the first of one that must wait for it. */
+static double pipeline_cycles(const tw_hardware *hw)
+{
+    return TW_LRM_TRANSFER_TAIL_CYCLES + tw_l2_latency(hw) + TW_TURNAROUND_CYCLES;
+}
+
+/* How long a walk holds L2, when every core does the like. */
+static double l2_cycles(const tw_hardware *hw, const tw_port *port, const tw_walk *walk)
+{
+    tw_walk_price price = tw_estimate_walk(hw, walk);
+    return fmax((double)price.rounds * hw->cores / tw_l2_round_rate(hw),
+                (double)price.words * TW_L2_WORD_BYTES / l2_share(hw, port));
 }
 
 static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
                           const tw_hardware *hw, const tw_port *port)
 {
-    double transfers = tile->indirect ? (double)tw_serial_length(kernel) : 1, runs = 1, planes = 1;
-    int64_t run = tile->element_bytes, plane_bytes = 4 * tw_hardware_pes(hw);
-    bool in_run = true, aligned = true;
+    double transfers = tile->indirect ? (double)tw_serial_length(kernel) : 1;
+    tw_walk in_l2 = {TW_BANKED_L2, .element_bytes = tile->element_bytes};
+    tw_walk in_lrm = {TW_BANKED_LRM, .element_bytes = tile->element_bytes};
     for (int d = 0; d < tile->dim_count; d++) {
         const tw_tile_dim *dim = &tile->dims[d];
-        in_run = in_run && d < TW_DESCRIPTOR_DIMS && dim->l2_stride == run;
-        if (in_run)
-            run *= dim->count;
-        else if (d < TW_DESCRIPTOR_DIMS)
-            runs *= (double)dim->count;
-        else
+        if (d >= TW_DESCRIPTOR_DIMS) {
             transfers *= (double)dim->count;
-        aligned &= in_run || dim->l2_stride % TW_L2_WORD_BYTES == 0;
-        if (d < TW_DESCRIPTOR_DIMS && dim->lrm_stride >= plane_bytes)
-            planes *= (double)dim->count;
+            continue;
+        }
+        in_l2.counts[d] = in_lrm.counts[d] = (int32_t)dim->count;
+        in_l2.strides[d] = (int32_t)dim->l2_stride;
+        in_lrm.strides[d] = (int32_t)dim->lrm_stride;
     }
-    int64_t paid = aligned ? tw_round_up(run, TW_L2_WORD_BYTES) : run + TW_L2_WORD_BYTES - 4;
-    double l2 = runs * (double)paid / l2_share(hw, port);
-    double queue = 8 + tw_port_latency(hw, port) + fmax(l2, 2 * planes);
+    double l2 = l2_cycles(hw, port, &in_l2), lrm = (double)tw_estimate_walk(hw, &in_lrm).rounds;
     double issue = TRANSFER_ISSUE_CYCLES + BOUND_CYCLES * tile->bound_count;
-    return (traffic){transfers * queue, transfers * l2, transfers * issue};
+    return (traffic){transfers * fmax(l2, lrm), transfers * l2, transfers * lrm, transfers * issue};
+}
+
+/* How long the weights of one tw.mac hold L2. */
+static double mac_l2_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw)
+{
+    tw_walk walk =
+        tw_weight_walk(0, 4 * kernel->tiling.block, kernel->nibbles, kernel->tiling.groups,
+                       (int32_t)(tw_weight_block_bytes(kernel) * tw_serial_length(kernel)),
+                       (int32_t)tw_summed_in_step(kernel), (int32_t)tw_weight_step(kernel));
+    return l2_cycles(hw, &hw->ocm_read, &walk);
+}
+
+/* The cycles of a unit in which the PEs hold their LRMs. tw.mac reads two planes at once. */
+static double pe_lrm_cycles(const tw_planned_kernel *kernel)
+{
+    double length = (double)tw_serial_length(kernel);
+    double reads = kernel->source ? length * (double)summed_in_all(kernel) : 0;
+    return (tw_kernel_multiplies(kernel) ? reads / (2 * kernel->tiling.block) : reads) + length;
 }
 
 /* What the core itself does for a unit, and in `weights_l2` how long it holds L2's port. */
@@ -145,12 +180,11 @@ static double core_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw
     double summed = length * (double)summed_in_all(kernel);
     *weights_l2 = 0;
     if (tw_kernel_multiplies(kernel))
-        *weights_l2 =
-            summed * tw_weight_block_bytes(kernel) * t->groups / l2_share(hw, &hw->ocm_read);
+        *weights_l2 = parts * length / t->block * mac_l2_cycles(kernel, hw);
     double per_part = STEP_CYCLES + LOOP_POSITION_CYCLES * t->loop_count +
                       length / t->block * (kernel->source ? 2 * BLOCK_CYCLES : BLOCK_CYCLES);
-    return summed * summing_cycles(kernel, hw, t->groups, t->block) + elements * element_cycles +
-           parts * per_part + (parts - 1) * 2 * elements;
+    return fmax(summed * summing_cycles(kernel, hw, t->groups, t->block), *weights_l2) +
+           elements * element_cycles + parts * per_part + (parts - 1) * 2 * elements;
 }
 
 bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
@@ -178,7 +212,7 @@ bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
         bool stores = o->role == TW_OPERAND_OUTPUT;
         traffic once = price_tile(kernel, &tile, hw, stores ? &hw->ocm_write : &hw->ocm_read);
         double per_unit = parts / (double)tw_tile_period(kernel, o);
-        edge += DESCRIPTOR_CYCLES + once.queue;
+        edge += DESCRIPTOR_CYCLES + once.queue + pipeline_cycles(hw);
         if (stores) {
             store = once;
         } else if (per_unit >= 1) {
@@ -190,14 +224,19 @@ bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
     }
     double weights_l2, core = core_cycles(kernel, hw, element_cycles, &weights_l2);
     core += steady.issue + store.issue;
-    double usual = fmax(fmax(core, store.queue), fmax(steady.queue, steady.l2 + weights_l2));
-    add_traffic(&rare, steady, 1);
-    double busiest = fmax(usual, fmax(rare.queue, rare.l2 + weights_l2));
+    /* One engine loads and stores, and drains whenever it turns from one to the other. */
+    traffic all = {
+        .queue = 2 * pipeline_cycles(hw), .l2 = weights_l2, .lrm = pe_lrm_cycles(kernel)};
+    add_traffic(&all, steady, 1);
+    add_traffic(&all, store, 1);
+    double usual = fmax(core, longest(all));
+    add_traffic(&rare, all, 1);
+    double busiest = fmax(usual, longest(rare));
     double unit = usual + rare_share * (busiest - usual);
 
     /* The last unit has no load beside its last part. */
     double last_unit = fmax(core, steady.queue * (parts - 1) / parts);
     estimate->edge = fmax(CALL_CYCLES, edge - (unit - last_unit));
-    estimate->unit = unit + hidden_traffic_weight * (steady.l2 + rare_share * rare.l2 + weights_l2);
+    estimate->unit = unit + hidden_traffic_weight * (all.l2 + rare_share * rare.l2);
     return true;
 }

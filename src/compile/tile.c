@@ -1,5 +1,7 @@
 #include "compile/tile.h"
 
+#include "machine/banks.h"
+
 int64_t tw_steps_inside(const tw_planned_kernel *kernel, int loop)
 {
     int64_t steps = 1;
@@ -22,6 +24,11 @@ int64_t tw_summed_in_step(const tw_planned_kernel *kernel)
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--)
         summed *= kernel->tiling.tile[axis];
     return summed;
+}
+
+int64_t tw_weight_step(const tw_planned_kernel *kernel)
+{
+    return tw_operand_stride(tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS), kernel->axis_count - 1);
 }
 
 bool tw_operand_travels(const tw_planned_kernel *kernel, const tw_operand *operand)
@@ -154,22 +161,35 @@ static bool join_one_pair(tw_tile *tile)
     return false;
 }
 
-/* First what lengthens the run in L2, and then the longest, which leaves the least to loops. */
-static void order_dims(tw_tile *tile)
+/* Higher for a dimension that should come sooner, after those that make a `run` of bytes in L2. */
+static int64_t urgency(const tw_tile_dim *dim, int64_t run, int64_t plane_bytes, bool fills_lanes)
 {
-    int64_t run = tile->element_bytes;
+    const int64_t tier = INT64_C(1) << 40;
+    bool spreads = dim->lrm_stride < plane_bytes, lengthens = dim->l2_stride == run;
+    if (!fills_lanes)
+        return dim->count;
+    return tier * (2 * spreads + lengthens) + (spreads ? -dim->lrm_stride : dim->count);
+}
+
+/*
+ * The first dimensions fill the lanes of a beat, so they should go to different PEs and lie
+ * together in L2. Then come the longest, which leaves the least to loops.
+ */
+static void order_dims(tw_tile *tile, const tw_hardware *hw)
+{
+    int64_t run = tile->element_bytes, plane_bytes = 4 * tw_hardware_pes(hw);
+    int64_t lanes = tw_lane_count(hw);
     for (int place = 0; place < tile->dim_count; place++) {
         tw_tile_dim *best = &tile->dims[place];
-        for (tw_tile_dim *dim = best + 1; dim < tile->dims + tile->dim_count; dim++) {
-            bool lengthens = dim->l2_stride == run, best_lengthens = best->l2_stride == run;
-            if (lengthens > best_lengthens ||
-                (lengthens == best_lengthens && dim->count > best->count))
+        for (tw_tile_dim *dim = best + 1; dim < tile->dims + tile->dim_count; dim++)
+            if (urgency(dim, run, plane_bytes, lanes > 1) >
+                urgency(best, run, plane_bytes, lanes > 1))
                 best = dim;
-        }
         tw_tile_dim chosen = *best;
         *best = tile->dims[place];
         tile->dims[place] = chosen;
         run = chosen.l2_stride == run ? run * chosen.count : -1;
+        lanes /= chosen.count;
     }
 }
 
@@ -200,7 +220,7 @@ bool tw_tile_describe(const tw_planned_kernel *kernel, const tw_operand *operand
     }
     while (join_one_pair(tile))
         ;
-    order_dims(tile);
+    order_dims(tile, hw);
     if (tile->dim_count == 0)
         tile->dims[tile->dim_count++] = (tw_tile_dim){1, 4, 4, {0}};
     return true;

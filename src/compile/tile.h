@@ -47,6 +47,9 @@ int64_t tw_part_count(const tw_planned_kernel *kernel);
 /* Words or taps that one step sums. */
 int64_t tw_summed_in_step(const tw_planned_kernel *kernel);
 
+/* Bytes from one summed word's weights to the next. */
+int64_t tw_weight_step(const tw_planned_kernel *kernel);
+
 /* Whether an operand's tiles go through the LRM. The others are read from L2 where they lie. */
 bool tw_operand_travels(const tw_planned_kernel *kernel, const tw_operand *operand);
 

@@ -1,7 +1,7 @@
 /* Searches the ways to lay a kernel on the mesh. */
 #include "compile/bands.h"
 #include "compile/passes.h"
-#include "machine/cost.h"
+#include "machine/banks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 enum { DENSELY_TRIED_SPLITS = 6, LEAST_PARTS_TO_PIPELINE = 4, MOST_WORDS_IN_A_MAC = 0xffff };
 
 /* Tables may fill this much of an LRM, and each entry takes about so long to copy to every PE. */
-enum { TABLES_PERCENT_OF_LRM = 60, SPREAD_CYCLES_AN_ENTRY = 3 };
+enum { TABLES_PERCENT_OF_LRM = 60, SPREAD_CYCLES_AN_ENTRY = 1 };
 
 typedef struct tiling_search {
     tw_planned_kernel trial;
@@ -249,7 +249,7 @@ static void try_serial_axes(tiling_search *s)
 static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw)
 {
     double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
-    double from_l2 = lookups * TW_L2_WORD_BYTES / tw_port_rate(hw, &hw->ocm_read);
+    double from_l2 = tw_lookup_rounds(hw, lookups);
     int64_t planes = hw->lrm_bytes / 4 * TABLES_PERCENT_OF_LRM / 100;
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         int64_t entries = o->dims[0].extent;

@@ -60,6 +60,12 @@ tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_walk *walk);
 tw_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,
                        int32_t group_stride, int32_t steps, int32_t step_stride);
 
+/* About what `count` words at random places in L2 take: the busiest bank has twice its share. */
+static inline double tw_lookup_rounds(const tw_hardware *hw, double count)
+{
+    return 2 * count / tw_l2_bank_count(hw);
+}
+
 /* One beat of at most tw_lane_count() elements at any offsets in L2. */
 tw_walk_price tw_price_beat(const tw_hardware *hw, const uint32_t *offsets, int count,
                             int element_bytes);
