@@ -3,12 +3,12 @@
 #define TW_MACHINE_COST_H
 
 #include "machine/hardware.h"
+#include "machine/pipeline.h"
+
+/* Reports carry it. It goes up when the same program gets other cycles. */
+enum { TW_TIMING_VERSION = 2 };
 
 enum {
-    TW_TAKEN_BRANCH_CYCLES = 2,
-    TW_SCALAR_LOAD_CYCLES = 2,
-    TW_DIVIDE_CYCLES = 16,
-    TW_MAC_STARTUP_CYCLES = 2,
     /* The pipeline stages of a transfer, before its data flows and after, latencies apart. */
     TW_LRM_TRANSFER_LEAD_CYCLES = 9,
     TW_LRM_TRANSFER_TAIL_CYCLES = 9,
@@ -28,7 +28,7 @@ static inline int tw_mac_cycles_per_word(const tw_hardware *hw, int accumulators
     return (4 * accumulators + hw->macs_per_pe - 1) / hw->macs_per_pe;
 }
 
-/* Rule 2: the busiest PE's share of the first `count` elements of a register group. */
+/* The busiest PE's share of the first `count` elements of a register group. */
 static inline uint32_t tw_lane_cycles(const tw_hardware *hw, uint32_t count, int element_bytes)
 {
     uint32_t per_word = 4 / element_bytes, per_register = per_word * tw_hardware_pes(hw);
@@ -36,7 +36,7 @@ static inline uint32_t tw_lane_cycles(const tw_hardware *hw, uint32_t count, int
     return count / per_register * per_word + (rest < per_word ? rest : per_word);
 }
 
-/* Rule 3: cycles for `count` elements to cross PEs. */
+/* Cycles for `count` elements to cross PEs. */
 static inline uint32_t tw_crossing_cycles(const tw_hardware *hw, uint32_t count)
 {
     uint32_t pes = tw_hardware_pes(hw);

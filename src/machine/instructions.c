@@ -312,7 +312,8 @@ bool tw_decode(uint32_t word, tw_decoded *out)
                             .variant = known->variant,
                             .rd = tw_bits(word, 7, 5),
                             .rs1 = tw_bits(word, 15, 5),
-                            .rs2 = tw_bits(word, 20, 5)};
+                            .rs2 = tw_bits(word, 20, 5),
+                            .is_in_rtl = tw_is_in_rtl(known)};
         decode_immediate(out);
         return true;
     }

@@ -161,6 +161,7 @@ typedef struct tw_decoded {
     uint8_t action, variant;
     /* Scalar instructions have 0 for the sources that they lack. */
     uint8_t rd, rs1, rs2;
+    bool is_in_rtl;
 } tw_decoded;
 
 /* False for a word that is no instruction. */

@@ -7,12 +7,9 @@ uint32_t tw_cross(tw_core *core, uint32_t count)
     return tw_crossing_cycles(&core->sim->hw, count);
 }
 
-void tw_charge_crossing(tw_core *core, uint32_t count)
+void tw_time_crossing(tw_core *core, uint32_t count)
 {
-    if (count)
-        tw_charge(core, TW_CAUSE_DATA_ARRAY, tw_cross(core, count));
-    else
-        tw_charge(core, TW_CAUSE_COMPUTE, 1);
+    tw_time_unchecked(core, TW_CAUSE_DATA_ARRAY, count ? tw_cross(core, count) : 1, NULL);
 }
 
 static tw_step *append(tw_core *core, tw_step_kind kind)
@@ -23,11 +20,32 @@ static tw_step *append(tw_core *core, tw_step_kind kind)
     return step;
 }
 
+/*
+ * The pipeline has already waited for its own traffic, and read some ahead. A step takes no more
+ * than fits its cycles, so only other cores can slow it, and the rest is left for the next.
+ */
+static void take_traffic(tw_core *core, tw_step *step)
+{
+    const double *rates = core->sim->clock.rates;
+    for (int resource = 0; resource < TW_RESOURCES; resource++) {
+        uint64_t *waiting = &core->traffic.bytes[resource];
+        if (!*waiting)
+            continue;
+        double most = (double)step->cycles * (resource < TW_SHARED_RESOURCES ? rates[resource] : 1);
+        step->traffic.bytes[resource] = (double)*waiting < most ? *waiting : (uint64_t)most;
+        *waiting -= step->traffic.bytes[resource];
+    }
+    if (step->traffic.bytes[TW_EXT_READ] || step->traffic.bytes[TW_EXT_WRITE])
+        step->cause = TW_CAUSE_DATA_EXTERNAL;
+}
+
 void tw_flush_lead(tw_core *core)
 {
     if (core->lead_cycles == 0)
         return;
-    append(core, TW_STEP_WORK)->cycles = core->lead_cycles;
+    tw_step *step = append(core, TW_STEP_WORK);
+    step->cycles = core->lead_cycles;
+    take_traffic(core, step);
     tw_spend_effort(core, core->lead_cycles);
     core->lead_cycles = 0;
 }
@@ -57,38 +75,18 @@ uint64_t tw_traffic_cycles(const tw_sim *sim, const tw_traffic *traffic)
     return longest;
 }
 
+_Static_assert(TW_EVENT_EXT_WRITE_BYTE - TW_EVENT_L2_READ_BYTE == TW_EXT_WRITE - TW_L2_READ,
+               "the ports' events are in the order of the ports");
+
 void tw_count_traffic(tw_core *core, const tw_traffic *traffic)
 {
-    static const tw_event events[TW_PORTS] = {TW_EVENT_L2_READ_BYTE, TW_EVENT_L2_WRITE_BYTE,
-                                              TW_EVENT_EXT_READ_BYTE, TW_EVENT_EXT_WRITE_BYTE};
     for (int port = 0; port < TW_PORTS; port++)
-        core->tally.events[events[port]] += traffic->bytes[port];
+        core->tally.events[TW_EVENT_L2_READ_BYTE + port] += traffic->bytes[port];
 }
 
-void tw_charge_traffic(tw_core *core, tw_cause cause, uint64_t cycles, const tw_traffic *traffic)
+void tw_add_traffic(tw_core *core, const tw_traffic *traffic)
 {
-    const tw_sim *sim = core->sim;
-    const uint64_t *bytes = traffic->bytes;
-    bool is_external = bytes[TW_EXT_READ] || bytes[TW_EXT_WRITE];
-    tw_cause stall = is_external ? TW_CAUSE_DATA_EXTERNAL : TW_CAUSE_DATA_OCM;
-    uint32_t latency = 0;
-    for (int port = 0; port < TW_PORTS; port++)
-        if (bytes[port] && sim->port_latency[port] > latency)
-            latency = sim->port_latency[port];
     tw_count_traffic(core, traffic);
-    tw_charge(core, stall, latency);
-
-    uint64_t flowing = tw_traffic_cycles(sim, traffic);
-    uint64_t total = flowing > cycles ? flowing : cycles;
-    core->tally.cycles[cause] += cycles;
-    core->tally.cycles[stall] += total - cycles;
-    if (!core->rivals || !(is_external || bytes[TW_L2_READ] || bytes[TW_L2_WRITE])) {
-        core->lead_cycles += total;
-        return;
-    }
-    tw_step *step = tw_push_step(core, TW_STEP_WORK);
-    step->cause = stall;
-    step->cycles = total;
-    tw_spend_effort(core, cycles);
-    step->traffic = *traffic;
+    for (int resource = 0; resource < TW_RESOURCES; resource++)
+        core->traffic.bytes[resource] += traffic->bytes[resource];
 }

@@ -50,29 +50,17 @@ tw_status tw_locate_fault(const tw_sim *sim, int core, uint32_t pc, tw_error *er
 static void miss_fetch(tw_core *core, uint32_t line)
 {
     const tw_sim *sim = core->sim;
-    const tw_hardware *hw = &sim->hw;
-    uint32_t bytes = tw_fetch_block_bytes(hw);
+    uint32_t bytes = tw_fetch_block_bytes(&sim->hw);
     for (uint32_t end = line + (bytes >> sim->fetch_shift); line < end; line++)
         core->fetch_tags[line & (sim->fetch_lines - 1)] = line;
     tw_push_note(core, "fetch_miss", core->pc);
-
-    tw_traffic traffic = {.bytes[TW_EXT_READ] =
-                              tw_run_bytes(0, bytes, sim->port_unit[TW_EXT_READ])};
-    uint64_t latency = tw_port_latency(hw, &hw->fetch);
-    uint64_t fetching = tw_cycles_at(bytes, tw_port_rate(hw, &hw->fetch));
-    uint64_t reading = tw_traffic_cycles(sim, &traffic);
-    tw_charge(core, TW_CAUSE_DATA_EXTERNAL, latency);
-    tw_step *step = tw_push_step(core, TW_STEP_WORK);
-    step->cause = TW_CAUSE_DATA_EXTERNAL;
-    step->cycles = fetching > reading ? fetching : reading;
-    step->traffic = traffic;
-    tw_count_traffic(core, &traffic);
-    core->tally.cycles[TW_CAUSE_DATA_EXTERNAL] += step->cycles;
+    tw_time_refill(core);
     core->tally.fetch_misses++;
 }
 
 static void finish(tw_core *core)
 {
+    tw_drain(core);
     tw_push_step(core, TW_STEP_RETURN)->value = core->x[A0];
     for (int queue = TW_QUEUE_COUNT; queue-- > 0;)
         tw_wait_for(core, queue, 0);
@@ -84,7 +72,7 @@ static void finish(tw_core *core)
 static inline uint32_t jump(tw_core *core, uint32_t target)
 {
     const tw_program *program = core->sim->program;
-    tw_charge(core, TW_CAUSE_COMPUTE, 1 + TW_TAKEN_BRANCH_CYCLES);
+    tw_spend(core, TW_CAUSE_COMPUTE, 1 + TW_TAKEN_BRANCH_CYCLES);
     if (target >= program->code_start && target < program->code_end && target % 4 == 0)
         return target;
     if (target != TW_RETURN_ADDRESS)
@@ -108,53 +96,52 @@ static uint32_t divide(uint32_t funct3, uint32_t a, uint32_t b)
     return divisor ? dividend / divisor : -1;
 }
 
-static void access_anywhere(tw_core *core, uint32_t address, uint32_t *value, uint32_t bytes,
-                            bool is_write)
+static inline void await_result(tw_core *core, int rd, uint32_t latency)
 {
-    uint32_t cycles = is_write ? 1 : 1 + TW_SCALAR_LOAD_CYCLES;
-    tw_memory memory = tw_access(core, address, value, bytes, is_write);
-    if (memory == TW_LRM) {
-        tw_charge(core, TW_CAUSE_COMPUTE, cycles);
-        tw_charge_crossing(core, 1);
-        return;
-    }
-    tw_traffic traffic = {0};
-    tw_pay_run(core->sim, &traffic, tw_port_of(memory, is_write), address, bytes);
-    tw_charge_traffic(core, TW_CAUSE_COMPUTE, cycles, &traffic);
+    tw_pipeline *p = &core->pipeline;
+    p->x_ready[rd] = p->scalar + latency;
+    p->all_x_ready = tw_later(p->all_x_ready, p->x_ready[rd]);
 }
 
-/* Most scalar accesses are to words of the stack, which get a short cut to the same result. */
-static inline void access_scalar(tw_core *core, uint32_t address, uint32_t *value, uint32_t bytes,
-                                 bool is_write)
+/* An aligned access to L2, which the pipeline does not wait for. */
+static inline void post_access(tw_core *core, uint32_t address, bool is_write)
+{
+    tw_pipeline *p = &core->pipeline;
+    if (is_write)
+        p->scalar = tw_later(p->scalar, address < p->weights_end ? p->weights_read : p->next_store);
+    p->accesses_done = p->scalar + core->sim->l2_latency + TW_LOAD_LATENCY;
+    p->next_dma = p->scalar + 2;
+    core->traffic.bytes[TW_L2_ROUNDS]++;
+    tw_add_bytes(core, tw_port_of(TW_L2, is_write), TW_L2_WORD_BYTES);
+}
+
+static inline void access_scalar(tw_core *core, const tw_decoded *in, uint32_t address,
+                                 uint32_t *value, bool is_write)
 {
     const tw_sim *sim = core->sim;
-    uint32_t offset = address - TW_L2_BASE;
-    if (bytes != 4 || offset >= sim->hw.ocm_bytes || offset % 4 || !sim->has_fast_l2 ||
-        sim->is_watched) {
-        access_anywhere(core, address, value, bytes, is_write);
-        return;
-    }
-    if (is_write)
+    uint32_t offset = address - TW_L2_BASE, bytes = 1u << tw_bits(in->word, 12, 2);
+    bool is_posted = offset < sim->hw.ocm_bytes && !(offset & (bytes - 1));
+    /* Most are to words of the stack, which get a short cut to the same result. */
+    if (!is_posted || bytes != 4 || sim->is_watched)
+        tw_access(core, address, value, bytes, is_write);
+    else if (is_write)
         memcpy(core->l2 + offset, value, 4);
     else
         memcpy(value, core->l2 + offset, 4);
-    core->tally.events[is_write ? TW_EVENT_L2_WRITE_BYTE : TW_EVENT_L2_READ_BYTE] +=
-        TW_L2_WORD_BYTES;
-    uint32_t cycles = is_write ? 1 : 1 + TW_SCALAR_LOAD_CYCLES;
-    if (!core->rivals) {
-        tw_charge(core, TW_CAUSE_COMPUTE, cycles);
+    if (!is_posted) {
+        tw_time_slow_access(core, address, bytes, is_write);
         return;
     }
-    tw_step *step = tw_push_step(core, TW_STEP_WORK);
-    step->cycles = cycles;
-    step->traffic.bytes[tw_port_of(TW_L2, is_write)] = TW_L2_WORD_BYTES;
-    core->tally.cycles[TW_CAUSE_COMPUTE] += cycles;
+    post_access(core, address, is_write);
+    if (!is_write)
+        await_result(core, in->rd, sim->l2_latency + TW_LOAD_LATENCY);
+    tw_spend(core, TW_CAUSE_COMPUTE, 1);
 }
 
-static inline uint32_t load(tw_core *core, uint32_t funct3, uint32_t address)
+static inline uint32_t load(tw_core *core, const tw_decoded *in, uint32_t address)
 {
-    uint32_t value = 0;
-    access_scalar(core, address, &value, 1u << (funct3 & 3), false);
+    uint32_t value = 0, funct3 = tw_bits(in->word, 12, 3);
+    access_scalar(core, in, address, &value, false);
     return funct3 < 2 ? (uint32_t)tw_signed_bits(value, 0, 8 << funct3) : value;
 }
 
@@ -182,11 +169,10 @@ static bool delegate(tw_core *core, const tw_decoded *in)
     case TW_DO_TRAP:
         tw_core_fault(core, "the program trapped");
     case TW_DO_NOTHING:
-        tw_charge(core, TW_CAUSE_COMPUTE, 1);
+        tw_spend(core, TW_CAUSE_COMPUTE, 1);
         return true;
     case TW_DO_WAIT:
-        tw_charge(core, TW_CAUSE_COMPUTE, 1);
-        tw_wait_for(core, in->word >> 25, core->x[in->rs1]);
+        tw_execute_wait(core, in);
         return true;
     default:
         units[in->action](core, in);
@@ -223,11 +209,11 @@ static inline bool execute(tw_core *core, const tw_decoded *in, uint32_t *next)
         cycles = TW_DIVIDE_CYCLES;
         break;
     case TW_DO_LOAD:
-        result = load(core, funct3, a + immediate);
+        result = load(core, in, a + immediate);
         cycles = 0;
         break;
     case TW_DO_STORE:
-        access_scalar(core, a + immediate, &rs2, 1u << funct3, true);
+        access_scalar(core, in, a + immediate, &rs2, true);
         return true;
     case TW_DO_JAL:
     case TW_DO_JALR:
@@ -238,7 +224,7 @@ static inline bool execute(tw_core *core, const tw_decoded *in, uint32_t *next)
         if (is_taken(funct3, a, rs2))
             *next = jump(core, core->pc + immediate);
         else
-            tw_charge(core, TW_CAUSE_COMPUTE, 1);
+            tw_spend(core, TW_CAUSE_COMPUTE, 1);
         return true;
     default:
         return delegate(core, in);
@@ -247,7 +233,9 @@ static inline bool execute(tw_core *core, const tw_decoded *in, uint32_t *next)
         tw_core_fault(core, "stack overflow: a core's stack has %u bytes",
                       core->sim->options.stack_bytes);
     tw_set_x(core, in->rd, result);
-    tw_charge(core, TW_CAUSE_COMPUTE, cycles);
+    if (in->action >= TW_DO_MUL && in->action <= TW_DO_MULHU)
+        await_result(core, in->rd, TW_MULTIPLY_LATENCY);
+    tw_spend(core, TW_CAUSE_COMPUTE, cycles);
     return true;
 }
 
@@ -266,6 +254,8 @@ static inline bool step(tw_core *core, const tw_sim *sim)
     tw_decoded *in = &core->decoded[(pc - program->code_start) / 4];
     if (!in->action && !tw_decode(word_at(program, pc), in))
         tw_core_illegal(core, "it is none of RV32IM, Zicsr, Zve32x and the custom ones");
+    if (core->pipeline.scalar < core->pipeline.all_x_ready)
+        tw_await_operands(core, in);
     if (!execute(core, in, &next))
         return false;
     core->instruction_counts[in->row]++;
@@ -301,6 +291,8 @@ static __attribute__((noinline)) void run(tw_core *core)
 
 void tw_core_execute(tw_core *core)
 {
+    if (core->pipeline.awaits_clock)
+        tw_end_wait(core);
     if (setjmp(core->escape) == 0) {
         run(core);
         return;

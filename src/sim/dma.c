@@ -2,7 +2,7 @@
 #include "sim/races.h"
 #include "sim/transfer.h"
 
-enum { ISSUE_CYCLES = 3, ELEMENTS_AN_EFFORT = 256 };
+enum { ELEMENTS_AN_EFFORT = 256 };
 
 /* The largest transfer can take the host seconds, which a fuzzer would mistake for a hang. */
 #ifdef TW_FUZZ
@@ -23,9 +23,23 @@ void tw_wait_for(tw_core *core, tw_queue queue, uint32_t unfinished)
     step->cause = cause_of(queue);
     step->value = unfinished;
     if (unfinished == 0)
-        core->rivals &= ~(1u << queue);
+        core->busy_queues &= ~(1u << queue);
     if (core->races)
         tw_races_await(core, queue, unfinished);
+}
+
+/* Only the clock knows when the wait ends, so the core stops until that has been played. */
+void tw_execute_wait(tw_core *core, const tw_decoded *in)
+{
+    tw_queue queue = in->word >> 25;
+    if (!(core->busy_queues >> queue & 1)) {
+        tw_spend(core, TW_CAUSE_COMPUTE, 1);
+        return;
+    }
+    tw_reach(core, TW_CAUSE_COMPUTE, core->pipeline.scalar);
+    tw_wait_for(core, queue, core->x[in->rs1]);
+    core->pipeline.awaits_clock = true;
+    core->hold = TW_HOLD_STEPS;
 }
 
 static void choose_queue(tw_core *core, tw_dma *dma, uint32_t source, uint32_t destination)
@@ -156,10 +170,12 @@ void tw_execute_dma(tw_core *core, const tw_decoded *in)
 
     tw_traffic traffic = {0};
     tw_pay_run(sim, &traffic, TW_L2_READ, address, sizeof described);
-    tw_charge_traffic(core, TW_CAUSE_COMPUTE, ISSUE_CYCLES, &traffic);
+    tw_add_traffic(core, &traffic);
+    uint32_t undescribed = tw_time_dma(core);
     tw_step *step = tw_push_step(core, TW_STEP_TRANSFER);
     step->queue = dma.queue;
     step->cause = cause_of(dma.queue);
-    core->rivals |= 1u << dma.queue;
+    core->busy_queues |= 1u << dma.queue;
     tw_price_transfer(core, &dma, has_elements, step);
+    step->value += undescribed;
 }

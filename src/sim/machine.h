@@ -2,7 +2,8 @@
  * The simulator's state, and what its parts ask of each other.
  *
  * A core executes ahead of the clock. Every instruction, a transfer too, has its whole effect at
- * once, charges the cycles that it would take alone, and leaves steps for the clock (clock.h).
+ * once, is charged the cycles that the pipelines take (pipeline.h), and leaves steps for the clock
+ * (clock.h).
  */
 #ifndef TW_SIM_MACHINE_H
 #define TW_SIM_MACHINE_H
@@ -13,6 +14,7 @@
 #include "machine/instructions.h"
 #include "sim/clock.h"
 #include "sim/host/host.h"
+#include "sim/pipeline.h"
 
 #include <stdnoreturn.h>
 
@@ -37,7 +39,7 @@ typedef enum tw_hold {
 } tw_hold;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there are few, grouped by topic */
-typedef struct tw_core {
+struct tw_core {
     uint32_t x[32], pc;
     uint32_t vl, vtype, vstart, vxrm;
     bool vxsat, vill;
@@ -58,9 +60,11 @@ typedef struct tw_core {
     tw_decoded *decoded; /* by PC; action 0 until first executed */
     uint32_t *fetch_tags, fetch_line;
 
+    tw_pipeline pipeline;
+    tw_mask_forms masks;
     uint64_t lead_cycles; /* charged, but not yet in a step */
-    /* What may compete for the ports: a bit for each queue that may be busy, and TW_OTHER_CORES. */
-    uint32_t rivals;
+    tw_traffic traffic;   /* likewise */
+    uint32_t busy_queues; /* a bit for each that may hold a transfer */
     tw_timeline *timeline;
     tw_walk_cache walks;
     int step_budget; /* execution stops when the timeline holds this many */
@@ -82,9 +86,9 @@ typedef struct tw_core {
     jmp_buf escape;
     tw_error fault;
     tw_sim_fault fault_site;
-} tw_core;
+};
 
-enum { TW_SCRATCH_PLANES = TW_HOST_MAC_WORDS, TW_OTHER_CORES = 1 << TW_QUEUE_COUNT };
+enum { TW_SCRATCH_PLANES = TW_HOST_MAC_WORDS };
 
 struct tw_sim {
     tw_arena arena; /* for what lasts as long as the machine, apart from its memories */
@@ -101,8 +105,7 @@ struct tw_sim {
     uint32_t fetch_shift, fetch_lines;
     uint32_t port_unit[TW_PORTS], port_latency[TW_PORTS];
     uint32_t l2_latency;
-    bool is_watched;  /* by a trace or the race check */
-    bool has_fast_l2; /* a scalar access costs no more than rule 1 says */
+    bool is_watched; /* by a trace or the race check */
 
     uint8_t *external; /* indexed by address */
     uint8_t *l2[TW_MAX_CLUSTERS];
@@ -139,30 +142,49 @@ bool tw_execute_service(tw_core *core, const tw_decoded *in);
 
 /* charge.c */
 
-static inline void tw_charge(tw_core *core, tw_cause cause, uint64_t cycles)
+/* Moves the horizon on to `cycle`, if it is not yet there. */
+static inline void tw_reach(tw_core *core, tw_cause cause, uint64_t cycle)
 {
+    uint64_t cycles = cycle > core->pipeline.horizon ? cycle - core->pipeline.horizon : 0;
+    core->pipeline.horizon += cycles;
     core->tally.cycles[cause] += cycles;
     core->lead_cycles += cycles;
 }
 
-/* Rule 2, for `count` elements of `bytes` each. */
+/* These hold the scalar pipeline. */
+static inline void tw_stall_until(tw_core *core, tw_cause cause, uint64_t cycle)
+{
+    core->pipeline.scalar = tw_later(core->pipeline.scalar, cycle);
+    tw_reach(core, cause, core->pipeline.scalar);
+}
+
+static inline void tw_spend(tw_core *core, tw_cause cause, uint64_t cycles)
+{
+    tw_reach(core, cause, core->pipeline.scalar += cycles);
+}
+
+/* The busiest PE's share of `count` elements of `bytes` each. */
 static inline uint32_t tw_busiest_lane(const tw_sim *sim, uint32_t count, int bytes)
 {
-    if (bytes == 4 && count)
-        return (4 * count + sim->plane_bytes - 1) >> sim->plane_shift;
     return count ? tw_lane_cycles(&sim->hw, count, bytes) : 1;
 }
 
-/* Rule 3. Returns the cycles, which it leaves to the caller to charge. */
+/* Counts the hops of elements that cross PEs, and returns their cycles. */
 uint32_t tw_cross(tw_core *core, uint32_t count);
-void tw_charge_crossing(tw_core *core, uint32_t count);
+/* An instruction that the RTL lacks, and that does no more than that. */
+void tw_time_crossing(tw_core *core, uint32_t count);
 
 /* The cycles that `traffic` takes with the ports to itself, latency apart. */
 uint64_t tw_traffic_cycles(const tw_sim *sim, const tw_traffic *traffic);
 void tw_count_traffic(tw_core *core, const tw_traffic *traffic);
 
-/* Rule 6, for an instruction that takes `cycles` of `cause` if the memories keep up. */
-void tw_charge_traffic(tw_core *core, tw_cause cause, uint64_t cycles, const tw_traffic *traffic);
+/* These count an instruction's traffic, and keep it for the next step. */
+void tw_add_traffic(tw_core *core, const tw_traffic *traffic);
+static inline void tw_add_bytes(tw_core *core, tw_port_id port, uint64_t bytes)
+{
+    core->traffic.bytes[port] += bytes;
+    core->tally.events[TW_EVENT_L2_READ_BYTE + port] += bytes;
+}
 
 /* Only for an instruction that leaves a step. */
 static inline void tw_spend_effort(tw_core *core, uint64_t effort)
@@ -203,6 +225,7 @@ void tw_execute_shift(tw_core *core, const tw_decoded *in);
 /* dma.c */
 
 void tw_execute_dma(tw_core *core, const tw_decoded *in);
+void tw_execute_wait(tw_core *core, const tw_decoded *in);
 void tw_wait_for(tw_core *core, tw_queue queue, uint32_t unfinished);
 
 #endif

@@ -39,6 +39,14 @@ static inline tw_port_id tw_port_of(tw_memory memory, bool is_write)
     return (memory == TW_L2 ? TW_L2_READ : TW_EXT_READ) + is_write;
 }
 
+/* Of the cycles that are spent waiting for a memory. */
+static inline tw_cause tw_cause_of(tw_memory memory)
+{
+    return memory == TW_EXTERNAL ? TW_CAUSE_DATA_EXTERNAL
+           : memory == TW_L2     ? TW_CAUSE_DATA_OCM
+                                 : TW_CAUSE_DATA_ARRAY;
+}
+
 static inline uint8_t *tw_lrm_at(const tw_core *core, uint32_t offset)
 {
     return core->lrm + offset + (size_t)(offset >> core->sim->plane_shift) * TW_PLANE_GAP;

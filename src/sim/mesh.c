@@ -28,7 +28,8 @@ static void split_among_groups(tw_core *core, stream *s)
     s->lanes = core->group_rows * sim->side * (s->group_stride ? 1 : core->groups);
 }
 
-static void require_l2(tw_core *core, const stream *s)
+/* Returns the address above all its bytes. */
+static uint32_t require_l2(tw_core *core, const stream *s)
 {
     int64_t along = (int64_t)s->step * (s->count - 1);
     int64_t across = (int64_t)s->group_stride * (s->groups - 1);
@@ -37,33 +38,31 @@ static void require_l2(tw_core *core, const stream *s)
     if (!tw_memory_holds(core, TW_L2, low, high))
         tw_core_fault(core, "bad address: the words from 0x%08x to 0x%08x are not all in L2",
                       (uint32_t)low, (uint32_t)high);
+    return high;
 }
 
-/* Checks and watches a stream, and returns its price. */
-static tw_traffic read_stream(tw_core *core, stream s)
+static void watch_stream(tw_core *core, stream s)
 {
-    tw_traffic traffic = {0};
-    if (s.count == 0)
-        return traffic;
-    require_l2(core, &s);
     if (s.step == (int32_t)s.bytes) {
         s.bytes *= s.count;
         s.count = 1;
     }
-    /* Where every piece lies alike in its L2 words, one stands for all. */
-    bool is_watched = core->sim->is_watched;
-    uint32_t pieces = is_watched || s.step % TW_L2_WORD_BYTES ? s.count : 1;
-    uint32_t groups = is_watched || s.group_stride % TW_L2_WORD_BYTES ? s.groups : 1;
-    for (uint32_t g = 0; g < groups; g++) {
-        for (uint32_t i = 0; i < pieces; i++) {
-            uint32_t address = s.start + g * (uint32_t)s.group_stride + i * (uint32_t)s.step;
-            tw_pay_run(core->sim, &traffic, TW_L2_READ, address, s.bytes);
-            if (is_watched)
-                tw_watch(core, address, s.bytes, false);
-        }
-    }
-    traffic.bytes[TW_L2_READ] *= (uint64_t)(s.count / pieces) * (s.groups / groups);
-    return traffic;
+    for (uint32_t g = 0; g < s.groups; g++)
+        for (uint32_t i = 0; i < s.count; i++)
+            tw_watch(core, s.start + g * (uint32_t)s.group_stride + i * (uint32_t)s.step, s.bytes,
+                     false);
+}
+
+/* Checks and watches a stream of `words` words a piece, and describes it for its price. */
+static tw_stream_work read_stream(tw_core *core, const stream *s, int words, bool is_4bit)
+{
+    /* The guard against stores takes every piece to be of the largest size. */
+    uint32_t end = require_l2(core, s) - s->bytes + 4 * MAX_ACCUMULATORS;
+    if (core->sim->is_watched)
+        watch_stream(core, *s);
+    return (tw_stream_work){tw_weight_walk(s->start - TW_L2_BASE, words, is_4bit, (int)s->groups,
+                                           s->group_stride, (int32_t)s->count, s->step),
+                            end};
 }
 
 static const uint8_t *piece_of(const tw_core *core, const stream *s, uint32_t group, uint32_t index)
@@ -223,7 +222,11 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in)
                       .group_stride = (int32_t)core->weight_group_stride};
     split_among_groups(core, &weights);
     uint32_t plane = read_planes(core, core->x[in->rs1], words, t);
-    tw_traffic traffic = read_stream(core, weights);
+    if (words == 0) {
+        tw_spend(core, TW_CAUSE_COMPUTE, 1);
+        return;
+    }
+    tw_stream_work streamed = read_stream(core, &weights, job.accumulators, is_4bit);
 
     if (core->taps)
         multiply_taps(core, &job, &weights, plane, t, is_4bit);
@@ -232,8 +235,8 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in)
                  words - first < TW_HOST_MAC_WORDS ? words - first : TW_HOST_MAC_WORDS, is_4bit);
 
     count_mac_events(core, &weights, job.accumulators, t);
-    uint64_t work = (uint64_t)weights.count * tw_mac_cycles_per_word(&sim->hw, job.accumulators);
-    tw_charge_traffic(core, TW_CAUSE_MAC, TW_MAC_STARTUP_CYCLES + work, &traffic);
+    tw_time_mac(core, &(tw_mac_work){in->rd, job.accumulators, plane, words, weights.count},
+                &streamed);
 }
 
 void tw_execute_load_groups(tw_core *core, const tw_decoded *in)
@@ -246,13 +249,13 @@ void tw_execute_load_groups(tw_core *core, const tw_decoded *in)
                     .count = 1,
                     .group_stride = (int32_t)core->x[in->rs2]};
     split_among_groups(core, &words);
-    tw_traffic traffic = read_stream(core, words);
+    tw_stream_work streamed = read_stream(core, &words, (int)registers, false);
     for (uint32_t j = 0; j < registers; j++)
         sim->host->splat_groups((tw_word *)tw_register(core, in->rd + j), words.lanes,
                                 piece_of(core, &words, 0, 0) + 4 * j, words.group_stride,
                                 words.groups);
     core->tally.events[TW_EVENT_LANE_OP] += registers * words.groups * words.lanes;
-    tw_charge_traffic(core, TW_CAUSE_COMPUTE, registers, &traffic);
+    tw_time_groups(core, in->rd, registers, words.groups * words.lanes < sim->pes, &streamed);
 }
 
 void tw_execute_shift(tw_core *core, const tw_decoded *in)
@@ -268,5 +271,12 @@ void tw_execute_shift(tw_core *core, const tw_decoded *in)
                              source + first + dy * side + dx, 4 * side, 4 * columns, rows);
         core->tally.events[TW_EVENT_HOP] += (uint64_t)rows * columns * hops;
     }
-    tw_charge(core, hops ? TW_CAUSE_DATA_ARRAY : TW_CAUSE_COMPUTE, hops ? hops : 1);
+    tw_time_mesh(core, &(tw_mesh_work){.a = in->rs1,
+                                       .b = -1,
+                                       .d = in->rd,
+                                       .bytes = sim->plane_bytes,
+                                       .reads_d = true,
+                                       .writes_words = true,
+                                       .more_turns = hops,
+                                       .is_shift = true});
 }

@@ -21,6 +21,7 @@ static void add_counters(tw_counters *sum, const tw_counters *part)
 {
     for (int cause = 0; cause < TW_CAUSE_COUNT; cause++)
         sum->cycles[cause] += part->cycles[cause];
+    sum->unchecked += part->unchecked;
     add_events(sum, part);
 }
 
@@ -32,6 +33,7 @@ static void add_since_mark(tw_counters *sum, const tw_core *core)
     for (int event = 0; event < TW_EVENT_COUNT; event++)
         sum->events[event] -= core->mark.events[event];
     sum->fetch_misses -= core->mark.fetch_misses;
+    sum->unchecked -= core->mark.unchecked;
 }
 
 void tw_enter_region(tw_core *core, uint32_t region)

@@ -28,16 +28,12 @@ static void derive_ports(tw_sim *sim)
 {
     const tw_hardware *hw = &sim->hw;
     const tw_port *ports[TW_PORTS] = {&hw->ocm_read, &hw->ocm_write, &hw->ext_read, &hw->ext_write};
-    sim->has_fast_l2 = true;
     sim->l2_latency = tw_l2_latency(hw);
     sim->clock.rates[TW_L2_ROUNDS] = tw_l2_round_rate(hw);
     for (int port = 0; port < TW_PORTS; port++) {
         sim->clock.rates[port] = tw_port_rate(hw, ports[port]);
         sim->port_latency[port] = tw_port_latency(hw, ports[port]);
         sim->port_unit[port] = port < TW_EXT_READ ? TW_L2_WORD_BYTES : hw->ext_bus_bits / 8;
-        if (port < TW_EXT_READ &&
-            (sim->port_latency[port] || sim->clock.rates[port] < TW_L2_WORD_BYTES))
-            sim->has_fast_l2 = false;
     }
 }
 
@@ -287,8 +283,8 @@ static void reset_core(tw_core *core)
     core->weight_step = core->weight_group_stride = core->taps = 0;
     memset(core->fetch_tags, 0xff, sim->fetch_lines * sizeof *core->fetch_tags);
     core->fetch_line = UINT32_MAX;
-    core->lead_cycles = 0;
-    core->rivals = sim->core_count > 1 ? TW_OTHER_CORES : 0;
+    core->busy_queues = 0;
+    tw_start_pipeline(core);
     core->hold = TW_HOLD_NONE;
     core->fault_site = (tw_sim_fault){0};
     tw_races_clear(core->races);

@@ -157,6 +157,7 @@ typedef struct tw_counters {
     uint64_t total; /* the sum of `cycles` */
     uint64_t cycles[TW_CAUSE_COUNT];
     uint64_t events[TW_EVENT_COUNT]; /* external bytes are TW_EVENT_EXT_READ_BYTE and its twin */
+    uint64_t unchecked;              /* the cycles of instructions that the RTL lacks */
     uint64_t fetch_misses;           /* of events[TW_EVENT_INSTRUCTION] fetches */
 } tw_counters;
 

@@ -94,8 +94,12 @@ bool tw_execute_csr(tw_core *core, const tw_decoded *in)
 {
     enum { WRITE = 1, SET = 2 };
     uint32_t number = in->word >> 20, how = tw_bits(in->word, 12, 2);
-    if ((number == TW_REG_CYCLE || number == TW_REG_CYCLEH) && !has_turn(core))
+    bool is_clock = number == TW_REG_CYCLE || number == TW_REG_CYCLEH;
+    if (is_clock || number == TW_REG_VXSAT || number == TW_REG_VCSR || number == TW_REG_REGION)
+        tw_drain_mesh(core);
+    if (is_clock && !has_turn(core))
         return false;
+    tw_spend(core, TW_CAUSE_COMPUTE, 1);
     uint32_t operand = tw_bits(in->word, 14, 1) ? in->rs1 : core->x[in->rs1];
     uint32_t old = read_csr(core, number);
     if (how == WRITE || in->rs1 != 0)
@@ -104,11 +108,10 @@ bool tw_execute_csr(tw_core *core, const tw_decoded *in)
                   : how == SET ? old | operand
                                : old & ~operand);
     tw_set_x(core, in->rd, old);
-    tw_charge(core, TW_CAUSE_COMPUTE, 1);
     return true;
 }
 
-/* Priced as a load of the text, whether or not the host listens. */
+/* The core stands still while the host reads the text. */
 static void print(tw_core *core, uint32_t address, uint32_t size)
 {
     const tw_sim *sim = core->sim;
@@ -116,9 +119,6 @@ static void print(tw_core *core, uint32_t address, uint32_t size)
         tw_core_fault(core, "%u bytes are too many to print at once", size);
     if (size && tw_memory_near(address) == TW_LRM)
         tw_core_fault(core, "bad address: text to print cannot be in LRM");
-    tw_traffic traffic = {0};
-    if (size)
-        tw_pay_run(sim, &traffic, tw_port_of(tw_memory_near(address), false), address, size);
     for (uint32_t done = 0; done < size; done += PRINT_PIECE_BYTES) {
         char text[PRINT_PIECE_BYTES];
         uint32_t piece = size - done < sizeof text ? size - done : sizeof text;
@@ -126,19 +126,20 @@ static void print(tw_core *core, uint32_t address, uint32_t size)
         if (sim->options.print)
             sim->options.print(sim->options.context, core->id, text, piece);
     }
-    tw_charge_traffic(core, TW_CAUSE_COMPUTE, 1, &traffic);
+    tw_spend(core, TW_CAUSE_COMPUTE, 1);
 }
 
 bool tw_execute_service(tw_core *core, const tw_decoded *in)
 {
     tw_service service = in->word >> 25;
     uint32_t operand = core->x[in->rs1];
+    tw_drain(core);
     if (service == TW_SYS_PRINT) {
         if (!has_turn(core))
             return false;
         print(core, operand, core->x[in->rs2]);
     } else {
-        tw_charge(core, TW_CAUSE_COMPUTE, 1);
+        tw_spend(core, TW_CAUSE_COMPUTE, 1);
         tw_step *step =
             tw_push_step(core, service == TW_SYS_BARRIER ? TW_STEP_BARRIER : TW_STEP_PAUSE);
         if (service == TW_SYS_INTERRUPT) {

@@ -132,11 +132,12 @@ static inline void tw_require_mask_kept(tw_core *core, const tw_decoded *in)
         tw_core_illegal(core, "the destination overlaps the mask");
 }
 
-/* Rule 2, for one operation on each of `count` elements. */
-static inline void tw_charge_lanes(tw_core *core, uint32_t count, int bytes)
+/* One operation on each of `count` elements, in a form that the RTL lacks. */
+static inline void tw_time_unchecked_lanes(tw_core *core, uint32_t count, int bytes,
+                                           int cycles_each)
 {
-    core->tally.events[TW_EVENT_LANE_OP] += count;
-    tw_charge(core, TW_CAUSE_COMPUTE, tw_busiest_lane(core->sim, count, bytes));
+    tw_time_unchecked(core, TW_CAUSE_COMPUTE,
+                      (uint64_t)tw_busiest_lane(core->sim, count, bytes) * cycles_each, NULL);
 }
 
 #endif

@@ -172,7 +172,7 @@ static bool look_up(tw_core *core, const tw_decoded *in, const access *a)
                       (tw_word *)tw_register(core, in->rs2), a->base - TW_LRM_BASE, a->count);
 }
 
-static void charge(tw_core *core, const access *a, const access_footprint *touched)
+static void time_unchecked(tw_core *core, const access *a, const access_footprint *touched)
 {
     uint32_t cycles = tw_busiest_lane(core->sim, a->count, a->data.bytes);
     cycles *= a->count ? a->fields : 1;
@@ -183,20 +183,70 @@ static void charge(tw_core *core, const access *a, const access_footprint *touch
         a->addressing == TW_ADDRESS_MASK || (a->index_bytes && a->index_bytes != a->data.bytes);
     uint32_t crossers = all_cross ? core->vl * a->fields : touched->foreign;
     uint32_t crossing = crossers ? tw_cross(core, crossers) : 0;
-    const uint64_t *bytes = touched->traffic.bytes;
-    tw_cause cause = crossing ? TW_CAUSE_DATA_ARRAY : TW_CAUSE_COMPUTE;
-    cycles = crossing > cycles ? crossing : cycles;
-    if (bytes[TW_L2_READ] | bytes[TW_L2_WRITE] | bytes[TW_EXT_READ] | bytes[TW_EXT_WRITE])
-        tw_charge_traffic(core, cause, cycles, &touched->traffic);
-    else
-        tw_charge(core, cause, cycles);
+    tw_time_unchecked(core, crossing ? TW_CAUSE_DATA_ARRAY : TW_CAUSE_COMPUTE,
+                      crossing > cycles ? crossing : cycles, &touched->traffic);
+}
+
+/* Who in the RTL does an access. */
+typedef enum access_route { BY_NONE, BY_SEQUENCER, BY_MOVER } access_route;
+
+static access_route route_of(const tw_core *core, const tw_decoded *in, const access *a)
+{
+    const tw_sim *sim = core->sim;
+    uint32_t offset = a->base - TW_LRM_BASE, bytes = a->count * a->data.bytes;
+    if (!in->is_in_rtl || (a->index_bytes && a->data.bytes != 4) ||
+        (tw_is_masked(in) && (a->data.bytes != 4 || a->count > sim->pes)))
+        return BY_NONE;
+    bool is_local = a->index_bytes
+                        ? !a->is_write && tw_memory_near(a->base) == TW_LRM
+                        : a->addressing != TW_ADDRESS_STRIDED &&
+                              !(offset & (sim->plane_bytes - 1)) &&
+                              offset + (uint64_t)bytes <= (uint64_t)sim->planes * sim->plane_bytes;
+    return is_local || bytes == 0 ? BY_SEQUENCER : BY_MOVER;
+}
+
+static void time_by_mover(tw_core *core, const tw_decoded *in, const access *a)
+{
+    bool is_strided = a->addressing == TW_ADDRESS_STRIDED;
+    tw_time_move(core, &(tw_move_work){.is_write = a->is_write,
+                                       .is_masked = tw_is_masked(in),
+                                       .is_unit = !is_strided && !a->index_bytes,
+                                       .data = in->rd,
+                                       .indexes = a->index_bytes ? in->rs2 : -1,
+                                       .bytes = a->count * a->data.bytes,
+                                       .base = a->base,
+                                       .stride = is_strided ? a->stride : 4});
+}
+
+static void time_by_sequencer(tw_core *core, const tw_decoded *in, const access *a)
+{
+    tw_time_mesh(core, &(tw_mesh_work){.a = a->index_bytes ? in->rs2 : -1,
+                                       .b = -1,
+                                       .d = in->rd,
+                                       .bytes = a->count * a->data.bytes,
+                                       .reads_d = a->is_write,
+                                       .writes_words = !a->is_write,
+                                       .is_masked = tw_is_masked(in),
+                                       .is_late = !a->is_write,
+                                       .reads_predicates = tw_is_masked(in),
+                                       .uses_lrm = true,
+                                       .plane = (a->base - TW_LRM_BASE) >> core->sim->plane_shift});
 }
 
 void tw_execute_vector_access(tw_core *core, const tw_decoded *in)
 {
     access a = describe(core, in);
+    access_route route = route_of(core, in, &a);
+    if (route == BY_MOVER)
+        time_by_mover(core, in, &a);
     access_footprint touched = {0};
     if (tw_is_masked(in) || !(move_run(core, &a, &touched) || look_up(core, in, &a)))
         move_elements(core, in, &a, &touched);
-    charge(core, &a, &touched);
+
+    /* The RTL faults on a look-up that leaves its PE. */
+    bool strays = touched.foreign || tw_traffic_cycles(core->sim, &touched.traffic);
+    if (route == BY_NONE || (route == BY_SEQUENCER && a.index_bytes && strays))
+        time_unchecked(core, &a, &touched);
+    else if (route == BY_SEQUENCER)
+        time_by_sequencer(core, in, &a);
 }

@@ -217,6 +217,35 @@ static uint32_t execute_on_host(tw_core *core, const tw_decoded *in)
     return job.count;
 }
 
+static void time_lanes(tw_core *core, const tw_decoded *in)
+{
+    tw_lane_op op = in->variant;
+    bool uses_v0 = tw_is_masked(in), to_mask = in->flags & TW_MASK_D;
+    bool divides = op == TW_LANE_DIV || op == TW_LANE_REM;
+    bool adds_product = op >= TW_LANE_MACC && op <= TW_LANE_NMSUB;
+    bool is_bitwise = op == TW_LANE_MOVE || (op >= TW_LANE_AND && op <= TW_LANE_XOR);
+    bool has_long_mask = (uses_v0 || to_mask) && (core->vl > core->sim->pes || core->sew != 4);
+    if (in->flags & TW_CHANGES_WIDTH || has_long_mask) {
+        tw_time_crossing(core, core->vl);
+    } else if (!in->is_in_rtl || (core->sew != 4 && !is_bitwise)) {
+        tw_time_unchecked_lanes(core, core->vl, core->sew, divides ? TW_DIVIDE_CYCLES : 1);
+    } else {
+        bool multiplies = op == TW_LANE_MUL || op == TW_LANE_MULH || op == TW_LANE_SMUL;
+        tw_time_mesh(core,
+                     &(tw_mesh_work){.a = op == TW_LANE_MOVE || op == TW_LANE_INDEX ? -1 : in->rs2,
+                                     .b = in->flags & TW_VECTOR_B ? in->rs1 : -1,
+                                     .d = in->rd,
+                                     .bytes = core->vl * core->sew,
+                                     .reads_d = adds_product,
+                                     .writes_words = !to_mask,
+                                     .writes_predicate = to_mask,
+                                     .is_masked = uses_v0 && op != TW_LANE_MERGE,
+                                     .is_late = multiplies || adds_product,
+                                     .reads_predicates = uses_v0,
+                                     .more_turns = divides ? TW_DIVIDE_CYCLES - 1 : 0});
+    }
+}
+
 void tw_execute_lanes(tw_core *core, const tw_decoded *in)
 {
     tw_require_vtype(core);
@@ -226,13 +255,7 @@ void tw_execute_lanes(tw_core *core, const tw_decoded *in)
         execute_blocks(core, in, d.bytes, done);
 
     core->tally.events[TW_EVENT_LANE_OP] += core->vl;
-    bool divides = core->vl && (in->variant == TW_LANE_DIV || in->variant == TW_LANE_REM);
-    if (in->flags & TW_CHANGES_WIDTH)
-        tw_charge_crossing(core, core->vl);
-    else
-        tw_charge(core, TW_CAUSE_COMPUTE,
-                  tw_busiest_lane(core->sim, core->vl, core->sew) *
-                      (divides ? TW_DIVIDE_CYCLES : 1));
+    time_lanes(core, in);
 }
 
 void tw_execute_reduce(tw_core *core, const tw_decoded *in)
@@ -254,5 +277,5 @@ void tw_execute_reduce(tw_core *core, const tw_decoded *in)
     if (core->vl)
         tw_set_element(tw_register(core, in->rd), 0, bytes, result);
     core->tally.events[TW_EVENT_LANE_OP] += core->vl;
-    tw_charge_crossing(core, core->vl);
+    tw_time_crossing(core, core->vl);
 }

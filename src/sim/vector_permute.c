@@ -19,7 +19,7 @@ void tw_execute_vsetvl(tw_core *core, const tw_decoded *in)
         core->vl = wanted < tw_vlmax(core) ? wanted : tw_vlmax(core);
     }
     tw_set_x(core, in->rd, core->vl);
-    tw_charge(core, TW_CAUSE_COMPUTE, 1);
+    tw_spend(core, TW_CAUSE_COMPUTE, 1);
 }
 
 void tw_execute_move_registers(tw_core *core, const tw_decoded *in)
@@ -29,7 +29,13 @@ void tw_execute_move_registers(tw_core *core, const tw_decoded *in)
     if ((in->rd | in->rs2) & (count - 1))
         tw_core_illegal(core, "a register group is not aligned");
     memmove(tw_register(core, in->rd), tw_register(core, in->rs2), count * core->sim->plane_bytes);
-    tw_charge_lanes(core, count * core->sim->pes, 4);
+    core->tally.events[TW_EVENT_LANE_OP] += count * core->sim->pes;
+    tw_time_mesh(core, &(tw_mesh_work){.a = in->rs2,
+                                       .b = -1,
+                                       .d = in->rd,
+                                       .bytes = count * core->sim->plane_bytes,
+                                       .writes_words = true,
+                                       .is_copy = true});
 }
 
 void tw_execute_mask_logic(tw_core *core, const tw_decoded *in)
@@ -45,7 +51,16 @@ void tw_execute_mask_logic(tw_core *core, const tw_decoded *in)
                 bits |= (row & 2 ? a[i] : ~a[i]) & (row & 1 ? b[i] : ~b[i]);
         d[i] = (d[i] & ~body) | (bits & body);
     }
-    tw_charge_lanes(core, core->vl, core->sew);
+    core->tally.events[TW_EVENT_LANE_OP] += core->vl;
+    if (core->vl > core->sim->pes)
+        tw_time_unchecked_lanes(core, core->vl, core->sew, 1);
+    else
+        tw_time_mesh(core, &(tw_mesh_work){.a = -1,
+                                           .b = -1,
+                                           .d = in->rd,
+                                           .bytes = 4 * core->vl,
+                                           .writes_predicate = true,
+                                           .reads_predicates = 1u << in->rs1 | 1u << in->rs2});
 }
 
 void tw_execute_mask_scan(tw_core *core, const tw_decoded *in)
@@ -75,7 +90,7 @@ void tw_execute_mask_scan(tw_core *core, const tw_decoded *in)
     }
     if (gives_scalar)
         tw_set_x(core, in->rd, scan == TW_SCAN_COUNT ? count : first);
-    tw_charge_crossing(core, core->vl);
+    tw_time_crossing(core, core->vl);
 }
 
 static void compress(tw_core *core, const tw_decoded *in, tw_register_group d)
@@ -124,13 +139,18 @@ void tw_execute_permute(tw_core *core, const tw_decoded *in)
     if (how == TW_PERMUTE_TO_SCALAR) {
         uint32_t element = tw_element(tw_register(core, in->rs2), 0, core->sew);
         tw_set_x(core, in->rd, tw_extend(element, core->sew, true));
-        tw_charge_crossing(core, 1);
+        tw_time_move_to_scalar(core, in->rs2);
         return;
     }
     if (how == TW_PERMUTE_FROM_SCALAR) {
         if (core->vl)
             tw_set_element(tw_register(core, in->rd), 0, core->sew, core->x[in->rs1]);
-        tw_charge_lanes(core, 1, core->sew);
+        core->tally.events[TW_EVENT_LANE_OP]++;
+        tw_time_mesh(core, &(tw_mesh_work){.a = -1,
+                                           .b = -1,
+                                           .d = in->rd,
+                                           .bytes = core->vl ? core->sew : 0,
+                                           .writes_words = true});
         return;
     }
     tw_register_group d = tw_group_at(core, in->rd, core->sew),
@@ -142,5 +162,5 @@ void tw_execute_permute(tw_core *core, const tw_decoded *in)
         compress(core, in, d);
     else
         rearrange(core, in, d);
-    tw_charge_crossing(core, core->vl);
+    tw_time_crossing(core, core->vl);
 }
