@@ -328,7 +328,7 @@ static void raise_shares(const claim *claims, int count, double supply[SUPPLIES]
 
 static bool can_rise(const claim *c, const double supply[SUPPLIES])
 {
-    if (c->flow->speed > c->wanted_speed * (1 - 1e-12)) {
+    if (c->flow->speed >= c->wanted_speed * (1 - 1e-12)) {
         c->flow->speed = c->wanted_speed;
         return false;
     }

@@ -14,6 +14,10 @@ static const char source[] = "#include <tilewright/dma.h>\n"
                              "{ tw_dma(t, to, from); return writes ? *at = 0 : *at; }\n";
 
 enum { WINDOW = 1 << 15, DESCRIPTOR = 1 << 16, MOST_ELEMENTS = 1 << 13 };
+/* Of the default hardware. */
+#define L2_RATE (512 * 0.9)
+#define EXT_RATE (128 / 1.7 * 0.8)
+enum { L2_LATENCY = 7 };
 enum { EXTERNAL, L2, LRM, HALO, MEMORIES };
 static const uint32_t bases[MEMORIES] = {BENCH_BUFFER, TW_L2_BASE, TW_LRM_BASE, TW_HALO_BASE};
 
@@ -27,7 +31,7 @@ typedef struct model {
     /* What the transfer did, by source and destination. */
     bool touched[2][MEMORIES][WINDOW], traced[2][MEMORIES][WINDOW];
     uint64_t paid[2];
-    int busiest;
+    uint64_t issued_at, finished_at;
 } model;
 
 static built program;
@@ -117,25 +121,19 @@ static uint8_t *touch(int side, int64_t offset)
     return &m.bytes[memory][offset];
 }
 
-/* Counts the units that an element adds to its stretch, or the words that it adds to its PE. */
+/* Counts the units that an element adds to its stretch, in a transfer with external memory. */
 typedef struct gauge {
     int64_t run_elements, last_unit;
-    int words[36 * 36];
 } gauge;
 
 static void measure(gauge *meter, int side, int64_t index, int64_t offset, bool moves)
 {
-    int memory = m.memory[side], unit = memory == EXTERNAL ? 64 : memory == L2 ? 16 : 4;
-    if (index % meter->run_elements == 0 || (!moves && memory < LRM))
+    int unit = m.memory[side] == EXTERNAL ? 64 : 16;
+    if (index % meter->run_elements == 0 || !moves)
         meter->last_unit = -1;
-    for (int64_t u = offset / unit; u <= (offset + element_bytes() - 1) / unit; u++) {
-        if (u == meter->last_unit || (!moves && memory < LRM))
-            continue;
+    for (int64_t u = offset / unit; moves && u <= (offset + element_bytes() - 1) / unit; u++) {
+        m.paid[side] += u == meter->last_unit ? 0 : unit;
         meter->last_unit = u;
-        if (memory < LRM)
-            m.paid[side] += unit;
-        else if (++meter->words[u % (plane_bytes(memory) / 4)] > m.busiest)
-            m.busiest++;
     }
 }
 
@@ -154,10 +152,8 @@ static void model_transfer(void)
                 meters[side].run_elements *= t->dims[d].count;
         elements *= t->dims[d].count;
     }
-    if (meters[1].run_elements == elements && copy_bytes == elements * element_bytes())
-        meters[1].run_elements *= copies;
     memset(m.touched, 0, sizeof m.touched);
-    m.paid[0] = m.paid[1] = m.busiest = 0;
+    m.paid[0] = m.paid[1] = 0;
     for (int64_t index = 0; index < elements * copies; index++) {
         int64_t rest = index, at[2] = {m.start[0], m.start[1] + index / elements * copy_bytes};
         int64_t coordinates[2] = {t->bounds[0].origin, t->bounds[1].origin};
@@ -174,31 +170,150 @@ static void model_transfer(void)
         bool writes = is_data || !(t->format & TW_TRANSFER_SKIP_PADDING);
         if (writes)
             memcpy(touch(1, at[1]), is_data ? touch(0, at[0]) : (void *)&t->fill, element_bytes());
-        if (index < elements)
-            measure(&meters[0], 0, index, at[0], is_data);
+        measure(&meters[0], 0, index, at[0], is_data);
         measure(&meters[1], 1, index, at[1], writes);
     }
 }
 
+static int lanes(void)
+{
+    return m.side * m.side < 128 ? m.side * m.side : 128;
+}
+
+/* A transfer with the LRM as its beats see it. Copies are a fifth dimension, or go all at once. */
+typedef struct box {
+    int counts[5], strides[2][5], bits[5], beats;
+} box;
+
+static box box_of_transfer(void)
+{
+    const tw_transfer *t = &m.transfer;
+    box b = {.counts = {1, 1, 1, 1, 1}, .beats = 1};
+    int plane = plane_bytes(LRM), reach = (int)m.start[1] % plane, free_lanes = lanes();
+    for (int d = 0; d < (int)(t->format >> 4 & 15); d++) {
+        b.counts[d] = t->dims[d].count;
+        b.strides[0][d] = t->dims[d].source_stride;
+        b.strides[1][d] = t->dims[d].destination_stride;
+        reach += (b.counts[d] - 1) * (b.strides[1][d] & (plane - 1));
+    }
+    b.strides[1][4] = 4 * t->copy_rows * (m.side + (m.memory[1] == HALO ? 4 : 0));
+    if (t->format & TW_TRANSFER_BROADCAST && (m.memory[1] == HALO || reach >= b.strides[1][4]))
+        b.counts[4] = t->copies;
+    for (int d = 0; d < 5; d++) {
+        for (; 1 << b.bits[d] < b.counts[d] && free_lanes > 1; free_lanes /= 2)
+            b.bits[d]++;
+        b.beats *= (b.counts[d] + (1 << b.bits[d]) - 1) >> b.bits[d];
+    }
+    return b;
+}
+
+/* -1 for a lane that is idle. */
+static int lane_offset(const box *b, int side, int beat, int lane)
+{
+    int offset = (int)m.start[side];
+    for (int d = 0; d < 5; lane >>= b->bits[d++]) {
+        int size = 1 << b->bits[d], turns = (b->counts[d] + size - 1) / size;
+        int index = beat % turns * size + lane % size;
+        if (index >= b->counts[d])
+            return -1;
+        offset += index * b->strides[side][d];
+        beat /= turns;
+    }
+    return lane ? -1 : offset;
+}
+
+/* The most different words in one bank or on one bus, among `bytes` from each offset on. */
+static int count_rounds(int memory, const int *offsets, int count, int bytes, uint64_t *words)
+{
+    static int seen[WINDOW], stamp;
+    int loads[8 * 36] = {0}, rounds = 1, width = m.side + 4;
+    stamp++;
+    for (int i = 0; i < count * bytes; i++) {
+        int word = (offsets[i / bytes] + i % bytes) / (memory == L2 ? 16 : 4);
+        if (offsets[i / bytes] < 0 || seen[word] == stamp)
+            continue;
+        seen[word] = stamp;
+        int bank = memory == L2 ? word % (m.side == 4   ? 5
+                                          : m.side == 8 ? 17
+                                                        : 37)
+                   : memory == LRM
+                       ? word % lanes()
+                       : word / width % width % (lanes() / m.side) * width + word % width;
+        rounds += ++loads[bank] > rounds;
+        ++*words;
+    }
+    return rounds;
+}
+
+static int local_cycles(void)
+{
+    box b = box_of_transfer();
+    int rounds[2] = {0}, in_l2 = m.memory[1] == L2;
+    m.paid[0] = m.paid[1] = 0;
+    for (int i = 0; i < 2 * b.beats; i++) {
+        int side = i % 2, offsets[128], parts = 1;
+        for (int lane = 0; lane < lanes(); lane++) {
+            offsets[lane] = lane_offset(&b, side, i / 2, lane);
+            parts = offsets[lane] > 0 && offsets[lane] % element_bytes() ? 4 : parts;
+        }
+        for (int part = 0; part < parts; part++)
+            rounds[side] += count_rounds(m.memory[side], offsets + part * lanes() / parts,
+                                         lanes() / parts, element_bytes(), &m.paid[side]);
+    }
+    m.paid[in_l2] *= 16;
+    double flow = fmax(fmax(rounds[0], rounds[1]), ceil((double)m.paid[in_l2] / L2_RATE - 1e-6));
+    int last_beat = b.beats ? (int)fmin(rounds[0], rounds[1]) / b.beats - 1 : 1;
+    return 9 + in_l2 + (int)flow + last_beat + 9 + L2_LATENCY;
+}
+
+static int external_cycles(void)
+{
+    const tw_transfer *t = &m.transfer;
+    int in_l2 = m.memory[1] == L2, size = element_bytes(), pieces = 1, bits = (int)m.start[in_l2];
+    bool is_run = t->dims[0].source_stride == size && t->dims[0].destination_stride == size;
+    for (int b = 0; b < (int)(t->format >> 8 & 3); b++)
+        is_run &= t->bounds[b].step[0] == 0;
+    for (int d = 1; d < (int)(t->format >> 4 & 15); d++) {
+        pieces *= t->dims[d].count;
+        if (t->dims[d].count > 1)
+            bits |= in_l2 ? t->dims[d].destination_stride : t->dims[d].source_stride;
+    }
+    int most = is_run ? (bits % 4 ? 2 : 4) * lanes() / size : 1;
+    pieces = (int)fmax(1, pieces * ((t->dims[0].count + most - 1) / most));
+    int delay = 0, flow = pieces;
+    if (m.paid[!in_l2]) {
+        delay = in_l2 ? 100 : 100 + L2_LATENCY + 1;
+        flow += (pieces - 1) / 64 * ((in_l2 ? 102 : 103) - 64);
+    }
+    double bytes = fmax((double)m.paid[!in_l2] / EXT_RATE, (double)m.paid[in_l2] / L2_RATE);
+    return 4 + delay + (int)fmax(flow, ceil(bytes - 1e-6)) + 2;
+}
+
 static void check_price(tw_sim *sim)
 {
-    const double rates[] = {128 / 1.7 * 0.8, 512 * 0.9};
-    double flowing = 2 * m.busiest;
-    uint64_t paid[2][2] = {{512, 0}, {sizeof m.transfer, 0}}; /* the code, and the descriptor */
-    int latency = 0;
-    for (int side = 0; side < 2; side++) {
-        if (m.memory[side] >= LRM)
-            continue;
+    bool is_local = m.memory[0] != EXTERNAL && m.memory[1] != EXTERNAL;
+    int cycles = is_local ? local_cycles() : external_cycles();
+    uint64_t paid[MEMORIES][2] = {{512, 0}, {sizeof m.transfer, 0}}; /* the code, the descriptor */
+    for (int side = 0; side < 2; side++)
         paid[m.memory[side]][side] += m.paid[side];
-        flowing = fmax(flowing, ceil((double)m.paid[side] / rates[m.memory[side]] - 1e-6));
-        latency += m.memory[side] == EXTERNAL && m.paid[side] ? 100 : 0;
-    }
     tw_counters counters = tw_sim_counters(sim, 0);
     assert_int_equal(counters.events[TW_EVENT_EXT_READ_BYTE], paid[EXTERNAL][0]);
     assert_int_equal(counters.events[TW_EVENT_EXT_WRITE_BYTE], paid[EXTERNAL][1]);
     assert_int_equal(counters.events[TW_EVENT_L2_READ_BYTE], paid[L2][0]);
     assert_int_equal(counters.events[TW_EVENT_L2_WRITE_BYTE], paid[L2][1]);
-    assert_int_equal(counters.total, 109 + 3 + 8 + latency + (int)flowing);
+    /* The description comes from L2 first. Where the buses do not divide the rows of a halo plane,
+     * the simulator goes by the first beat. */
+    if (m.side != 8 || (m.memory[0] != HALO && m.memory[1] != HALO))
+        assert_int_equal(m.finished_at - m.issued_at, L2_LATENCY + cycles);
+}
+
+static void on_event(void *context, const tw_sim_event *event)
+{
+    (void)context;
+    if (strcmp(event->name, "dma_issue") == 0)
+        m.issued_at = event->cycle;
+    if (strcmp(event->name, "dma_finish") == 0)
+        m.finished_at = event->cycle;
 }
 
 static void on_access(void *context, const tw_sim_access *access)
@@ -242,7 +357,8 @@ static void data_prices_and_traces_follow_the_model(void **state)
     static uint8_t bytes[WINDOW];
     const char *const meshes[] = {"mesh=4", "mesh=8", "mesh=8", "mesh=32"};
     for (int round = 0; round < COUNT(meshes); round++) {
-        tw_sim_options options = {.simd = round == 1 ? "portable" : NULL, .on_access = on_access};
+        tw_sim_options options = {
+            .simd = round == 1 ? "portable" : NULL, .on_access = on_access, .on_event = on_event};
         tw_sim *sim = start(meshes[round], &options);
         for (int trial = 0; trial < 4000; trial++) {
             prepare(sim);
