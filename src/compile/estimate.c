@@ -124,7 +124,7 @@ static double pipeline_cycles(const tw_hardware *hw)
 }
 
 /* How long a walk holds L2, when every core does the like. */
-static double l2_cycles(const tw_hardware *hw, const tw_port *port, const tw_walk *walk)
+static double l2_cycles(const tw_hardware *hw, const tw_port *port, const tw_lane_walk *walk)
 {
     tw_walk_price price = tw_estimate_walk(hw, walk);
     return fmax((double)price.rounds * hw->cores / tw_l2_round_rate(hw),
@@ -135,8 +135,8 @@ static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
                           const tw_hardware *hw, const tw_port *port)
 {
     double transfers = tile->indirect ? (double)tw_serial_length(kernel) : 1;
-    tw_walk in_l2 = {TW_BANKED_L2, .element_bytes = tile->element_bytes};
-    tw_walk in_lrm = {TW_BANKED_LRM, .element_bytes = tile->element_bytes};
+    tw_lane_walk in_l2 = {TW_BANKED_L2, .element_bytes = tile->element_bytes};
+    tw_lane_walk in_lrm = {TW_BANKED_LRM, .element_bytes = tile->element_bytes};
     for (int d = 0; d < tile->dim_count; d++) {
         const tw_tile_dim *dim = &tile->dims[d];
         if (d >= TW_DESCRIPTOR_DIMS) {
@@ -155,7 +155,7 @@ static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
 /* How long the weights of one tw.mac hold L2. */
 static double mac_l2_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw)
 {
-    tw_walk walk =
+    tw_lane_walk walk =
         tw_weight_walk(0, 4 * kernel->tiling.block, kernel->nibbles, kernel->tiling.groups,
                        (int32_t)(tw_weight_block_bytes(kernel) * tw_serial_length(kernel)),
                        (int32_t)tw_summed_in_step(kernel), (int32_t)tw_weight_step(kernel));

@@ -148,20 +148,20 @@ tw_walk_price tw_price_beat(const tw_hardware *hw, const uint32_t *offsets, int 
 }
 
 /* How the bits of a lane's number are dealt: whole dimensions, and then a part of one. */
-typedef struct layout {
+typedef struct lane_layout {
     int dims;
     int split;     /* the first dimension that a beat does not hold whole, or `dims` */
     int32_t chunk; /* a beat's indexes of that one */
-} layout;
+} lane_layout;
 
 static int bits_for(int32_t count)
 {
     return count > 1 ? 32 - __builtin_clz(count - 1) : 0;
 }
 
-static layout lay_out(const tw_hardware *hw, const tw_walk *walk)
+static lane_layout lay_out(const tw_hardware *hw, const tw_lane_walk *walk)
 {
-    layout l = {.chunk = tw_lane_count(hw)};
+    lane_layout l = {.chunk = tw_lane_count(hw)};
     while (l.dims < TW_WALK_DIMS && walk->counts[l.dims])
         l.dims++;
     for (; l.split < l.dims && walk->counts[l.split] <= l.chunk; l.split++)
@@ -185,8 +185,8 @@ static int32_t wrap(int64_t offset, int32_t period)
 }
 
 /* The beat at `origin` that has `indexes` of the split dimension. */
-static tw_walk_price price_shape(const tw_hardware *hw, const tw_walk *walk, const layout *l,
-                                 int32_t indexes, int32_t origin)
+static tw_walk_price price_shape(const tw_hardware *hw, const tw_lane_walk *walk,
+                                 const lane_layout *l, int32_t indexes, int32_t origin)
 {
     /* Far enough from 0 that negative strides do not wrap. */
     uint32_t period = period_of(hw, walk->memory), middle = (1u << 31) / period * period;
@@ -220,8 +220,8 @@ static void repeat(uint64_t beats[TW_L2_WORD_BYTES], int word_bytes, int64_t cou
 }
 
 /* Adds the beats with `indexes` of the split dimension, `count` of them from `origin` on in it. */
-static void add_class(tw_walk_price *price, const tw_hardware *hw, const tw_walk *walk,
-                      const layout *l, int32_t indexes, int32_t count, int64_t origin)
+static void add_class(tw_walk_price *price, const tw_hardware *hw, const tw_lane_walk *walk,
+                      const lane_layout *l, int32_t indexes, int32_t count, int64_t origin)
 {
     int word_bytes = walk->memory == TW_BANKED_L2 ? TW_L2_WORD_BYTES : 4;
     int32_t start = wrap(origin, period_of(hw, walk->memory));
@@ -236,9 +236,9 @@ static void add_class(tw_walk_price *price, const tw_hardware *hw, const tw_walk
                       beats[at]);
 }
 
-static tw_walk_price price_walk(const tw_hardware *hw, const tw_walk *walk)
+static tw_walk_price price_walk(const tw_hardware *hw, const tw_lane_walk *walk)
 {
-    layout l = lay_out(hw, walk);
+    lane_layout l = lay_out(hw, walk);
     if (l.split == l.dims)
         return price_shape(hw, walk, &l, 0, walk->origin);
     tw_walk_price price = {0};
@@ -250,9 +250,9 @@ static tw_walk_price price_walk(const tw_hardware *hw, const tw_walk *walk)
     return price;
 }
 
-tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const tw_walk *walk)
+tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const tw_lane_walk *walk)
 {
-    tw_walk key = *walk;
+    tw_lane_walk key = *walk;
     key.origin = wrap(walk->origin, period_of(hw, walk->memory));
     uint32_t hash = key.origin * 4 + key.memory;
     for (int dim = 0; dim < TW_WALK_DIMS && key.counts[dim]; dim++)
@@ -263,9 +263,9 @@ tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const t
     return entry->price;
 }
 
-tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_walk *walk)
+tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_lane_walk *walk)
 {
-    layout l = lay_out(hw, walk);
+    lane_layout l = lay_out(hw, walk);
     uint64_t beats = 1;
     for (int dim = l.split; dim < l.dims; dim++)
         beats *= dim == l.split ? (walk->counts[dim] + l.chunk - 1) / l.chunk : walk->counts[dim];
@@ -274,13 +274,13 @@ tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_walk *walk)
     return price;
 }
 
-tw_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,
-                       int32_t group_stride, int32_t steps, int32_t step_stride)
+tw_lane_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,
+                            int32_t group_stride, int32_t steps, int32_t step_stride)
 {
     int bytes = four_bit ? 2 : 4;
-    return (tw_walk){.memory = TW_BANKED_L2,
-                     .element_bytes = bytes,
-                     .origin = (int32_t)offset,
-                     .counts = {accumulators, group_stride ? groups : 1, steps},
-                     .strides = {bytes, group_stride, step_stride}};
+    return (tw_lane_walk){.memory = TW_BANKED_L2,
+                          .element_bytes = bytes,
+                          .origin = (int32_t)offset,
+                          .counts = {accumulators, group_stride ? groups : 1, steps},
+                          .strides = {bytes, group_stride, step_stride}};
 }

@@ -29,13 +29,13 @@ double tw_l2_round_rate(const tw_hardware *hw);
 typedef enum tw_banked { TW_BANKED_L2, TW_BANKED_LRM, TW_BANKED_HALO } tw_banked;
 
 /* A box of elements at one end of a transfer, or the weights of an instruction. */
-typedef struct tw_walk {
+typedef struct tw_lane_walk {
     tw_banked memory;
     int32_t element_bytes;
     int32_t origin;               /* from the start of the memory */
     int32_t counts[TW_WALK_DIMS]; /* innermost first; 0 ends them */
     int32_t strides[TW_WALK_DIMS];
-} tw_walk;
+} tw_lane_walk;
 
 typedef struct tw_walk_price {
     uint64_t beats, rounds;
@@ -46,19 +46,19 @@ typedef struct tw_walk_price {
 enum { TW_CACHED_WALKS = 256 };
 typedef struct tw_walk_cache {
     struct tw_cached_walk {
-        tw_walk walk;
+        tw_lane_walk walk;
         tw_walk_price price;
     } entries[TW_CACHED_WALKS];
 } tw_walk_cache;
 
-tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const tw_walk *walk);
+tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const tw_lane_walk *walk);
 
 /* Quicker, for a search: takes every beat to be like the first. */
-tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_walk *walk);
+tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_lane_walk *walk);
 
 /* The weights of a tw.mac, or with one step the words of a tw.ldg. */
-tw_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,
-                       int32_t group_stride, int32_t steps, int32_t step_stride);
+tw_lane_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,
+                            int32_t group_stride, int32_t steps, int32_t step_stride);
 
 /* About what `count` words at random places in L2 take: the busiest bank has twice its share. */
 static inline double tw_lookup_rounds(const tw_hardware *hw, double count)

@@ -94,7 +94,7 @@ typedef struct tw_mac_work {
 
 /* A stream of weights, and the L2 address above all its bytes. */
 typedef struct tw_stream_work {
-    tw_walk walk;
+    tw_lane_walk walk;
     uint32_t end;
 } tw_stream_work;
 

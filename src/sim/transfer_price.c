@@ -236,11 +236,11 @@ static tw_walk_price price_side(tw_core *core, const tw_dma *dma, tw_side side, 
 {
     tw_memory memory = dma->memory[side];
     uint32_t base = memory == TW_L2 ? TW_L2_BASE : memory == TW_LRM ? TW_LRM_BASE : TW_HALO_BASE;
-    tw_walk walk = {.memory = memory == TW_L2    ? TW_BANKED_L2
-                              : memory == TW_LRM ? TW_BANKED_LRM
-                                                 : TW_BANKED_HALO,
-                    .element_bytes = dma->element_bytes,
-                    .origin = (int32_t)(dma->whole.origin[side] - base)};
+    tw_lane_walk walk = {.memory = memory == TW_L2    ? TW_BANKED_L2
+                                   : memory == TW_LRM ? TW_BANKED_LRM
+                                                      : TW_BANKED_HALO,
+                         .element_bytes = dma->element_bytes,
+                         .origin = (int32_t)(dma->whole.origin[side] - base)};
     for (int dim = 0; dim < dims; dim++) {
         walk.counts[dim] = dma->whole.count[dim];
         walk.strides[dim] = (int32_t)dma->step[side][dim];

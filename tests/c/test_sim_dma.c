@@ -279,7 +279,8 @@ static int external_cycles(void)
             bits |= in_l2 ? t->dims[d].destination_stride : t->dims[d].source_stride;
     }
     int most = is_run ? (bits % 4 ? 2 : 4) * lanes() / size : 1;
-    pieces = (int)fmax(1, pieces * ((t->dims[0].count + most - 1) / most));
+    pieces *= (t->dims[0].count + most - 1) / most;
+    pieces += pieces == 0;
     int delay = 0, flow = pieces;
     if (m.paid[!in_l2]) {
         delay = in_l2 ? 100 : 100 + L2_LATENCY + 1;

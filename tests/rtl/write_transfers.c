@@ -51,10 +51,10 @@ static void must(tw_status status)
 
 static void *allocate(void *memory, size_t size)
 {
-    memory = realloc(memory, size);
-    if (!memory)
+    void *moved = realloc(memory, size);
+    if (!moved)
         abort();
-    return memory;
+    return moved;
 }
 
 static int pick(int low, int high)
