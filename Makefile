@@ -4,6 +4,8 @@
 #   make demo      the whole pipeline on a small trained network
 #   make test      the C and Python tests
 #   make cycles    pins the cycle counts that the tests guard, after a change that moves them
+#   make test-rtl  the processor under Verilator: lint, and tests against the simulator
+#   make rtl-isa   writes its decoder again, after a change to the instruction table
 #   make test-examples   the examples that need PyTorch, at a small size
 #   make install   into PREFIX (/usr/local), under DESTDIR if that is set
 #   make wheel-check   pip install into an empty environment, and the demo network there
@@ -32,7 +34,7 @@ define pip_install
 	{ $(1)/bin/pip install --quiet -r $(2) && cp $(2) $(1)/$(subst /,-,$(2)); }
 endef
 
-.PHONY: all demo test cycles test-examples test-tools install wheel-check lint sanitize fuzz bench clean
+.PHONY: all demo test test-rtl rtl-isa cycles test-examples test-tools install wheel-check lint sanitize fuzz bench clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -54,6 +56,16 @@ test: test-tools
 	@cmake --build $(BUILD) -j $(JOBS) --target all c_tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --timeout 600
 	TILEWRIGHT_BUILD=$(BUILD) $(VENV)/bin/python -m pytest tests/python
+
+test-rtl: test-tools all
+	@scripts/setup.sh rtl
+	@cmake --build $(BUILD) -j $(JOBS) --target lockstep write_isa_package write_transfers
+	TILEWRIGHT_BUILD=$(BUILD) $(VENV)/bin/python -m pytest tests/rtl
+
+rtl-isa: test-tools
+	@cmake --build $(BUILD) -j $(JOBS) --target write_isa_package
+	$(BUILD)/tests/write_isa_package >$(BUILD)/tw_isa_pkg.sv
+	mv $(BUILD)/tw_isa_pkg.sv rtl/
 
 cycles: all
 	$(call pip_install,$(VENV),tests/requirements.txt)

@@ -2,7 +2,7 @@
 # Installs the system packages that are missing for some purposes, on Debian and Ubuntu. Elsewhere
 # it names them.
 #
-# usage: setup.sh [build] [python] [test] [lint] [fuzz]
+# usage: setup.sh [build] [python] [test] [rtl] [lint] [fuzz]
 set -eu
 
 missing=""
@@ -82,6 +82,13 @@ for purpose in "$@"; do
             need libc6-dev-arm64-cross cross_libc aarch64-linux-gnu-gcc
             need libsimde-dev file /usr/include/simde/x86/avx512.h
         fi
+        ;;
+    rtl)
+        need verilator command "${TILEWRIGHT_VERILATOR:-verilator}"
+        need g++ command c++
+        need make command make
+        need zlib1g-dev library zlib
+        need liblz4-dev library liblz4
         ;;
     lint)
         need clang-format-19 command clang-format-19

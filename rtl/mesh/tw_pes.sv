@@ -174,7 +174,7 @@ module tw_pes
                             execute_i.rounding) | 33'(divided[pe]);
         early[pe] = merge_bytes(active, outcome.value, c_q[pe]);
         bytes[pe] = active;
-        if (outcome.condition) conditions[pe] = 1'b1;
+        if (outcome.condition && active[0]) conditions[pe] = 1'b1;
       end
     end
   end
@@ -192,8 +192,8 @@ module tw_pes
       for (int pe = 0; pe < Pes; pe++) begin
         offset = a_q[pe] + b_q[pe];
         lrm_plane_o[pe] = offset[PlaneShift+:PlaneWidth];
-        strays[pe] = offset[PlaneShift-1:0] != PlaneShift'(4 * pe)
-            || offset >> PlaneShift >= 32'(Planes);
+        strays[pe] = bytes[pe][0] && (offset[PlaneShift-1:0] != PlaneShift'(4 * pe)
+                                      || offset >> PlaneShift >= 32'(Planes));
       end
     end
   end
@@ -244,7 +244,7 @@ module tw_pes
           outcome = finish_product(write_i.op, products_q[pe], early_q[pe], write_i.rounding);
         else outcome = {1'b0, lrm_rdata_i[pe/Side+Ring][pe%Side+Ring]};
         results[pe] = merge_bytes(bytes_q[pe], outcome.value, early_q[pe]);
-        if (outcome.condition) alarms[pe] = 1'b1;
+        if (outcome.condition && bytes_q[pe][0]) alarms[pe] = 1'b1;
       end
     end
   end
@@ -268,8 +268,7 @@ module tw_pes
   always_ff @(posedge clk_i) begin
     if (write_i.writes) begin
       registers_q[write_i.vd] <= results;
-      alarms_o <= '0;
-      if (alarms != '0) for (int pe = 0; pe < Pes; pe++) alarms_o[pe] <= alarms[pe] && bytes_q[pe][0];
+      alarms_o <= alarms;
     end
     for (int lane = 0; lane < MacLanes; lane++) begin
       if (mac_i.accumulates[lane]) begin
