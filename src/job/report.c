@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/accuracy.h"
 #include "job/custom_ops.h"
+#include "machine/cost.h"
 #include "report/bounds.h"
 #include "report/folder.h"
 #include "runtime/profile.h"
@@ -85,15 +86,15 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
         cached = tw_json_appended(cached, json_string("quantize"));
     if (job->cached_program)
         cached = tw_json_appended(cached, json_string("compile"));
-    json_t *report =
-        json_pack("{si ss so ss ss ss? sI so sI so so s{sf sf} so}", "version", TW_REPORT_VERSION,
-                  "tilewright", TW_VERSION, "model", tw_json_name(job->path), "model_sha256",
-                  job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
-                  job->calibration, "calibration_samples", (json_int_t)job->calibration_samples,
-                  "hardware", tw_hardware_to_json(hw), "macs", (json_int_t)count_macs(job),
-                  "inputs", describe_ports(job, job->inputs, job->input_count), "outputs",
-                  describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
-                  job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
+    json_t *report = json_pack(
+        "{si si ss so ss ss ss? sI so sI so so s{sf sf} so}", "version", TW_REPORT_VERSION,
+        "timing_version", TW_TIMING_VERSION, "tilewright", TW_VERSION, "model",
+        tw_json_name(job->path), "model_sha256", job->sha256.text, "model_stage",
+        tw_stage_name(job->loaded), "calibration", job->calibration, "calibration_samples",
+        (json_int_t)job->calibration_samples, "hardware", tw_hardware_to_json(hw), "macs",
+        (json_int_t)count_macs(job), "inputs", describe_ports(job, job->inputs, job->input_count),
+        "outputs", describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
+        job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
     if (job->widened)
         report = tw_json_merged(report, json_pack("{so}", "widened", json_deep_copy(job->widened)));
     if (job->repair)
@@ -136,10 +137,10 @@ static json_t *describe_rates(const tw_run *run)
     for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
         events = tw_json_merged(
             events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
-    return json_pack("{so so so so ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
+    return json_pack("{so so so so sI ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
                      tw_json_real(run->hardware.clusters / seconds), "events", events,
-                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "engine",
-                     run->engine, "simd", run->simd);
+                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "unchecked_cycles",
+                     (json_int_t)counters->unchecked, "engine", run->engine, "simd", run->simd);
 }
 
 bool tw_report_power(json_t *report, const tw_energy_table *energy)

@@ -10,7 +10,6 @@ enum {
     TW_MULTIPLY_LATENCY = 2,
     TW_LOAD_LATENCY = 2, /* beyond L2's */
     TW_DIVIDE_CYCLES = 34,
-    TW_REFILL_CYCLES = 4, /* beyond external memory's */
     TW_ACCESSES_UNDER_WAY = 32,
     TW_LRM_WORD_LATENCY = 5,
     TW_WEIGHT_GUARD_CYCLES = 3, /* from a tw.mac or tw.ldg to a store */

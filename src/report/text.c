@@ -242,6 +242,15 @@ static void print_performance(const text_page *p)
     if (json_is_number(json_object_get(r, "over_bound")))
         ROW(&t, "Over its bound", "%.2fx the %s bound of %s cycles",
             tw_json_number(r, "over_bound"), tw_resource_text(bound), count_at(p, bound, "cycles"));
+    double total = tw_json_number(json_object_get(r, "cycles"), "total");
+    const json_t *hardware = json_object_get(r, "hardware");
+    if (strcmp(tw_json_string(r, "engine"), "rtl") == 0)
+        ROW(&t, "Timing", "%s", "counted by the RTL");
+    if (tw_json_integer(r, "unchecked_cycles"))
+        ROW(&t, "Unchecked", "%.1f%% of the cycles are of instructions that the RTL lacks",
+            100 * tw_json_number(r, "unchecked_cycles") / total);
+    if (tw_json_integer(hardware, "cores") * tw_json_integer(hardware, "clusters") > 1)
+        ROW(&t, "Sharing", "%s", "between cores it is modelled: the RTL has one core");
     print_section(p, "Performance", &t);
 }
 

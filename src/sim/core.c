@@ -109,7 +109,8 @@ static inline void post_access(tw_core *core, uint32_t address, bool is_write)
     tw_pipeline *p = &core->pipeline;
     if (is_write)
         p->scalar = tw_later(p->scalar, address < p->weights_end ? p->weights_read : p->next_store);
-    p->accesses_done = p->scalar + core->sim->l2_latency + TW_LOAD_LATENCY;
+    p->accesses_done =
+        tw_later(p->accesses_done, p->scalar + tw_l2_cycles(core->sim, is_write) + TW_LOAD_LATENCY);
     p->next_dma = p->scalar + 2;
     core->traffic.bytes[TW_L2_ROUNDS]++;
     tw_add_bytes(core, tw_port_of(TW_L2, is_write), TW_L2_WORD_BYTES);

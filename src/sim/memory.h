@@ -39,6 +39,12 @@ static inline tw_port_id tw_port_of(tw_memory memory, bool is_write)
     return (memory == TW_L2 ? TW_L2_READ : TW_EXT_READ) + is_write;
 }
 
+/* From an access's round to its answer. */
+static inline uint32_t tw_l2_cycles(const tw_sim *sim, bool is_write)
+{
+    return sim->l2_latency + (is_write ? sim->port_latency[TW_L2_WRITE] : 0);
+}
+
 /* Of the cycles that are spent waiting for a memory. */
 static inline tw_cause tw_cause_of(tw_memory memory)
 {

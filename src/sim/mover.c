@@ -76,7 +76,8 @@ static uint64_t move_beats(tw_core *core, const tw_move_work *move, uint32_t fir
     tw_add_bytes(core, port, words * TW_L2_WORD_BYTES);
     double reading = fmax((double)rounds / sim->clock.rates[TW_L2_ROUNDS],
                           (double)(words * TW_L2_WORD_BYTES) / sim->clock.rates[port]);
-    return TW_L2_PORT_STAGES + tw_later((uint64_t)reading, 1) - 1 + sim->l2_latency;
+    return TW_L2_PORT_STAGES + tw_later((uint64_t)reading, 1) - 1 +
+           tw_l2_cycles(sim, move->is_write);
 }
 
 /* A word's turn at external memory, where it joins the beat of an unanswered one just before it. */
@@ -112,7 +113,7 @@ static uint64_t move_words(tw_core *core, const tw_move_work *move, uint32_t fir
             } else if (memory == TW_L2) {
                 core->traffic.bytes[TW_L2_ROUNDS]++;
                 tw_add_bytes(core, port, TW_L2_WORD_BYTES);
-                answered = sent + sim->l2_latency;
+                answered = sent + tw_l2_cycles(sim, move->is_write);
             } else {
                 core->traffic.bytes[TW_LRM_CYCLES]++;
                 core->tally.events[TW_EVENT_HOP] += sim->side;

@@ -3,9 +3,10 @@
 
 void tw_start_pipeline(tw_core *core)
 {
-    core->pipeline = (tw_pipeline){.scalar = 1};
+    core->pipeline = (tw_pipeline){0};
     core->traffic = (tw_traffic){0};
     core->lead_cycles = 0;
+    tw_spend(core, TW_CAUSE_COMPUTE, 1); /* for the first instruction to reach the execute stage */
 }
 
 enum { HAS_RD = 1, HAS_RS1 = 2, HAS_RS2 = 4, HAS_RS3 = 8 };
@@ -66,6 +67,9 @@ void tw_drain(tw_core *core)
     tw_stall_until(core, TW_CAUSE_COMPUTE, core->pipeline.accesses_done);
 }
 
+/* The miss is seen, and the last line written. The core then jumps to where it was. */
+enum { REFILL_WAIT_CYCLES = 2 };
+
 void tw_time_refill(tw_core *core)
 {
     const tw_sim *sim = core->sim;
@@ -79,9 +83,9 @@ void tw_time_refill(tw_core *core)
     tw_spend(core, TW_CAUSE_DATA_EXTERNAL, tw_port_latency(hw, &hw->fetch));
     tw_flush_lead(core);
     tw_add_traffic(core, &traffic);
-    tw_spend(core, TW_CAUSE_DATA_EXTERNAL, flowing + 2);
+    tw_spend(core, TW_CAUSE_DATA_EXTERNAL, flowing + REFILL_WAIT_CYCLES);
     tw_flush_lead(core);
-    tw_spend(core, TW_CAUSE_COMPUTE, TW_REFILL_CYCLES - 2);
+    tw_spend(core, TW_CAUSE_COMPUTE, TW_TAKEN_BRANCH_CYCLES);
 }
 
 void tw_time_slow_access(tw_core *core, uint32_t address, uint32_t bytes, bool is_write)
@@ -101,7 +105,7 @@ void tw_time_slow_access(tw_core *core, uint32_t address, uint32_t bytes, bool i
     } else if (memory == TW_L2) {
         traffic.bytes[TW_L2_ROUNDS] = words;
         traffic.bytes[tw_port_of(memory, is_write)] = words * TW_L2_WORD_BYTES;
-        answered += sim->l2_latency;
+        answered += tw_l2_cycles(sim, is_write);
     } else {
         tw_port_id port = tw_port_of(memory, is_write);
         tw_pay_run(sim, &traffic, port, address, bytes);

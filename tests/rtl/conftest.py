@@ -1,4 +1,4 @@
-"""Where the tools are. Models are kept in the build folder, so only a changed one is built again."""
+"""Where the tools are. Models stay in the build folder, so only a changed one is built again."""
 
 import os
 from pathlib import Path

@@ -36,6 +36,8 @@ def test_a_network_gives_the_same_run_folder(tmp_path):
     assert (sim["engine"], rtl["engine"]) == ("sim", "rtl")
     assert sim["files"].keys() == rtl["files"].keys()
     assert len({(tmp_path / name / "output0.fixed.npy").read_bytes() for name in runs}) == 1
+    assert sim["cycles"]["total"] == pytest.approx(rtl["cycles"]["total"], rel=0.01)
+    assert sim["unchecked_cycles"] == 0
     assert stalled["cycles"]["total"] > rtl["cycles"]["total"]
 
     parts = [rtl["cycles_outside_layers"], *(layer["cycles"] for layer in rtl["layers"])]

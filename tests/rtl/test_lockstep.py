@@ -40,14 +40,19 @@ def test_the_decoder_is_the_instruction_table():
     assert (RTL / "tw_isa_pkg.sv").read_text() == written, "run make rtl-isa"
 
 
+def assert_close(rows):
+    assert [rtl for _, rtl in rows] == pytest.approx([sim for sim, _ in rows], rel=0.01)
+
+
 def test_noise_and_stalls_change_cycles_and_no_result():
     quiet = cycles(100, [*NOISY, "seed=1"])
+    assert_close(quiet)
     stalled = cycles(100, [*NOISY, "seed=2", "rtl-stalls=5"])
     assert sum(rtl for _, rtl in stalled) > sum(rtl for _, rtl in quiet)
 
 
 def test_the_default_qc_n():
-    cycles(10, ["product=QC-N"])
+    assert_close(cycles(10, ["product=QC-N"]))
 
 
 def test_waves_are_written(tmp_path):
@@ -83,7 +88,7 @@ def planted(tmp_path_factory):
 
 
 def test_unusual_hardware_while_no_fault_is_chosen(planted):
-    cycles(50, UNUSUAL, TILEWRIGHT_RTL=planted, PLANTED="0")
+    assert_close(cycles(50, UNUSUAL, TILEWRIGHT_RTL=planted, PLANTED="0"))
 
 
 @pytest.mark.parametrize("fault", FAULTS)
