@@ -2,40 +2,15 @@
  * The host of the RTL. A simulator that never runs stands in as its external memory, and lays out
  * programs and calls. A second one runs beside it when races are to be found, which no RTL can do.
  */
-#include "runtime/rtl_engine.h"
-
 #include "base/drafts.h"
-#include "machine/instructions.h"
 #include "runtime/rtl_build.h"
+#include "runtime/rtl_machine.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { SP = 2, A0 = 10, QUEUES = 4, CYCLES_A_REPORT = 1 << 10, PRINT_LIMIT_BYTES = 1 << 20 };
-
-typedef struct rtl_machine {
-    tw_engine_setup setup;
-    const tw_model_api *api;
-    tw_model *model;
-    tw_sim *host, *checker;
-    const tw_program *program;
-    uint32_t stack_bytes;
-
-    tw_core_state state;
-    uint32_t parameters[TW_PARAMETER_COUNT];
-    uint64_t now, returned_at; /* the latter is 0 until the function has returned */
-    tw_model_cycle last;
-
-    tw_counters mark; /* the counters when the current region was entered */
-    tw_counters *regions;
-    uint32_t region_count;
-    tw_pc_profile *pc_profile;
-    uint64_t *instruction_counts;
-
-    tw_rtl_watcher *watcher;
-    void *watcher_context;
-} rtl_machine;
+enum { SP = 2, A0 = 10, CYCLES_A_REPORT = 1 << 10, PRINT_LIMIT_BYTES = 1 << 20 };
 
 static uint8_t *external_bytes(void *host, uint32_t address, uint32_t bytes)
 {
@@ -47,7 +22,7 @@ static tw_model_port port_of(const tw_hardware *hw, const tw_port *port)
     return (tw_model_port){tw_port_rate(hw, port), tw_port_latency(hw, port)};
 }
 
-static tw_status start_machine(rtl_machine *m, tw_error *err)
+static tw_status start_machine(tw_rtl_machine *m, tw_error *err)
 {
     const tw_hardware *hw = m->setup.hardware;
     const tw_device_options *options = m->setup.options;
@@ -87,7 +62,7 @@ static tw_status start_machine(rtl_machine *m, tw_error *err)
 
 static void rtl_close(void *machine)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     if (!m)
         return;
     if (m->model)
@@ -102,7 +77,7 @@ static void rtl_close(void *machine)
 
 static tw_status rtl_open(const tw_engine_setup *setup, void **machine, tw_error *err)
 {
-    rtl_machine *m = calloc(1, sizeof *m);
+    tw_rtl_machine *m = calloc(1, sizeof *m);
     if (!m)
         return tw_out_of_memory(err);
     m->setup = *setup;
@@ -122,14 +97,14 @@ static const char *rtl_simd(const void *machine)
 
 static tw_status rtl_map(void *machine, uint32_t address, size_t size, tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     TW_TRY(tw_sim_map(m->host, address, size, err));
     return m->checker ? tw_sim_map(m->checker, address, size, err) : TW_OK;
 }
 
 static void rtl_unmap(void *machine, uint32_t address, size_t size)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     tw_sim_unmap(m->host, address, size);
     if (m->checker)
         tw_sim_unmap(m->checker, address, size);
@@ -138,7 +113,7 @@ static void rtl_unmap(void *machine, uint32_t address, size_t size)
 static tw_status rtl_write(void *machine, uint32_t address, const void *data, size_t size,
                            tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     TW_TRY(tw_sim_write(m->host, address, data, size, err));
     if (address >= TW_L2_BASE)
         m->api->access(m->model, address, (uint8_t *)data, size, true);
@@ -147,7 +122,7 @@ static tw_status rtl_write(void *machine, uint32_t address, const void *data, si
 
 static tw_status rtl_read(void *machine, uint32_t address, void *data, size_t size, tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     TW_TRY(tw_sim_read(m->host, address, data, size, err));
     if (address >= TW_L2_BASE)
         m->api->access(m->model, address, data, size, false);
@@ -155,7 +130,7 @@ static tw_status rtl_read(void *machine, uint32_t address, void *data, size_t si
 }
 
 /* Gives the RTL's L2 what the host has laid out there. */
-static tw_status copy_to_l2(rtl_machine *m, uint32_t address, size_t size, tw_error *err)
+static tw_status copy_to_l2(tw_rtl_machine *m, uint32_t address, size_t size, tw_error *err)
 {
     uint8_t *bytes = malloc(size + 1);
     if (!bytes)
@@ -169,7 +144,7 @@ static tw_status copy_to_l2(rtl_machine *m, uint32_t address, size_t size, tw_er
 
 static void rtl_stop(void *machine)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     if (m->state != TW_CORE_IDLE)
         m->api->reset(m->model);
     if (m->checker)
@@ -179,7 +154,7 @@ static void rtl_stop(void *machine)
 
 static tw_status rtl_load(void *machine, const tw_program *program, uint32_t offset, tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     if (offset)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "the engine 'rtl' takes no code offset");
     TW_TRY(tw_sim_load(m->host, program, 0, err));
@@ -192,126 +167,10 @@ static tw_status rtl_load(void *machine, const tw_program *program, uint32_t off
     return m->checker ? tw_sim_load(m->checker, program, 0, err) : TW_OK;
 }
 
-/* Profile */
-
-static void tell(const rtl_machine *m, const char *name, uint32_t value)
-{
-    if (m->setup.on_event)
-        m->setup.on_event(m->setup.context, &(tw_sim_event){0, m->now, name, value});
-}
-
-static tw_counters read_counters(const rtl_machine *m)
-{
-    uint64_t counts[TW_MODEL_COUNTERS] = {0};
-    if (m->region_count)
-        m->api->count(m->model, counts);
-    tw_counters counters = {.total = counts[TW_MODEL_CYCLES],
-                            .fetch_misses = counts[TW_MODEL_FETCH_MISSES],
-                            .events = {[TW_EVENT_INSTRUCTION] = counts[TW_MODEL_INSTRUCTIONS],
-                                       [TW_EVENT_LANE_OP] = counts[TW_MODEL_LANE_OPS],
-                                       [TW_EVENT_MAC] = counts[TW_MODEL_PRODUCTS],
-                                       [TW_EVENT_HOP] = counts[TW_MODEL_HOPS],
-                                       [TW_EVENT_LRM_READ_BYTE] = counts[TW_MODEL_LRM_READ],
-                                       [TW_EVENT_LRM_WRITE_BYTE] = counts[TW_MODEL_LRM_WRITE],
-                                       [TW_EVENT_L2_READ_BYTE] = counts[TW_MODEL_L2_READ],
-                                       [TW_EVENT_L2_WRITE_BYTE] = counts[TW_MODEL_L2_WRITE],
-                                       [TW_EVENT_EXT_READ_BYTE] = counts[TW_MODEL_EXT_READ],
-                                       [TW_EVENT_EXT_WRITE_BYTE] = counts[TW_MODEL_EXT_WRITE],
-                                       [TW_EVENT_PE_CYCLE] = counts[TW_MODEL_CYCLES] *
-                                                             tw_hardware_pes(m->setup.hardware)}};
-    memcpy(counters.cycles, counts, sizeof counters.cycles);
-    return counters;
-}
-
-static void add_since_mark(tw_counters *sum, const rtl_machine *m)
-{
-    tw_counters now = read_counters(m);
-    sum->total += now.total - m->mark.total;
-    sum->fetch_misses += now.fetch_misses - m->mark.fetch_misses;
-    for (int cause = 0; cause < TW_CAUSE_COUNT; cause++)
-        sum->cycles[cause] += now.cycles[cause] - m->mark.cycles[cause];
-    for (int event = 0; event < TW_EVENT_COUNT; event++)
-        sum->events[event] += now.events[event] - m->mark.events[event];
-}
-
-static tw_status reserve_region(rtl_machine *m, uint32_t region, tw_error *err)
-{
-    if (region < m->region_count)
-        return TW_OK;
-    tw_counters *grown = realloc(m->regions, (region + (size_t)1) * sizeof *grown);
-    if (!grown)
-        return tw_out_of_memory(err);
-    memset(grown + m->region_count, 0, (region + 1 - m->region_count) * sizeof *grown);
-    m->regions = grown;
-    m->region_count = region + 1;
-    return TW_OK;
-}
-
-static bool decode_at(const tw_program *program, uint32_t pc, tw_decoded *out)
-{
-    uint32_t word;
-    memcpy(&word, program->code + (pc - program->code_start), sizeof word);
-    return tw_decode(word, out);
-}
-
-static bool is_code(const tw_program *program, uint32_t pc)
-{
-    return pc >= program->code_start && pc < program->code_end;
-}
-
-static tw_status record_cycle(rtl_machine *m, const tw_model_cycle *cycle, tw_error *err)
-{
-    const tw_program *program = m->program;
-    uint32_t cause_pc = is_code(program, cycle->cause_pc) ? cycle->cause_pc : program->code_start;
-    m->pc_profile[(cause_pc - program->code_start) / 4].cycles[cycle->cause]++;
-    if (cycle->retires)
-        m->pc_profile[(cycle->pc - program->code_start) / 4].executions++;
-    m->now++;
-    for (int queue = 0; queue < QUEUES; queue++)
-        if (cycle->unfinished[queue] != m->last.unfinished[queue])
-            tell(m,
-                 cycle->unfinished[queue] > m->last.unfinished[queue] ? "dma_issue" : "dma_finish",
-                 queue);
-    if (cycle->region != m->last.region) {
-        TW_TRY(reserve_region(m, cycle->region, err));
-        add_since_mark(&m->regions[m->last.region], m);
-        m->mark = read_counters(m);
-        tell(m, "region", cycle->region);
-    }
-    m->last = *cycle;
-    return TW_OK;
-}
-
-static void count_instructions(rtl_machine *m)
-{
-    const tw_program *program = m->program;
-    memset(m->instruction_counts, 0, tw_instruction_count * sizeof *m->instruction_counts);
-    for (uint32_t pc = program->code_start; pc < program->code_end; pc += 4) {
-        uint64_t executions = m->pc_profile[(pc - program->code_start) / 4].executions;
-        tw_decoded decoded;
-        if (executions && decode_at(program, pc, &decoded))
-            m->instruction_counts[decoded.row] += executions;
-    }
-}
-
-static tw_counters rtl_counters(const void *machine, int core, int region)
-{
-    const rtl_machine *m = machine;
-    (void)core;
-    if (region == TW_ALL_REGIONS)
-        return read_counters(m);
-    tw_counters sum = (uint32_t)region < m->region_count ? m->regions[region] : (tw_counters){0};
-    if ((uint32_t)region == m->last.region)
-        add_since_mark(&sum, m);
-    return sum;
-}
-
-/* Running */
-
 static tw_status rtl_launch(void *machine, int core, uint32_t entry, const uint32_t *arguments,
                             int argument_count, tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     if (m->state != TW_CORE_IDLE)
         return tw_fail(err, TW_ERROR_INPUT, "core 0 is still %s",
                        m->state == TW_CORE_PAUSED ? "paused" : "running");
@@ -324,72 +183,17 @@ static tw_status rtl_launch(void *machine, int core, uint32_t entry, const uint3
         m->api->set(m->model, number, registers[number]);
 
     const tw_program *program = m->program;
-    free(m->pc_profile);
-    m->pc_profile = calloc((program->code_end - program->code_start) / 4, sizeof *m->pc_profile);
-    if (!m->pc_profile)
-        return tw_out_of_memory(err);
-    m->region_count = 0;
-    TW_TRY(reserve_region(m, 0, err));
+    TW_TRY(tw_rtl_start_profile(m, err));
     if (m->checker)
         TW_TRY(tw_sim_launch(m->checker, core, entry, arguments, argument_count, err));
-    m->mark = (tw_counters){0};
-    m->last = (tw_model_cycle){0};
-    m->now = m->returned_at = 0;
     m->api->launch(m->model, &(tw_model_launch){entry, program->code_start, program->code_end,
                                                 stack_top - m->stack_bytes});
     m->state = TW_CORE_RUNNING;
-    tell(m, "launch", entry);
+    tw_rtl_tell(m, "launch", entry);
     return TW_OK;
 }
 
-static void describe_fault(const rtl_machine *m, tw_model_stop stop, tw_error *err)
-{
-    static const char *const lacks = "which the simulator has";
-    static const char *const messages[] = {
-        [TW_MODEL_ILLEGAL] = "illegal instruction",
-        [TW_MODEL_TRAP] = "the program trapped",
-        [TW_MODEL_STACK] = "stack overflow",
-        [TW_MODEL_DESCRIPTOR] = "bad address: the tw_transfer is not aligned, or not in L2",
-        [TW_MODEL_ENDS] = "bad address: a transfer does not have exactly one end in L2",
-        [TW_MODEL_TRANSFER] = "bad transfer: its description breaks the rules",
-        [TW_MODEL_REACH] = "the RTL lacks a transfer whose count times a stride passes 32 bits",
-        [TW_MODEL_STRAY] = "the RTL lacks an indexed load from outside a PE's own LRM"};
-    tw_decoded decoded;
-    const tw_instruction *row =
-        decode_at(m->program, stop.pc, &decoded) ? &tw_instructions[decoded.row] : NULL;
-    if (row && stop.fault == TW_MODEL_ILLEGAL && !tw_is_in_rtl(row))
-        tw_error_set(err, TW_ERROR_FAULT, "the RTL lacks %s, %s", row->mnemonic, lacks);
-    else if (row && stop.fault == TW_MODEL_LACKING)
-        tw_error_set(err, TW_ERROR_FAULT,
-                     "the RTL lacks %s on narrow elements or with a mask of several registers, %s",
-                     row->mnemonic, lacks);
-    else if (stop.fault == TW_MODEL_JUMP)
-        tw_error_set(err, TW_ERROR_FAULT,
-                     "bad address: a jump to 0x%08x, where there is no instruction", stop.address);
-    else if (stop.fault == TW_MODEL_READ || stop.fault == TW_MODEL_WRITE)
-        tw_error_set(err, TW_ERROR_FAULT, "bad address: a %s at 0x%08x is outside the memories",
-                     stop.fault == TW_MODEL_READ ? "read" : "write", stop.address);
-    else
-        tw_error_set(err, TW_ERROR_FAULT, "%s", messages[stop.fault]);
-}
-
-static tw_status fail_at(rtl_machine *m, uint32_t pc, tw_run_end *end, tw_error *err)
-{
-    end->fault.pc = is_code(m->program, pc) ? pc : m->program->code_start;
-    return tw_locate_fault(m->host, 0, end->fault.pc, err);
-}
-
-static tw_status report_fault(rtl_machine *m, tw_run_end *end, tw_error *err)
-{
-    tw_model_stop stop = m->api->why(m->model);
-    stop.pc = is_code(m->program, stop.pc) ? stop.pc : m->program->code_start;
-    describe_fault(m, stop, err);
-    end->fault.has_address = stop.fault == TW_MODEL_READ || stop.fault == TW_MODEL_WRITE;
-    end->fault.address = end->fault.has_address ? stop.address : 0;
-    return fail_at(m, stop.pc, end, err);
-}
-
-static tw_status print_text(rtl_machine *m, uint32_t address, uint32_t size, tw_error *err)
+static tw_status print_text(tw_rtl_machine *m, uint32_t address, uint32_t size, tw_error *err)
 {
     if (size > PRINT_LIMIT_BYTES)
         return tw_fail(err, TW_ERROR_FAULT, "%u bytes are too many to print at once", size);
@@ -407,22 +211,22 @@ static tw_status print_text(rtl_machine *m, uint32_t address, uint32_t size, tw_
                                  address);
 }
 
-static tw_status serve(rtl_machine *m, tw_run_end *end, tw_error *err)
+static tw_status serve(tw_rtl_machine *m, tw_run_end *end, tw_error *err)
 {
     tw_model_stop stop = m->api->why(m->model);
     if (stop.service == TW_SYS_INTERRUPT) {
         m->state = TW_CORE_PAUSED;
-        tell(m, "interrupt", stop.operands[0]);
+        tw_rtl_tell(m, "interrupt", stop.operands[0]);
         return TW_OK;
     }
     if (print_text(m, stop.operands[0], stop.operands[1], err) != TW_OK)
-        return fail_at(m, m->last.pc, end, err);
+        return tw_rtl_fail_at(m, m->last.pc, end, err);
     m->api->resume(m->model);
     m->last.state = TW_MODEL_RUNNING;
     return TW_OK;
 }
 
-static tw_status check_limits(rtl_machine *m, tw_run_end *end, tw_error *err)
+static tw_status check_limits(tw_rtl_machine *m, tw_run_end *end, tw_error *err)
 {
     const tw_device_options *options = m->setup.options;
     if (!m->returned_at && m->last.returning)
@@ -437,10 +241,10 @@ static tw_status check_limits(rtl_machine *m, tw_run_end *end, tw_error *err)
                      options->drain_timeout);
     else
         return TW_OK;
-    return fail_at(m, m->last.cause_pc, end, err);
+    return tw_rtl_fail_at(m, m->last.cause_pc, end, err);
 }
 
-static tw_status run_cycles(rtl_machine *m, uint64_t until, tw_run_end *end,
+static tw_status run_cycles(tw_rtl_machine *m, uint64_t until, tw_run_end *end,
                             const tw_observer *observer, tw_error *err)
 {
     while (m->state == TW_CORE_RUNNING && m->now < until) {
@@ -452,13 +256,13 @@ static tw_status run_cycles(rtl_machine *m, uint64_t until, tw_run_end *end,
             return tw_fail(err, TW_ERROR_FAULT, "an assertion of the RTL failed in cycle %" PRIu64,
                            m->now);
         if (cycle.state == TW_MODEL_FAULTED)
-            return report_fault(m, end, err);
+            return tw_rtl_report_fault(m, end, err);
         if (cycle.state == TW_MODEL_IDLE) {
             m->state = TW_CORE_IDLE;
-            tell(m, "return", m->api->get(m->model, A0));
+            tw_rtl_tell(m, "return", m->api->get(m->model, A0));
             break;
         }
-        TW_TRY(record_cycle(m, &cycle, err));
+        TW_TRY(tw_rtl_record_cycle(m, &cycle, err));
         if (cycle.state == TW_MODEL_PAUSED)
             TW_TRY(serve(m, end, err));
         else
@@ -469,7 +273,7 @@ static tw_status run_cycles(rtl_machine *m, uint64_t until, tw_run_end *end,
     return TW_OK;
 }
 
-static tw_status check_races(rtl_machine *m, tw_run_end *end, tw_error *err)
+static tw_status check_races(tw_rtl_machine *m, tw_run_end *end, tw_error *err)
 {
     memcpy(tw_sim_parameters(m->checker, 0), m->parameters, sizeof m->parameters);
     tw_sim_resume(m->checker, TW_ALL_CORES);
@@ -479,7 +283,7 @@ static tw_status check_races(rtl_machine *m, tw_run_end *end, tw_error *err)
 }
 
 /* The host may change the parameters until the core runs, so it starts only here. */
-static tw_status go_on(rtl_machine *m, tw_run_end *end, tw_error *err)
+static tw_status go_on(tw_rtl_machine *m, tw_run_end *end, tw_error *err)
 {
     if (m->checker)
         TW_TRY(check_races(m, end, err));
@@ -493,7 +297,7 @@ static tw_status go_on(rtl_machine *m, tw_run_end *end, tw_error *err)
 static tw_status rtl_run(void *machine, uint64_t until, tw_run_end *end,
                          const tw_observer *observer, tw_error *err)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     *end = (tw_run_end){0};
     if (m->state != TW_CORE_RUNNING)
         return TW_OK;
@@ -510,24 +314,24 @@ static tw_status rtl_run(void *machine, uint64_t until, tw_run_end *end,
 
 static void rtl_resume(void *machine)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     if (m->state != TW_CORE_PAUSED)
         return;
     m->state = TW_CORE_RUNNING;
-    tell(m, "resume", 0);
+    tw_rtl_tell(m, "resume", 0);
 }
 
 static uint64_t rtl_cycles(const void *machine)
 {
-    return ((const rtl_machine *)machine)->now;
+    return ((const tw_rtl_machine *)machine)->now;
 }
 
 static tw_core_view rtl_core(void *machine, int core)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     (void)core;
     if (m->pc_profile && m->state != TW_CORE_RUNNING)
-        count_instructions(m);
+        tw_rtl_count_instructions(m);
     return (tw_core_view){.state = m->state,
                           .parameters = m->parameters,
                           .region_count = m->region_count,
@@ -537,7 +341,7 @@ static tw_core_view rtl_core(void *machine, int core)
 
 void tw_rtl_watch(void *machine, tw_rtl_watcher *watcher, void *context)
 {
-    rtl_machine *m = machine;
+    tw_rtl_machine *m = machine;
     m->watcher = watcher;
     m->watcher_context = context;
 }
@@ -558,5 +362,5 @@ const tw_engine tw_rtl_engine = {
     .stop = rtl_stop,
     .cycles = rtl_cycles,
     .core = rtl_core,
-    .counters = rtl_counters,
+    .counters = tw_rtl_counters,
 };

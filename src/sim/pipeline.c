@@ -3,10 +3,9 @@
 
 void tw_start_pipeline(tw_core *core)
 {
-    core->pipeline = (tw_pipeline){0};
+    core->pipeline = (tw_pipeline){.scalar = 1}; /* a cycle to reach the execute stage */
     core->traffic = (tw_traffic){0};
     core->lead_cycles = 0;
-    tw_spend(core, TW_CAUSE_COMPUTE, 1); /* for the first instruction to reach the execute stage */
 }
 
 enum { HAS_RD = 1, HAS_RS1 = 2, HAS_RS2 = 4, HAS_RS3 = 8 };
@@ -80,6 +79,7 @@ void tw_time_refill(tw_core *core)
     uint64_t flowing =
         tw_later(tw_cycles_at(bytes, tw_port_rate(hw, &hw->fetch)),
                  tw_later(tw_traffic_cycles(sim, &traffic), bytes >> sim->fetch_shift));
+    tw_reach(core, TW_CAUSE_COMPUTE, core->pipeline.scalar);
     tw_spend(core, TW_CAUSE_DATA_EXTERNAL, tw_port_latency(hw, &hw->fetch));
     tw_flush_lead(core);
     tw_add_traffic(core, &traffic);

@@ -154,7 +154,7 @@ static void a_runaway_can_be_cancelled(void **state)
     assert_int_equal(tw_sim_run(sim, &(tw_observer){.progress = cancel_late}, &err),
                      TW_ERROR_CANCELLED);
     /* The first csrr, and a load from external memory. */
-    assert_int_equal(CALL(sim, device.program, "stopwatch", BENCH_BUFFER) % 109, 1 + 103);
+    assert_int_equal(CALL(sim, device.program, "stopwatch", BENCH_BUFFER) % 113, 1 + 105);
     tw_sim_free(sim);
 }
 

@@ -62,8 +62,8 @@ static const timing timings[] = {
     CASE("a load is late", "", "words 1024; vle32.v v8, (a1); vse32.v v8, (a1)", 2 + 2 + 1 + DRAIN),
     CASE("own LRM, indexed", "", "words 1024; vid.v v8; vsll.vi v8, v8, 2; vluxei32.v v16, (a1), v8", 2 + 3 + DRAIN),
     CASE("a mask as a predicate", "", "words 1024; vmseq.vi v0, v8, 0; vadd.vi v8, v8, 1, v0.t", 2 + 2 + DRAIN),
-    CASE("a mask as data", "", "words 1024; vmseq.vi v0, v8, 0; vadd.vi v8, v0, 1", 2 + 2 + DRAIN, 0, 5 + 2 + 32 + 5),
-    CASE("a shift of 2 + 3 hops", "", "li t0, 0x2fd; .insn r 0x2b, 2, 0, v1, v2, t0", 1 + 2 + 4, 0, 5 - 3),
+    CASE("a mask as data", "", "words 1024; vmseq.vi v0, v8, 0; vadd.vi v8, v0, 1", 2 + 3 + DRAIN, 0, 4 + 2 + 32 + 5),
+    CASE("a shift of 2 + 3 hops", "", "li t0, 0x2fd; .insn r 0x2b, 2, 0, v1, v2, t0", 1 + 1 + DRAIN, 0, 5),
     CASE("a word to the scalar core", "", "words 1; vmv.x.s t0, v1", 2 + 1, 0, 1 + 5),
     /* Eight beats of 512 bytes take the time of 8.9. */
     CASE("a register from L2", "", LOAD_L2, 2 + 1, 0, 0, 1 + 2 + 3 + 7 + L2 + 5),
