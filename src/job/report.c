@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/accuracy.h"
 #include "job/custom_ops.h"
+#include "job/estimates.h"
 #include "machine/cost.h"
 #include "report/bounds.h"
 #include "report/folder.h"
@@ -95,6 +96,7 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
         (json_int_t)count_macs(job), "inputs", describe_ports(job, job->inputs, job->input_count),
         "outputs", describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
         job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
+    report = tw_json_merged(report, tw_describe_silicon(hw));
     if (job->widened)
         report = tw_json_merged(report, json_pack("{so}", "widened", json_deep_copy(job->widened)));
     if (job->repair)
@@ -115,6 +117,15 @@ static json_t *describe_cycles(const tw_counters *counters)
     return tw_cycles_to_json(counters->total, counters->cycles);
 }
 
+static json_t *describe_events(const tw_counters *counters)
+{
+    json_t *events = json_object();
+    for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
+        events = tw_json_merged(
+            events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
+    return events;
+}
+
 /* What a layer and the whole run both report. `planned` has its "macs" and "bound". */
 static json_t *describe_cost(const tw_counters *counters, const json_t *planned,
                              const tw_hardware *hw)
@@ -122,9 +133,9 @@ static json_t *describe_cost(const tw_counters *counters, const json_t *planned,
     double total = (double)counters->total;
     double bound = tw_json_number(json_object_get(planned, "bound"), "cycles");
     double busy = tw_json_number(planned, "macs") / tw_peak_macs_per_cycle(hw);
-    return json_pack("{so so so sI sI}", "cycles", describe_cycles(counters), "over_bound",
-                     tw_json_real(total / bound), "mac_utilization",
-                     tw_json_real(total ? busy / total : 0), "ext_read_bytes",
+    return json_pack("{so so so so sI sI}", "cycles", describe_cycles(counters), "events",
+                     describe_events(counters), "over_bound", tw_json_real(total / bound),
+                     "mac_utilization", tw_json_real(total ? busy / total : 0), "ext_read_bytes",
                      (json_int_t)counters->events[TW_EVENT_EXT_READ_BYTE], "ext_write_bytes",
                      (json_int_t)counters->events[TW_EVENT_EXT_WRITE_BYTE]);
 }
@@ -133,33 +144,10 @@ static json_t *describe_rates(const tw_run *run)
 {
     const tw_counters *counters = &run->items[0].counters;
     double seconds = (double)counters->total / (run->hardware.clock_ghz * 1e9);
-    json_t *events = json_object();
-    for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
-        events = tw_json_merged(
-            events, json_pack("{sI}", tw_event_name(event), (json_int_t)counters->events[event]));
-    return json_pack("{so so so so sI ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
-                     tw_json_real(run->hardware.clusters / seconds), "events", events,
-                     "cycles_outside_layers", describe_cycles(&run->regions[0]), "unchecked_cycles",
+    return json_pack("{so so so sI ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
+                     tw_json_real(run->hardware.clusters / seconds), "cycles_outside_layers",
+                     describe_cycles(&run->regions[0]), "unchecked_cycles",
                      (json_int_t)counters->unchecked, "engine", run->engine, "simd", run->simd);
-}
-
-bool tw_report_power(json_t *report, const tw_energy_table *energy)
-{
-    tw_hardware hw = tw_hardware_default();
-    tw_error err;
-    if (tw_hardware_from_json(json_object_get(report, "hardware"), &hw, &err) != TW_OK)
-        return false;
-    uint64_t events[TW_EVENT_COUNT];
-    for (tw_event event = 0; event < TW_EVENT_COUNT; event++)
-        events[event] = tw_json_integer(json_object_get(report, "events"), tw_event_name(event));
-    double milliwatts = tw_estimate_milliwatts(
-        energy, &hw, events, tw_json_integer(json_object_get(report, "cycles"), "total"));
-    double millijoules = milliwatts * tw_json_number(report, "latency_ms") / 1000;
-    return json_object_update_new(report,
-                                  json_pack("{so so so}", "estimated_mw",
-                                            tw_json_real(milliwatts * hw.clusters), "estimated_mj",
-                                            tw_json_real(millijoules), "estimated_fps_per_watt",
-                                            tw_json_real(1000 / millijoules))) == 0;
 }
 
 static json_t *add_simulation(json_t *report, const tw_run *run)

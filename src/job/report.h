@@ -2,14 +2,10 @@
 #ifndef TW_JOB_REPORT_H
 #define TW_JOB_REPORT_H
 
-#include "machine/power.h"
 #include "report/report.h"
 
 /* Each gives NULL when memory runs out. docs/formats.md describes the members. */
 json_t *tw_job_describe(const tw_job *job);
 json_t *tw_run_describe(const tw_run *run);
-
-/* Estimates power from a report's own events. False when memory runs out. */
-bool tw_report_power(json_t *report, const tw_energy_table *energy);
 
 #endif

@@ -10,7 +10,7 @@
 
 tw_settings tw_settings_default(void)
 {
-    tw_settings settings = {.energy = tw_energy_default()};
+    tw_settings settings = {0};
     tw_options_preset(tw_job_options, &settings);
     return settings;
 }

@@ -2,6 +2,7 @@
 #include "machine/power.h"
 
 #include "base/text.h"
+#include "machine/silicon.h"
 
 #include <string.h>
 
@@ -9,15 +10,16 @@ enum { FORMAT_VERSION = 1 };
 
 const char *tw_event_name(tw_event event)
 {
-#define NAME(id, name, picojoules) name,
+#define NAME(id, name, component) name,
     static const char *const names[] = {TW_EVENTS(NAME)};
     return names[event];
 }
 
-tw_energy_table tw_energy_default(void)
+const char *tw_event_component(tw_event event)
 {
-#define ENERGY(id, name, picojoules) picojoules,
-    return (tw_energy_table){{TW_EVENTS(ENERGY)}};
+#define COMPONENT(id, name, component) component,
+    static const char *const components[] = {TW_EVENTS(COMPONENT)};
+    return components[event];
 }
 
 tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_error *err)
@@ -46,6 +48,7 @@ tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_err
         double picojoules = json_number_value(value);
         if (!json_is_number(value) || picojoules < 0 || picojoules > 1e12)
             return tw_fail(err, TW_ERROR_INPUT, "\"%s\": expected a number from 0 to 1e12", name);
+        changed.is_given[event] = true;
         changed.picojoules[event] = picojoules;
     }
     *table = changed;
@@ -61,12 +64,17 @@ tw_status tw_energy_read(const char *path, tw_energy_table *table, tw_error *err
     return status == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);
 }
 
+double tw_event_picojoules(const tw_energy_table *table, const tw_hardware *hw, tw_event event)
+{
+    return table->is_given[event] ? table->picojoules[event] : tw_silicon_picojoules(hw, event);
+}
+
 double tw_estimate_milliwatts(const tw_energy_table *table, const tw_hardware *hw,
                               const uint64_t events[TW_EVENT_COUNT], uint64_t cycles)
 {
     double picojoules = 0;
     for (int event = 0; event < TW_EVENT_COUNT; event++)
-        picojoules += table->picojoules[event] * (double)events[event];
+        picojoules += tw_event_picojoules(table, hw, event) * (double)events[event];
     /* A picojoule a nanosecond is a milliwatt. */
     return cycles ? picojoules * hw->clock_ghz / (double)cycles : 0;
 }

@@ -4,34 +4,35 @@
 
 #include "machine/hardware.h"
 
-/* id, name in JSON, default picojoules. docs/power.md says what each counts. */
-#define TW_EVENTS(X)                          \
-    X(INSTRUCTION, "instruction", 5.0)        \
-    X(LANE_OP, "lane_op", 0.3)                \
-    X(MAC, "mac", 0.1)                        \
-    X(HOP, "hop", 0.1)                        \
-    X(LRM_READ_BYTE, "lrm_read_byte", 0.15)   \
-    X(LRM_WRITE_BYTE, "lrm_write_byte", 0.2)  \
-    X(L2_READ_BYTE, "l2_read_byte", 2.0)      \
-    X(L2_WRITE_BYTE, "l2_write_byte", 2.5)    \
-    X(EXT_READ_BYTE, "ext_read_byte", 32.0)   \
-    X(EXT_WRITE_BYTE, "ext_write_byte", 32.0) \
-    X(PE_CYCLE, "pe_cycle", 0.1)
+/* id, name in JSON, component in reports. docs/power.md says what each counts. */
+#define TW_EVENTS(X)                                \
+    X(INSTRUCTION, "instruction", "cores")          \
+    X(LANE_OP, "lane_op", "alus")                   \
+    X(MAC, "mac", "macs")                           \
+    X(HOP, "hop", "links")                          \
+    X(LRM_READ_BYTE, "lrm_read_byte", "lrm")        \
+    X(LRM_WRITE_BYTE, "lrm_write_byte", "lrm")      \
+    X(L2_READ_BYTE, "l2_read_byte", "l2")           \
+    X(L2_WRITE_BYTE, "l2_write_byte", "l2")         \
+    X(EXT_READ_BYTE, "ext_read_byte", "external")   \
+    X(EXT_WRITE_BYTE, "ext_write_byte", "external") \
+    X(PE_CYCLE, "pe_cycle", "idle")
 
 typedef enum tw_event {
-#define TW_EVENT_ID(id, name, picojoules) TW_EVENT_##id,
+#define TW_EVENT_ID(id, name, component) TW_EVENT_##id,
     TW_EVENTS(TW_EVENT_ID)
 #undef TW_EVENT_ID
         TW_EVENT_COUNT
 } tw_event;
 
+/* A user's own energies. Zeroed, it leaves every event to the hardware's. */
 typedef struct tw_energy_table {
+    bool is_given[TW_EVENT_COUNT];
     double picojoules[TW_EVENT_COUNT];
 } tw_energy_table;
 
 const char *tw_event_name(tw_event event);
-
-tw_energy_table tw_energy_default(void);
+const char *tw_event_component(tw_event event);
 
 /*
  * From {"version": 1, "picojoules": {"mac": 0.1, ...}}. Events that are left out keep the values in
@@ -39,6 +40,8 @@ tw_energy_table tw_energy_default(void);
  */
 tw_status tw_energy_from_json(const json_t *json, tw_energy_table *table, tw_error *err);
 tw_status tw_energy_read(const char *path, tw_energy_table *table, tw_error *err);
+
+double tw_event_picojoules(const tw_energy_table *table, const tw_hardware *hw, tw_event event);
 
 /* The mean power of these events over `cycles`. Always label it an estimate. */
 double tw_estimate_milliwatts(const tw_energy_table *table, const tw_hardware *hw,

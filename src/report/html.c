@@ -140,6 +140,7 @@ static const struct figure {
                {"MAC utilisation", "mac_utilization", false, PERCENT, -1},
                {"Estimated power (mW)", "estimated_mw", false, REAL, 1},
                {"Estimated energy (mJ)", "estimated_mj", false, REAL, 1},
+               {"Estimated area (mm&sup2;)", "estimated_mm2", false, REAL, 1},
                {"External reads", "ext_read_bytes", false, SIZE, 1},
                {"External writes", "ext_write_bytes", false, SIZE, 1},
                {"Peak L2", "max_l2_bytes", false, SIZE, 0},
@@ -148,6 +149,9 @@ static const struct figure {
 static void print_figure(const html_page *p, const struct figure *f)
 {
     double values[2] = {0};
+    for (int i = 0; i < p->run_count; i++)
+        if (!f->is_cycles && !json_object_get(p->runs[i].report, f->key))
+            return; /* an older release wrote that run */
     fprintf(p->out, "<tr><td class=text>%s</td>", f->label);
     for (int i = 0; i < p->run_count; i++) {
         const json_t *report = p->runs[i].report;
@@ -316,6 +320,9 @@ static void print_layer(const html_page *p, int run, size_t index, const json_t 
     fputs("</div></td>", out);
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
         count_cell(p, cycles_of(layer, tw_cause_name(cause)));
+    double microjoules = 1000 * tw_json_number(layer, "estimated_mj");
+    fprintf(out, "<td data-value='%g'>", microjoules);
+    fprintf(out, microjoules > 0 ? "%.2f</td>" : "</td>", microjoules);
     double use = 100 * tw_json_number(layer, "mac_utilization");
     double over = tw_json_number(layer, "over_bound");
     fprintf(out, "<td data-value='%g'>%.0f%%</td><td data-value='%g'>", use, use, over);
@@ -339,7 +346,7 @@ static void print_layers(const html_page *p, int run, const char *suffix)
         print_key(p, cause_colours[cause], tw_cause_name(cause));
     fputs("</p>\n", p->out);
     print_header(p, "sortable layers",
-                 "#|<layer|cycles||compute|mac|array|ocm|external|MAC use|"
+                 "#|<layer|cycles||compute|mac|array|ocm|external|estimated \u00b5J|MAC use|"
                  "over bound|bound");
     for (size_t i = 0; i < json_array_size(layers); i++)
         print_layer(p, run, i, json_array_get(layers, i), longest);

@@ -67,6 +67,20 @@ const char *tw_modes_text(tw_arena *arena, const json_t *report, const char *non
     return text;
 }
 
+static const char *shares_text(const text_page *p, const char *whole_key, const char *parts_key)
+{
+    const char *text = "", *name;
+    const json_t *part;
+    json_object_foreach(json_object_get(p->report, parts_key), name, part)
+    {
+        double percent = 100 * json_number_value(part) / tw_json_number(p->report, whole_key);
+        if (percent > 0)
+            text =
+                tw_arena_printf(p->arena, "%s%s%s %.0f%%", text, *text ? ", " : "", name, percent);
+    }
+    return text;
+}
+
 static void print_job(const text_page *p)
 {
     const json_t *r = p->report, *hw = json_object_get(r, "hardware");
@@ -78,13 +92,21 @@ static void print_job(const text_page *p)
         ROW(&t, "Mode", "%s (not a cold run with 32-bit inputs and outputs)",
             json_string_value(json_array_get(modes, i)));
     long long cores = tw_json_integer(hw, "cores");
-    ROW(&t, "Processor", "%s, %lld core%s, %lld MACs a PE, %g GHz", tw_json_string(hw, "product"),
-        cores, cores == 1 ? "" : "s", (long long)tw_json_integer(hw, "macs_per_pe"),
-        tw_json_number(hw, "clock_ghz"));
+    ROW(&t, "Processor", "%s, %lld core%s, %lld MACs a PE", tw_json_string(hw, "product"), cores,
+        cores == 1 ? "" : "s", (long long)tw_json_integer(hw, "macs_per_pe"));
+    if (tw_json_number(r, "synthesized_ghz") > 0)
+        ROW(&t, "Clock", "%g GHz, assumed; the RTL synthesizes to %g GHz on %s",
+            tw_json_number(hw, "clock_ghz"), tw_json_number(r, "synthesized_ghz"),
+            tw_json_string(r, "process"));
+    else
+        ROW(&t, "Clock", "%g GHz, assumed", tw_json_number(hw, "clock_ghz"));
     if (tw_json_integer(hw, "clusters") > 1)
         ROW(&t, "Clusters", "%lld of those, each with its own L2 and its own sample",
             (long long)tw_json_integer(hw, "clusters"));
     ROW(&t, "Memory", "%s L2, %s LRM a PE", size_at(p, hw, "ocm_size"), size_at(p, hw, "lrm_size"));
+    ROW(&t, "Estimated area", "%.3g mm\u00b2 on %s: %s", tw_json_number(r, "estimated_mm2"),
+        tw_json_string(r, "process"),
+        shares_text(p, "estimated_mm2", "estimated_mm2_by_component"));
     ROW(&t, "External bandwidth", "%g GBps read, %g GBps write",
         tw_json_number(hw, "ext_read_bw") / 1e9, tw_json_number(hw, "ext_write_bw") / 1e9);
     if (json_object_get(r, "toolchain")) {
@@ -177,6 +199,7 @@ static void add_layer(const text_page *p, tw_table *t, size_t index, const json_
     tw_table_cell(t, "%s", count_at(p, cycles, "total"));
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
         tw_table_cell(t, "%s", count_at(p, cycles, tw_cause_name(cause)));
+    tw_table_cell(t, "%.2f", 1000 * tw_json_number(layer, "estimated_mj"));
     tw_table_cell(t, "%.0f%%", 100 * tw_json_number(layer, "mac_utilization"));
     if (json_is_number(json_object_get(layer, "over_bound")))
         tw_table_cell(t, "%.1fx", tw_json_number(layer, "over_bound"));
@@ -209,8 +232,9 @@ static void print_layers(const text_page *p)
     const json_t *layers = json_object_get(p->report, "layers");
     size_t count = json_array_size(layers), shown = 0;
     int64_t least = cycles_worth_a_row(p, layers);
-    tw_table t = {.arena = p->arena, .alignment = "rlrrrrrrrrl"};
-    tw_table_header(&t, "|name|cycles|compute|mac|array|ocm|external|MAC use|over|bound");
+    tw_table t = {.arena = p->arena, .alignment = "rlrrrrrrrrrl"};
+    tw_table_header(&t,
+                    "|name|cycles|compute|mac|array|ocm|external|est. \u00b5J|MAC use|over|bound");
     for (size_t i = 0; i < count; i++) {
         int64_t cycles = total_cycles(json_array_get(layers, i));
         if (cycles > least || (cycles == least && shown < MOST_LAYERS)) {
@@ -232,8 +256,14 @@ static void print_performance(const text_page *p)
     tw_table t = {.arena = p->arena, .alignment = "ll"};
     ROW(&t, "Latency", "%.4g ms", tw_json_number(r, "latency_ms"));
     ROW(&t, "FPS", "%.2f", fps);
-    ROW(&t, "Estimated power", "%.1f mW, %.1f FPS/W", tw_json_number(r, "estimated_mw"),
-        tw_json_number(r, "estimated_fps_per_watt"));
+    bool has_own_table = json_array_size(json_object_get(r, "picojoules_given")) > 0;
+    ROW(&t, "Estimated power", "%.1f mW, %.1f FPS/W, on %s%s", tw_json_number(r, "estimated_mw"),
+        tw_json_number(r, "estimated_fps_per_watt"), tw_json_string(r, "process"),
+        has_own_table ? " but for the power table's events" : "");
+    if (!has_own_table)
+        ROW(&t, "Estimated leakage", "%.3g mW of that", tw_json_number(r, "estimated_leakage_mw"));
+    ROW(&t, "Estimated energy", "%.3g mJ: %s", tw_json_number(r, "estimated_mj"),
+        shares_text(p, "estimated_mj", "estimated_mj_by_component"));
     ROW(&t, "External reads", "%s, %.2f GBps", size_at(p, r, "ext_read_bytes"),
         tw_json_number(r, "ext_read_bytes") * fps / 1e9);
     ROW(&t, "External writes", "%s, %.2f GBps", size_at(p, r, "ext_write_bytes"),

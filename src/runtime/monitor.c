@@ -123,7 +123,7 @@ void tw_monitor_start(tw_device *device)
     tw_monitor *monitor = &device->monitor;
     write_log(monitor, TW_LOG_MEMORY, "# cycle core pc by access memory address bytes\n");
     write_log(monitor, TW_LOG_EVENTS, "# cycle core event value\n");
-#define NAME(id, name, picojoules) " " name
+#define NAME(id, name, component) " " name
     write_log(monitor, TW_LOG_POWER, "# from_cycle to_cycle estimated_mw" TW_EVENTS(NAME) "\n");
     monitor->power_cycle = tw_device_cycles(device);
     tw_counters counters = tw_device_counters(device, TW_ALL_CORES, TW_ALL_REGIONS);

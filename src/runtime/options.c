@@ -77,10 +77,8 @@ const tw_option tw_device_option_table[] = {
 
 void tw_device_options_init(tw_device_options *options)
 {
-    *options = (tw_device_options){.engine = &tw_sim_engine,
-                                   .stall_seed = TW_NO_STALLS,
-                                   .heartbeat_period = 1000,
-                                   .energies = tw_energy_default()};
+    *options = (tw_device_options){
+        .engine = &tw_sim_engine, .stall_seed = TW_NO_STALLS, .heartbeat_period = 1000};
 }
 
 tw_status tw_device_options_new(tw_device_options **out, tw_error *err)

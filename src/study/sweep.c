@@ -8,8 +8,8 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "job/cache.h"
+#include "job/estimates.h"
 #include "job/job.h"
-#include "job/report.h"
 #include "study/sweep.h"
 #include "study/sweep_task.h"
 

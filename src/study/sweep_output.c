@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "base/text.h"
+#include "machine/silicon.h"
 #include "report/plot.h"
 #include "report/report.h"
 
@@ -55,8 +56,8 @@ static bool is_on_a_front(const json_t *point)
 static void print_model(const json_t *sweep, const json_t *model, tw_arena *arena, FILE *out)
 {
     selection chosen = select_model(sweep, model, arena);
-    tw_table t = {.arena = arena, .alignment = "rrrrrrl"};
-    tw_table_header(&t, "cycles|ms|FPS|estimated mJ|MACs|on chip|hardware");
+    tw_table t = {.arena = arena, .alignment = "rrrrrrrl"};
+    tw_table_header(&t, "cycles|ms|FPS|estimated mJ|estimated mm\u00b2|MACs|on chip|hardware");
     for (size_t i = 0; i < chosen.count; i++) {
         const json_t *point = chosen.points[i];
         if (chosen.count > MOST_ROWS && !is_on_a_front(point))
@@ -66,6 +67,7 @@ static void print_model(const json_t *sweep, const json_t *model, tw_arena *aren
         tw_table_cell(&t, "%.4g", tw_json_number(point, "latency_ms"));
         tw_table_cell(&t, "%.1f", tw_json_number(point, "fps"));
         tw_table_cell(&t, "%.3g", tw_point_cost(point, TW_COST_ENERGY));
+        tw_table_cell(&t, "%.3g", tw_json_number(point, "estimated_mm2"));
         add_hardware_cells(&t, point);
     }
     fprintf(out, "%s: %zu point%s%s\n", tw_printable(arena, tw_json_text(model)), chosen.count,
@@ -118,6 +120,8 @@ void tw_sweep_print_text(const void *sweep, tw_arena *arena, FILE *out)
         fputs(i ? "\n" : "", out);
         print_model(sweep, json_array_get(models, i), arena, out);
     }
+    if (json_array_size(models))
+        fprintf(out, "Estimates are for %s.\n", tw_silicon_process());
     print_impossible(json_object_get(sweep, "impossible"), arena, out);
     for (size_t i = 0; i < json_array_size(smallest); i++)
         print_smallest(json_array_get(smallest, i), tw_json_number(sweep, "min_fps"), arena, out);
@@ -161,7 +165,8 @@ static const struct column {
                {NULL, "estimated_mj"},
                {NULL, "ext_read_bytes"},
                {NULL, "ext_write_bytes"},
-               {NULL, "max_l2_bytes"}};
+               {NULL, "max_l2_bytes"},
+               {NULL, "estimated_mm2"}};
 enum { COLUMN_COUNT = sizeof columns / sizeof *columns };
 
 static void print_rows(const json_t *points, tw_arena *arena, FILE *out)

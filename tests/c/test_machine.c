@@ -1,6 +1,7 @@
 /* The instruction table against LLVM's, hardware settings, and the power estimate. */
 #include "machine/disassemble.h"
 #include "machine/instructions.h"
+#include "machine/silicon.h"
 #include "sim_bench.h"
 
 #include <stdio.h>
@@ -142,14 +143,18 @@ static void power_is_events_times_energies(void **state)
 {
     (void)state;
     tw_hardware hw = hardware_with("clock-ghz=2");
-    tw_energy_table table = tw_energy_default();
+    tw_energy_table table = {0};
     tw_error err;
-    json_t *json = json_pack("{s{sf}}", "picojoules", "mac", 0.5);
+    json_t *json = json_pack("{s{sf sf}}", "picojoules", "mac", 0.5, "instruction", 5.0);
     assert_ok(tw_energy_from_json(json, &table, &err), &err);
     json_decref(json);
     /* 500 + 50 pJ in 5 ns */
     uint64_t events[TW_EVENT_COUNT] = {[TW_EVENT_MAC] = 1000, [TW_EVENT_INSTRUCTION] = 10};
     assert_true(tw_estimate_milliwatts(&table, &hw, events, 10) == 110);
+    /* An event that the table leaves out keeps the hardware's energy. */
+    events[TW_EVENT_LANE_OP] = 5;
+    assert_float_equal(tw_estimate_milliwatts(&table, &hw, events, 10),
+                       110 + tw_silicon_picojoules(&hw, TW_EVENT_LANE_OP), 1e-4);
 }
 
 int main(void)

@@ -311,9 +311,12 @@ def test_power_profile(tmp_path):
     assert periods[:-1, 1] == pytest.approx([1000, 2000, 3000, 4000], abs=4)
     assert periods[:, 3:].sum(0).tolist() == whole[3:].tolist()
 
-    table.write_text(json.dumps({"picojoules": {"instruction": 105}}))
-    [dearer], _ = profile(power_profile_map_file=table)
-    assert dearer[2] - whole[2] == pytest.approx(100 * whole[3] / device.cycles, abs=0.01)
+    def milliwatts(picojoules):
+        table.write_text(json.dumps({"picojoules": {"instruction": picojoules}}))
+        return profile(power_profile_map_file=table)[0][0, 2]
+
+    added = milliwatts(105) - milliwatts(5)
+    assert added == pytest.approx(100 * whole[3] / device.cycles, abs=0.01)
     table.write_text(json.dumps({"picojoules": {"instuction": 105}}))
     with pytest.raises(ValueError, match='no event "instuction"'):
         profile(power_profile_map_file=table)
