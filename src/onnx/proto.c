@@ -103,25 +103,23 @@ static void arena_keep(void *arena, void *pointer)
 tw_status tw_onnx_unpack(tw_arena *arena, const void *data, size_t size, Onnx__ModelProto **out,
                          tw_error *err)
 {
-    static const char lfs[] = "version https://git-lfs";
     if (size == 0)
         return tw_fail(err, TW_ERROR_INPUT, "not an ONNX model: it is empty");
     if (size > TW_ONNX_MAX_BYTES)
         return tw_fail(err, TW_ERROR_INPUT, "the model is beyond the limit of 2 GB");
-    if (size >= sizeof lfs && memcmp(data, lfs, sizeof lfs - 1) == 0)
-        return tw_fail(err, TW_ERROR_INPUT,
-                       "not an ONNX model but a Git LFS pointer to one; run `git lfs pull`");
     int message_count = 0;
     wire whole = {data, (const uint8_t *)data + size};
-    TW_TRY(check_message(whole, &onnx__model_proto__descriptor, 1, &message_count, err));
+    if (check_message(whole, &onnx__model_proto__descriptor, 1, &message_count, err) != TW_OK)
+        return tw_name_other_format(data, size, err);
     TW_GUARD(arena, err);
     ProtobufCAllocator allocator = {arena_alloc, arena_keep, arena};
     *out = onnx__model_proto__unpack(&allocator, size, data);
     if (!*out)
         return malformed(err);
-    if (!(*out)->graph)
-        return tw_fail(err, TW_ERROR_INPUT, "not an ONNX model, or truncated: it has no graph");
-    return TW_OK;
+    if ((*out)->graph)
+        return TW_OK;
+    tw_error_set(err, TW_ERROR_INPUT, "not an ONNX model, or truncated: it has no graph");
+    return tw_name_other_format(data, size, err);
 }
 
 tw_status tw_onnx_pack(const Onnx__ModelProto *model, tw_bytes *out, tw_error *err)

@@ -40,6 +40,9 @@ tw_status tw_tensor_from_sparse(tw_arena *arena, const Onnx__SparseTensorProto *
 /* The result points to the tensor's name and data. */
 Onnx__TensorProto *tw_tensor_to_proto(tw_arena *arena, const tw_tensor *tensor);
 
+/* For a file that `err` refuses: says instead what it is, if that is known. Gives the status. */
+tw_status tw_name_other_format(const void *data, size_t size, tw_error *err);
+
 /* Moves all external data into the model. `path` is its file, or NULL if it has none. */
 tw_status tw_onnx_load_external(tw_arena *arena, Onnx__ModelProto *model, const char *path,
                                 tw_error *err);

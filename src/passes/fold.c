@@ -154,5 +154,6 @@ tw_status tw_fold_constants(tw_graph *graph, tw_error *err)
         tw_node *replacement = previous ? previous->next : graph->first;
         next = is_replaced ? replacement : node->next;
     }
+    tw_guess_dtypes_from_readers(graph);
     return TW_OK;
 }

@@ -15,6 +15,15 @@ static tw_dtype input_dtype(const tw_node *node, int index)
     return tw_node_input(node, index) ? node->in[index]->dtype : TW_DTYPE_UNKNOWN;
 }
 
+/* Whether its first output has the type of its first input. */
+static bool keeps_dtype(const tw_node *node)
+{
+    if (tw_has_trait(node, TW_OP_GIVES_INT64 | TW_OP_GIVES_BOOL | TW_OP_GIVES_SECOND_TYPE) ||
+        tw_is_op(node, "Cast ConstantOfShape EyeLike QuantizeLinear"))
+        return false;
+    return (node->op && !node->domain[0]) || tw_is_op(node, unsupported_that_keep_type);
+}
+
 static tw_dtype dtype_of_output(const tw_node *node, int index)
 {
     if (tw_has_trait(node, TW_OP_GIVES_INT64) || tw_node_is(node, "NonMaxSuppression") ||
@@ -32,10 +41,8 @@ static tw_dtype dtype_of_output(const tw_node *node, int index)
         return input_dtype(node, 1);
     if (tw_node_is(node, "QuantizeLinear"))
         return input_dtype(node, 2);
-    bool keeps_type = (node->op && !node->domain[0] && !tw_node_is(node, "EyeLike")) ||
-                      tw_is_op(node, unsupported_that_keep_type);
-    return keeps_type && (index == 0 || tw_node_is(node, "Split")) ? input_dtype(node, 0)
-                                                                   : TW_DTYPE_UNKNOWN;
+    bool is_like_input = keeps_dtype(node) && (index == 0 || tw_node_is(node, "Split"));
+    return is_like_input ? input_dtype(node, 0) : TW_DTYPE_UNKNOWN;
 }
 
 void tw_guess_dtypes(tw_node *node)
@@ -43,4 +50,24 @@ void tw_guess_dtypes(tw_node *node)
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i] && !node->out[i]->dtype)
             node->out[i]->dtype = dtype_of_output(node, i);
+}
+
+static tw_dtype dtype_read_by(const tw_node *node, int index)
+{
+    bool is_first = index == 0 && node->op && node->out_count && node->out[0];
+    if (is_first && keeps_dtype(node) && node->out[0]->dtype)
+        return node->out[0]->dtype;
+    if (tw_has_trait(node, TW_OP_SUMS | TW_OP_COMMUTES) && node->in_count == 2)
+        return input_dtype(node, !index);
+    bool takes_reals = tw_has_role(node, TW_ROLE_CONTRACTION) ||
+                       tw_has_trait(node, TW_OP_WORTH_A_TABLE) || tw_is_op(node, "Softmax");
+    return takes_reals ? TW_FLOAT : TW_DTYPE_UNKNOWN;
+}
+
+void tw_guess_dtypes_from_readers(tw_graph *graph)
+{
+    for (const tw_node *node = graph->last; node; node = node->prev)
+        for (int i = 0; node->unresolved && i < node->in_count; i++)
+            if (node->in[i] && node->in[i]->producer && !node->in[i]->dtype)
+                node->in[i]->dtype = dtype_read_by(node, i);
 }

@@ -6,7 +6,7 @@
 #include "passes/inspect.h"
 
 #include "graph/op.h"
-#include "passes/passes.h"
+#include "passes/rewrite.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +98,7 @@ typedef struct stage {
 typedef struct tensor_place {
     int stage;
     bool is_blocked; /* the tensor comes from an obstacle */
+    bool is_waiting; /* or from a node that cannot be judged until an earlier obstacle is gone */
     bool is_weights; /* from constants alone, so every piece can have its own copy */
 } tensor_place;
 
@@ -125,10 +126,24 @@ static void tally(inspector *in, const tw_node *node, tw_names *by_type)
     row->macs = saturating_sum(row->macs, tw_node_macs(node));
 }
 
+static bool is_waiting(const inspector *in, const tw_node *node)
+{
+    if (!node->unresolved || !(node->op || tw_is_composite(node)))
+        return false;
+    for (int i = 0; i < node->in_count; i++) {
+        const tw_tensor *input = node->in[i];
+        if (input && !tw_is_constant(input) &&
+            (!tw_tensor_is_fixed(input) || !input->dtype || in->places[input->id].is_waiting))
+            return true;
+    }
+    return false;
+}
+
 static tensor_place place_of_node(const inspector *in, const tw_node *node)
 {
-    tensor_place own = {.is_blocked = node_obstacle(node) != NULL};
-    own.is_weights = !own.is_blocked;
+    tensor_place own = {.is_waiting = is_waiting(in, node)};
+    own.is_blocked = !own.is_waiting && node_obstacle(node);
+    own.is_weights = !own.is_blocked && !own.is_waiting;
     for (int i = 0; i < tw_node_read_count(node); i++) {
         const tw_tensor *read = tw_node_read(node, i);
         if (!read || read->data)
@@ -214,6 +229,7 @@ static void survey_nodes(inspector *in)
     for (const tw_node *node = r->graph->first; node; node = node->next) {
         tally(in, node, &by_type);
         tensor_place own = place_of_node(in, node);
+        r->waiting_count += own.is_waiting;
         if (own.is_blocked)
             add_obstacle(r, node, node_obstacle(node));
         for (int i = 0; i < tw_node_read_count(node); i++)
@@ -242,13 +258,14 @@ static tw_status inspect(inspector *in, tw_error *err)
     for (int i = 0; i < graph->input_count; i++)
         if (check_input(graph->inputs[i], err) != TW_OK)
             add_obstacle(r, NULL, err->message);
+    int input_obstacles = r->obstacle_count;
     survey_nodes(in);
     for (int i = 0; i < graph->output_count; i++) {
         cross(in, graph->outputs[i], NULL);
         if (check_output(graph->outputs[i], err) != TW_OK)
             add_obstacle(r, NULL, err->message);
     }
-    if (r->obstacle_count)
+    if (r->obstacle_count > input_obstacles)
         assign_cuts(in);
     return TW_OK;
 }

@@ -28,6 +28,7 @@ typedef struct tw_inspection {
     int op_count;
     tw_obstacle *obstacles;
     int obstacle_count;
+    int waiting_count; /* of nodes whose shapes an obstacle hides, and which are none themselves */
     const char **commands; /* for a shell: each extracts a piece that will compile */
     int command_count;
 } tw_inspection;

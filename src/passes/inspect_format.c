@@ -29,6 +29,8 @@ static void print_nodes(tw_arena *arena, FILE *file, const tw_inspection *r)
 {
     fprintf(file, "%-22s %-20s %14s  %s\n", "Operator", "Output", "MACs", "Node");
     for (const tw_node *node = r->graph->first; node; node = node->next) {
+        if (node->unresolved)
+            continue;
         PRINT_LINE(arena, file, "%-22s %-20s %14" PRId64 "  %s", node->op_type,
                    shape_text(node->out_count ? node->out[0] : NULL).text, tw_node_macs(node),
                    node->name);
@@ -42,20 +44,50 @@ static void print_nodes(tw_arena *arena, FILE *file, const tw_inspection *r)
                    r->ops[i].macs);
 }
 
+/* The nodes of one operator that have one reason. */
+typedef struct obstacle_group {
+    const tw_obstacle *first;
+    int count;
+} obstacle_group;
+
+static obstacle_group *group_obstacles(tw_arena *arena, const tw_inspection *r)
+{
+    obstacle_group *groups = TW_NEW(arena, obstacle_group, r->obstacle_count + 1), *next = groups;
+    tw_names by_cause = {0};
+    for (const tw_obstacle *o = r->obstacles; o < r->obstacles + r->obstacle_count; o++) {
+        const char *cause =
+            tw_arena_printf(arena, "%s %s", o->node ? o->node->op_type : "", o->reason);
+        obstacle_group *group = tw_names_find(&by_cause, cause);
+        if (!group) {
+            group = next++;
+            group->first = o;
+            tw_names_put(arena, &by_cause, cause, group);
+        }
+        group->count++;
+    }
+    return groups;
+}
+
 static void print_obstacles(tw_arena *arena, FILE *file, const tw_inspection *r)
 {
     fprintf(file, r->obstacle_count ? "\nWill not compile\n" : "\nEvery node will compile.\n");
-    for (int i = 0; i < r->obstacle_count; i++) {
-        const tw_obstacle *o = &r->obstacles[i];
-        char cut[32] = "";
-        if (o->cut >= 0 && r->command_count > 1)
-            snprintf(cut, sizeof cut, " [see part%d.onnx]", o->cut + 1);
+    for (const obstacle_group *group = group_obstacles(arena, r); group->first; group++) {
+        const tw_obstacle *o = group->first;
+        const char *others = "", *cut = "";
+        if (group->count > 1)
+            others = tw_arena_printf(arena, " and %d more", group->count - 1);
+        else if (o->cut >= 0 && r->command_count > 1)
+            cut = tw_arena_printf(arena, " [see part%d.onnx]", o->cut + 1);
         if (o->node)
-            PRINT_LINE(arena, file, "  node '%s' (%s): %s%s", o->node->name, o->node->op_type,
-                       o->reason, cut);
+            PRINT_LINE(arena, file, "  node '%s' (%s)%s: %s%s", o->node->name, o->node->op_type,
+                       others, o->reason, cut);
         else
             PRINT_LINE(arena, file, "  %s", o->reason);
     }
+    if (r->waiting_count)
+        fprintf(file, "Those hide the shapes of %d more node%s, which cannot be judged yet.%s\n",
+                r->waiting_count, r->waiting_count == 1 ? "" : "s",
+                r->command_count ? " A part that has them needs --input-shape." : "");
     if (r->command_count)
         fprintf(file, "\nTo cut around these (add --rest FILE for what the host runs after it):\n");
     for (int i = 0; i < r->command_count; i++)
@@ -124,12 +156,12 @@ tw_status tw_inspection_json(const tw_inspection *inspection, char **out, tw_err
         obstacles = tw_json_appended(obstacles, obstacle_json(&r->obstacles[i]));
     for (int i = 0; i < r->command_count; i++)
         cuts = tw_json_appended(cuts, tw_json_name(r->commands[i]));
-    json_t *json = json_pack("{si sb sI sI so so so so so so}", "version", 1, "compiles",
-                             r->obstacle_count == 0, "macs", (json_int_t)r->macs, "parameters",
-                             (json_int_t)r->parameters, "inputs",
-                             tensors_json(graph->inputs, graph->input_count), "outputs",
-                             tensors_json(graph->outputs, graph->output_count), "ops", ops,
-                             "obstacles", obstacles, "cuts", cuts, "nodes", nodes);
+    json_t *json = json_pack(
+        "{si sb sI sI so so so so si so so}", "version", 1, "compiles", r->obstacle_count == 0,
+        "macs", (json_int_t)r->macs, "parameters", (json_int_t)r->parameters, "inputs",
+        tensors_json(graph->inputs, graph->input_count), "outputs",
+        tensors_json(graph->outputs, graph->output_count), "ops", ops, "obstacles", obstacles,
+        "waiting", r->waiting_count, "cuts", cuts, "nodes", nodes);
     tw_status status = tw_json_format(json, out, err);
     json_decref(json);
     return status;

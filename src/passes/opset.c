@@ -195,12 +195,19 @@ static tw_status raise_node(tw_graph *graph, tw_node *node, tw_error *err)
     return TW_OK;
 }
 
+/* onnxruntime writes LayerNormalization at any opset, though ONNX has it only from 17. */
+static int least_opset(const tw_node *node)
+{
+    enum { LAYER_NORM_OPSET = 17 };
+    return (int)tw_max(node->opset, tw_node_is(node, "LayerNormalization") ? LAYER_NORM_OPSET : 0);
+}
+
 tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err)
 {
     graph->opset = (int)tw_max(graph->opset, opset);
     for (const tw_node *node = graph->first; node; node = node->next)
         if (!node->domain[0])
-            graph->opset = (int)tw_max(graph->opset, node->opset);
+            graph->opset = (int)tw_max(graph->opset, least_opset(node));
     for (tw_node *node = graph->first; node; node = node->next)
         if (!node->domain[0] && node->opset < graph->opset && raise_node(graph, node, err) != TW_OK)
             return tw_node_blame(node, err);

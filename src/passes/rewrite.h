@@ -38,6 +38,8 @@ tw_status tw_fuse_activations(tw_graph *graph, tw_error *err);
  * makes it an Identity.
  */
 bool tw_expand_composite(tw_graph *graph, tw_node *node);
+/* Whether it is of an operator that may be replaced so. */
+bool tw_is_composite(const tw_node *node);
 /* Its part for an Einsum: gives the result of the steps, or NULL if it adds none. */
 tw_tensor *tw_expand_einsum(tw_graph *graph, tw_node *node);
 
@@ -46,6 +48,8 @@ bool tw_is_resolved(const tw_graph *graph);
 
 /* Sets what it can of the element types of an unresolved node's outputs. */
 void tw_guess_dtypes(tw_node *node);
+/* The same for what an unknown operator gives, from the nodes that read it. */
+void tw_guess_dtypes_from_readers(tw_graph *graph);
 
 void tw_use(tw_graph *graph, tw_node *node, int index, tw_tensor *tensor);
 

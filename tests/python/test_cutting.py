@@ -146,9 +146,9 @@ def test_inspect_counts_and_lists_every_obstacle(inspect):
     report = json.loads(inspect(detector(), "--json"))
     assert report["macs"] == 8 * 8 * 4 * (3 * 3 * 3 + 4)
     reasons = {obstacle["node"]: obstacle["reason"] for obstacle in report["obstacles"]}
-    assert list(reasons) == ["kept", "which", "batch", "rois", "crops", "sum"]
+    assert list(reasons) == ["kept", "crops", "sum"]
     assert "NonMaxSuppression is not supported" in reasons["kept"]
-    assert "'kept' is not known until the model runs" in reasons["which"]
+    assert report["waiting"] == 3
 
 
 def test_the_commands_that_inspect_gives_cut_parts_that_compile(tilewright, inspect, tmp_path):
@@ -173,7 +173,7 @@ def test_inspect_names_free_dimensions_and_keeps_names_off_the_terminal(inspect)
     source.graph.node[0].name = "red\x1b[31m\nline"
     report = inspect(source)
     assert "input 'x' has free dimensions (1x3x?x?); pin them with --input-shape" in report
-    assert "red?[31m?line" in report
+    assert "red?[31m?line" in inspect(source, "--input-shape=1x3x2x2")
 
 
 def test_a_detector_from_another_exporter_splits_at_its_heads(cut, shared):
@@ -181,3 +181,22 @@ def test_a_detector_from_another_exporter_splits_at_its_heads(cut, shared):
     source = onnx.load(shared / "data" / "yolov5n-seg.onnx")
     pieces = cut(source, *(word for end in ends for word in ("--to", end)))
     assert names(pieces["out"].graph.output)[:3] == ends
+
+
+def test_inspect_gives_root_causes_and_the_part_after_them(tilewright, inspect, tmp_path):
+    steps = " ".join(f"t{k + 1} = Tanh(t{k})" for k in range(50))
+    text = f"""(float[1,8] x) => (float[?,?] t50) {{
+        r = Relu(x) a = my.Odd(r) t0 = my.Odd(a) {steps} }}"""
+    source = model(text, domains=["my"])
+    report = json.loads(inspect(source, "--json"))
+    assert ([o["node"] for o in report["obstacles"]], report["waiting"]) == (["a", "t0"], 50)
+    lines = inspect(source).splitlines()
+    assert len(lines) < 30
+    assert "  node 'a' (Odd) and 1 more: operator my.Odd is not supported" in lines
+    tilewright(*shlex.split(report["cuts"][-1])[1:], cwd=tmp_path)
+    after = tilewright("inspect", tmp_path / "part2.onnx", "--input-shape=1x8").stdout
+    assert "Every node will compile" in after
+
+    free = model(f"(float[1,N] t0) => (float[?,?] t50) {{ {steps} }}")
+    report = json.loads(inspect(free, "--json"))
+    assert (len(report["obstacles"]), report["waiting"], report["cuts"]) == (1, 50, [])

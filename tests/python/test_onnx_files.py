@@ -1,5 +1,10 @@
 """Reading ONNX files: external data, damage and limits."""
 
+import gzip
+import io
+import pickle
+import zipfile
+
 import numpy as np
 import onnx
 import pytest
@@ -122,3 +127,30 @@ def test_sparse_and_typed_initializers():
     indices = onnx.numpy_helper.from_array(np.array([1, 5]), "indices")
     source.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2, 3]))
     simplified(source)
+
+
+def zipped(member):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as members:
+        members.writestr(member, "contents")
+    return archive.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        (zipped("net/data.pkl"), "a PyTorch file"),
+        (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "a PyTorch file"),
+        (zipped("metadata.json"), "a Keras file"),
+        (zipped("model.onnx"), "a zip archive"),
+        (gzip.compress(b"model", mtime=0), "a gzip archive"),
+        (b"GGUF\3\0\0\0" + bytes(16), "a GGUF file"),
+        ((16).to_bytes(8, "little") + b'{"w":{"shape":[]}}', "safetensors weights"),
+        (b"<!DOCTYPE html><html></html>", "a web page"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_of_another_kind_is_named(tilewright, tmp_path, data, named):
+    (tmp_path / "model").write_bytes(data)
+    for command in "inspect", "run":
+        assert f"but {named}" in tilewright(command, tmp_path / "model", status=2).stderr
