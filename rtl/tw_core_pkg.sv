@@ -122,6 +122,9 @@ package tw_core_pkg;
     AluGt,
     AluUnpack,  // this PE's bit of b, as a predicate
     AluPredicates,
+    AluPackBytes,  // a and b saturate into the upper half, and the last result's moves down
+    AluTakeByte,   // byte b of a
+    AluMaxBytes,
     AluDivideBegin,
     AluDivideStep,
     AluQuotient,
@@ -130,6 +133,7 @@ package tw_core_pkg;
     // These end in the write stage, a cycle later than the others.
     AluLoad,
     AluLookUp,
+    AluTable,  // entry a of the planes up to b further on
     AluMul,
     AluMulHigh,
     AluMulAdd,
@@ -149,7 +153,7 @@ package tw_core_pkg;
   typedef enum logic [2:0] {
     BKept,
     BRegister,
-    BRow,    // a scalar, or a group's word
+    BRow,    // a scalar
     BIndex,  // that plus the PE's number
     BLane    // a word from L2
   } b_source_e;
@@ -231,6 +235,8 @@ package tw_core_pkg;
     logic                        multiplies;
     logic                        signed_data;
     logic                        signed_weights;
+    logic                        passes;    // the weights, as words, in place of their products
+    logic [5:0]                  replaced_rows;  // in which those do not add to the registers
     logic [MaxMacLanes-1:0]      accumulates;
     logic [MaxMacLanes-1:0][3:0] slot;      // which of the lane's registers
   } mac_control_t;
@@ -252,6 +258,8 @@ package tw_core_pkg;
     MeshMac,
     MeshGroups,
     MeshShift,
+    MeshPack,
+    MeshUnpack,
     MeshRelease  // of a transfer
   } mesh_kind_e;
 
@@ -275,7 +283,7 @@ package tw_core_pkg;
     logic        writes_predicate;
     logic [5:0]  rows;    // of the groups
     logic [15:0] length;  // bytes of the register group, or the words of tw.mac
-    logic [31:0] scalar;  // or a plane, or a mac_shape_t
+    logic [31:0] scalar;  // or a plane, a mac_shape_t, or a last index above a plane
     logic [31:0] pc;
   } mesh_instruction_t;
 
@@ -307,7 +315,7 @@ package tw_core_pkg;
 
   // What the mesh did in one cycle, summed over its PEs.
   typedef struct packed {
-    logic [10:0] lane_ops;
+    logic [13:0] lane_ops;
     logic [15:0] products;
     logic [12:0] hops;
     logic [12:0] lrm_read;
@@ -328,7 +336,7 @@ package tw_core_pkg;
   endfunction
 
   function automatic logic uses_lrm(alu_op_e op);
-    return op inside {AluStore, AluLoad, AluLookUp};
+    return op inside {AluStore, AluLoad, AluLookUp, AluTable};
   endfunction
 
   // `count` registers from `first` on, a bit for each.

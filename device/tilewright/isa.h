@@ -20,17 +20,19 @@
 #define TW_STACK_BYTES(pes) (8192 + 64 * (pes))
 
 /*
- * custom-0, R4 format with funct2 = 0
+ * custom-0, R4 format
  *   funct3 0  tw.mac    vd, rs1 (LRM plane), rs2 (weights in L2), rs3 (TW_MAC_SHAPE)
  *   funct3 1  tw.dma    rs1 (tw_transfer in L2), rs2 (source), rs3 (destination); rd is x0
- * custom-1, R format
- *   funct3 0  tw.ldg    vd, rs1 (L2), rs2 (bytes between groups); funct7 is registers - 1 (0 to 7)
- *                       vd + j gets, in group g, the word at rs1 + g * rs2 + 4 * j
- *   funct3 1  tw.wait   until at most rs1 transfers of queue funct7 are unfinished
- *   funct3 2  tw.shift  vd, vs1, rs2 (TW_OFFSET): each PE takes the word of the PE that far away,
- *                       and keeps vd where that is off the mesh
- *   funct3 3  tw.sys    rd, rs1, rs2; funct7 is a tw_service
+ *   funct3 2  tw.lut    vd, rs1 (LRM plane), vs2 (indices), rs3 (the last index); 2^funct2
+ * registers custom-1, R format funct3 0  tw.ldg    vd, rs1 (L2), rs2 (bytes between groups); funct7
+ * is registers - 1 (0 to 7) vd + j gets, in group g, the word at rs1 + g * rs2 + 4 * j funct3 1
+ * tw.wait   until at most rs1 transfers of queue funct7 are unfinished funct3 2  tw.shift  vd, vs1,
+ * rs2 (TW_OFFSET): each PE takes the word of the PE that far away, and keeps vd where that is off
+ * the mesh funct3 3  tw.sys    rd, rs1, rs2; funct7 is a tw_service funct3 4  tw.pack   vd, vs1:
+ * four registers saturate into the bytes of one funct3 5  tw.unpack vd, vs1: the reverse. In both,
+ * funct7 is words - 1 (0 or 1) funct3 6  tw.maxb   vd, vs1, vs2: the larger of each pair of bytes
  */
+#define TW_BYTES_SIGNED 0x40 /* in funct7 of the last three */
 #define TW_OPCODE_CUSTOM0 0x0b
 #define TW_OPCODE_CUSTOM1 0x2b
 

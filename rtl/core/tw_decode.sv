@@ -82,8 +82,9 @@ module tw_decode
         has_rs1 = funct3[2] && !(funct3 == 3'd7 && word_q[31:30] == 2'b11);
         has_rs2 = funct3 == 3'd7 && word_q[31:30] == 2'b10;
       end
-      OpcodeCustom0: {has_rs1, has_rs2, has_rs3} = '1;
-      OpcodeCustom1: {has_rd, has_rs1, has_rs2} = {funct3 == 3'd3, funct3 != 3'd2, 1'b1};
+      OpcodeCustom0: {has_rs1, has_rs2, has_rs3} = {1'b1, funct3 != 3'd2, 1'b1};
+      OpcodeCustom1:
+      {has_rd, has_rs1, has_rs2} = {funct3 == 3'd3, !funct3[2] && funct3 != 3'd2, !funct3[2]};
       default: ;
     endcase
   end

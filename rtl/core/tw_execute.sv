@@ -112,7 +112,8 @@ module tw_execute
   assign drained = mesh_idle_i && access_idle_i;
   assign lrm_queues_empty = unfinished_i[L2ToLrm] == '0 && unfinished_i[LrmToL2] == '0;
   assign dispatches_o = runs && action_i inside {DoLanes, DoMaskLogic, DoPermute,
-      DoMoveRegisters, DoVectorAccess, DoMac, DoLoadGroups, DoShift, DoDma};
+      DoMoveRegisters, DoVectorAccess, DoMac, DoLoadGroups, DoShift, DoPack, DoUnpack, DoLookUp,
+      DoByteMax, DoDma};
 
   always_comb begin
     is_done  = 1'b1;

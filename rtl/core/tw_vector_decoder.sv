@@ -119,11 +119,13 @@ module tw_vector_decoder
   always_comb begin
     logic [1:0] width;
     logic signed [3:0] emul;
-    logic [3:0] count;
+    logic [3:0] count, words;
+    logic [4:0] packed_first, wide_first;
     logic [6:0] tap_rows, tap_columns;
-    logic whole, unit, partial;
+    logic whole, unit, partial, packs;
 
     {width, emul, count, tap_rows, tap_columns, whole, unit, partial} = '0;
+    {words, packed_first, wide_first, packs} = '0;
     {illegal, lacking, misses_lrm, queues_o, moves_o, streams_o} = '0;
     {reads_words_o, reads_predicates_o, writes_words_o, writes_predicates_o} = '0;
     move_o = '0;
@@ -248,12 +250,45 @@ module tw_vector_decoder
         queues_o = 1'b1;
       end
 
+      DoPack, DoUnpack: begin
+        words = 4'(word_i[25]) + 4'd1;
+        packs = decoded_i.action == DoPack;
+        {packed_first, wide_first} = packs ? {vd, vs1} : {vs1, vd};
+        mesh.kind = packs ? MeshPack : MeshUnpack;
+        mesh.op = packs ? AluPackBytes : AluTakeByte;
+        mesh.reads_a = 1'b1;
+        mesh.b_source = packs ? BRegister : BRow;
+        mesh.va = vs1;
+        mesh.length = 16'(words) << (packs ? PlaneShift : PlaneShift + 2);
+        queues_o = 1'b1;
+        illegal = 6'(packed_first) + 6'(words) > 6'd32 || 6'(wide_first) + (6'(words) << 2) > 6'd32
+            || (registers_of(packed_first, words) & registers_of(wide_first, words << 2)) != '0;
+      end
+
+      DoByteMax: begin
+        mesh.op = AluMaxBytes;
+        mesh.reads_a = 1'b1;
+        mesh.b_source = BRegister;
+        mesh.length = 16'd1 << PlaneShift;
+        queues_o = 1'b1;
+      end
+
+      DoLookUp: begin
+        mesh.op = AluTable;
+        mesh.reads_a = 1'b1;
+        mesh.b_source = BRow;
+        mesh.length = 16'd1 << PlaneShift << word_i[26:25];
+        mesh.scalar = {rs3_i[15:0], first_plane[15:0]};
+        queues_o = 1'b1;
+        illegal = !aligned(vd | vs2, 4'(word_i[26:25]));
+        misses_lrm = rs3_i[31:15] != '0 || !holds_planes(rs3_i[15:0] + 16'd1);
+      end
+
       DoLoadGroups: begin
         count = 4'(word_i[27:25]) + 4'd1;
         mesh.kind = MeshGroups;
-        mesh.op = AluMove;
-        mesh.b_source = BRow;
-        mesh.length = 16'(count) << PlaneShift;
+        mesh.length = 16'd1;
+        mesh.scalar = mac_shape_t'{last_accumulator: word_i[27:25], default: '0};
         partial = rows != 12'(Side);
         weights_o.address = rs1_i;
         weights_o.group_stride = rs2_i;
@@ -314,7 +349,8 @@ module tw_vector_decoder
     if (queues_o || (moves_o && decoded_i.action == DoVectorAccess)) begin
       if (!streams_o) count = registers_in(mesh.length);
       partial |= mesh.masked || (!streams_o && mesh.length[PlaneShift-1:0] != '0);
-      if (mesh.reads_a) reads_words_o |= registers_of(mesh.va, count);
+      if (words != '0) reads_words_o |= registers_of(vs1, packs ? words << 2 : words);
+      else if (mesh.reads_a) reads_words_o |= registers_of(mesh.va, count);
       if (mesh.b_source == BRegister) reads_words_o |= registers_of(vs1, count);
       if (mesh.writes_word) writes_words_o = registers_of(vd, count);
       if (mesh.reads_c || (mesh.writes_word && partial)) reads_words_o |= registers_of(vd, count);

@@ -41,10 +41,35 @@ package tw_arithmetic_pkg;
     return shifted[32:1] + 32'(rounds && rounds_up(rounding, shifted[1], shifted[0], sticky));
   endfunction
 
-  // The operations that take one cycle. Any other gives 0.
-  function automatic outcome_t compute(alu_op_e op, logic [31:0] a, logic [31:0] b, logic mask,
-                                       logic is_signed, logic [1:0] rounding);
+  function automatic logic signed [31:0] widen(logic [7:0] value, logic is_signed);
+    return {{24{is_signed && value[7]}}, value};
+  endfunction
+
+  function automatic logic [7:0] saturate_to_byte(logic [31:0] value, logic is_signed);
+    if (value == widen(value[7:0], is_signed)) return value[7:0];
+    return {value[31] == is_signed, {7{!value[31]}}};
+  endfunction
+
+  function automatic logic [7:0] larger_byte(logic [7:0] a, logic [7:0] b, logic is_signed);
+    return {a[7] ^ is_signed, a[6:0]} < {b[7] ^ is_signed, b[6:0]} ? b : a;
+  endfunction
+
+  // The operations that take one cycle. Any other gives 0. `half` is the last result's upper one.
+  function automatic outcome_t compute(alu_op_e op, logic [31:0] a, logic [31:0] b,
+                                       logic [15:0] half, logic mask, logic is_signed,
+                                       logic [1:0] rounding);
     unique case (op)
+      AluPackBytes:
+      return {1'b0, saturate_to_byte(b, is_signed), saturate_to_byte(a, is_signed), half};
+      AluTakeByte: return {1'b0, widen(a[8*b[1:0]+:8], is_signed)};
+      AluMaxBytes:
+      return {
+        1'b0,
+        larger_byte(a[31:24], b[31:24], is_signed),
+        larger_byte(a[23:16], b[23:16], is_signed),
+        larger_byte(a[15:8], b[15:8], is_signed),
+        larger_byte(a[7:0], b[7:0], is_signed)
+      };
       AluMin, AluMax, AluLt, AluLe, AluGt: return compare(op, a, b, is_signed);
       AluAdd, AluSub, AluSaturatingAdd, AluSaturatingSub:
       return add(a, b, op inside {AluSub, AluSaturatingSub}, is_signed,
@@ -77,10 +102,6 @@ package tw_arithmetic_pkg;
       end
       default: return {1'b0, product[31:0]};
     endcase
-  endfunction
-
-  function automatic logic signed [31:0] widen(logic [7:0] value, logic is_signed);
-    return {{24{is_signed && value[7]}}, value};
   endfunction
 
   function automatic logic [31:0] merge_bytes(logic [3:0] bytes, logic [31:0] fresh,

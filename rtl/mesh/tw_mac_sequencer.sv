@@ -2,6 +2,7 @@
 //
 // A step is one tap of one word, for as many accumulators as the MACs have lanes. In the cycles
 // after it, the LRM is read (1), the tap is selected (2), and the PEs multiply (3) and add (4).
+// tw.ldg is one word without data, whose weights pass the multipliers and replace the sums.
 module tw_mac_sequencer
   import tw_pkg::*;
   import tw_core_pkg::*;
@@ -15,6 +16,7 @@ module tw_mac_sequencer
 
     input  logic        start_i,
     output logic        ready_o,
+    input  logic        loads_i,  // it is a tw.ldg
     input  mac_shape_t  shape_i,
     input  logic [15:0] words_i,
     input  logic [ 4:0] vd_i,
@@ -24,7 +26,7 @@ module tw_mac_sequencer
 
     // For the scoreboard.
     output logic        active_o,       // there are steps to come
-    output logic        steps_o,
+    output logic        multiplies_o,   // in this cycle
     output logic [31:0] registers_o,    // that are yet to be written
     output logic [15:0] first_plane_o,  // of the instruction that is active
     output logic [15:0] end_plane_o,
@@ -66,7 +68,7 @@ module tw_mac_sequencer
   } step_t;
 
   mac_shape_t shape_q;
-  logic active_q, signed_weights_q;
+  logic active_q, loads_q, signed_weights_q;
   logic has_second_q;  // the LRM still holds the plane after the one that was read
   logic [15:0] plane_q, end_plane_q;
   logic [2:0] row_q, column_q, accumulator_q;
@@ -79,8 +81,8 @@ module tw_mac_sequencer
   step_t read_q, tap_q, multiply_q, add_q;  // each uses its own fields
   /* verilator lint_on UNUSEDSIGNAL */
 
-  logic ends_tap, ends_row, ends_word;
-  assign steps_o = active_q && weights_valid_i && !lrm_taken_i;
+  logic steps, ends_tap, ends_row, ends_word;
+  assign steps = active_q && weights_valid_i && !lrm_taken_i;
   assign ends_tap = 4'(accumulator_q) + 4'(MacLanes) > 4'(shape_q.last_accumulator);
   assign ends_row = ends_tap && column_q == shape_q.last_column;
   assign ends_word = ends_row && row_q == shape_q.last_row;
@@ -92,9 +94,9 @@ module tw_mac_sequencer
 
   always_comb begin
     step = '0;
-    if (steps_o) begin
+    if (steps) begin
       step.ends = ends_word && plane_q + 16'd1 == end_plane_q;
-      step.fresh = accumulator_q == '0 && row_q == shape_q.first_row
+      step.fresh = !loads_q && accumulator_q == '0 && row_q == shape_q.first_row
           && column_q == shape_q.first_column;
       step.keeps = step.fresh && (row_q != shape_q.last_row || column_q != shape_q.last_column);
       step.second = step.fresh && has_second_q;
@@ -102,10 +104,12 @@ module tw_mac_sequencer
       step.row = row_q;
       step.column = column_q;
       step.registers = registers_q;
-      step.control.captures = accumulator_q == '0;
+      step.control.captures = !loads_q && accumulator_q == '0;
       step.control.multiplies = 1'b1;
       step.control.signed_data = shape_q.signed_data;
       step.control.signed_weights = signed_weights_q;
+      step.control.passes = loads_q;
+      step.control.replaced_rows = loads_q ? rows_q : '0;
       for (int lane = 0; lane < MacLanes; lane++) begin
         step.control.accumulates[lane] = accumulator_of(3'(lane)) <= shape_q.last_accumulator;
         step.control.slot[lane] = 4'((vd_q + 5'(accumulator_of(3'(lane)))) >> LaneWidth);
@@ -114,7 +118,7 @@ module tw_mac_sequencer
   end
 
   always_ff @(posedge clk_i) begin
-    if (steps_o) begin
+    if (steps) begin
       accumulator_q <= ends_tap ? '0 : accumulator_q + 3'(MacLanes);
       if (ends_tap) column_q <= ends_row ? shape_q.first_column : column_q + 3'd1;
       if (ends_row) row_q <= ends_word ? shape_q.first_row : row_q + 3'd1;
@@ -125,6 +129,7 @@ module tw_mac_sequencer
     if (lrm_taken_i) has_second_q <= 1'b0;
     if (start_i) begin
       active_q <= 1'b1;
+      loads_q <= loads_i;
       shape_q <= shape_i;
       signed_weights_q <= signed_weights_i;
       has_second_q <= 1'b0;
@@ -159,7 +164,7 @@ module tw_mac_sequencer
   logic [Side-1:0][MacLanes-1:0][31:0] first_weights_q, second_weights_q;
 
   always_ff @(posedge clk_i) begin
-    if (steps_o) begin
+    if (steps) begin
       for (int y = 0; y < Side; y++) begin
         for (int lane = 0; lane < MacLanes; lane++) begin
           automatic logic [31:0] word = weights_i[y][accumulator_of(3'(lane))];
@@ -174,12 +179,13 @@ module tw_mac_sequencer
 
   assign ready_o = !active_q || step.ends;
   assign active_o = active_q;
+  assign multiplies_o = steps && !loads_q;
   assign registers_o = (active_q ? registers_q : '0) | read_q.registers | tap_q.registers
       | multiply_q.registers;
   assign first_plane_o = 16'(shape_q.plane);
-  assign end_plane_o = end_plane_q;
+  assign end_plane_o = loads_q ? '0 : end_plane_q;
   assign idle_o = registers_o == '0 && !add_q.control.multiplies;
-  assign weights_ready_o = steps_o && ends_tap;
+  assign weights_ready_o = steps && ends_tap;
 
   assign lrm_claim_o = step.fresh && !step.second;
   assign lrm_second_o = read_q.second;
@@ -193,6 +199,8 @@ module tw_mac_sequencer
           multiplies: multiply_q.control.multiplies,
           signed_data: multiply_q.control.signed_data,
           signed_weights: multiply_q.control.signed_weights,
+          passes: multiply_q.control.passes,
+          replaced_rows: add_q.control.replaced_rows,
           accumulates: add_q.control.accumulates,
           slot: add_q.control.slot
       };
@@ -207,7 +215,9 @@ module tw_mac_sequencer
 
   always_comb begin
     events_o = '0;
-    if (steps_o) begin
+    if (steps && loads_q) begin
+      events_o.lane_ops = 14'(working_pes) * 14'($countones(step.control.accumulates));
+    end else if (steps) begin
       events_o.products = 16'(working_pes) * 16'(4 * $countones(step.control.accumulates));
       if (step.control.captures) begin
         events_o.lrm_read = 13'd4 * working_pes;

@@ -14,6 +14,7 @@ module tw_macs
 
     // A cycle or more after the capture. The dot products follow a cycle later.
     input  logic                             multiplies_i,
+    input  logic                             passes_i,  // the weights as one word instead
     input  logic                             signed_data_i,
     input  logic                             signed_weights_i,
     input  logic [ Side-1:0][Lanes-1:0][31:0] weights_i,
@@ -36,7 +37,7 @@ module tw_macs
             automatic logic signed [DotWidth-1:0] dot = DotWidth'(
                 widen(data[7:0], signed_data_i) * w0 + widen(data[15:8], signed_data_i) * w1
                 + widen(data[23:16], signed_data_i) * w2 + widen(data[31:24], signed_data_i) * w3);
-            dots_o[lane][y*Side+x] <= 32'(dot);
+            dots_o[lane][y*Side+x] <= passes_i ? weights_i[y][lane] : 32'(dot);
           end
         end
       end

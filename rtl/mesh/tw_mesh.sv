@@ -87,10 +87,9 @@ module tw_mesh
 
   uop_t sequenced, moved;
   logic [31:0] sequenced_scalar, moved_scalar;
-  logic takes_weights, groups_took_weights, late_valid;
-  logic [2:0] group_word;
+  logic late_valid;
   logic [4:0] late_register;
-  logic mac_start, mac_ready, mac_active, mac_steps, mac_idle, mac_took_weights;
+  logic mac_start, mac_ready, mac_active, mac_multiplies, mac_idle;
   logic [31:0] mac_registers, mac_pc;
   logic [15:0] mac_first_plane, mac_end_plane;
   cause_e head_cause;
@@ -105,8 +104,6 @@ module tw_mesh
       .done_o           (head_done),
       .uop_o            (sequenced),
       .scalar_o         (sequenced_scalar),
-      .takes_weights_o  (takes_weights),
-      .register_o       (group_word),
       .late_valid_i     (late_valid),
       .late_register_i  (late_register),
       .mac_start_o      (mac_start),
@@ -115,8 +112,6 @@ module tw_mesh
       .mac_registers_i  (mac_registers),
       .mac_first_plane_i(mac_first_plane),
       .mac_end_plane_i  (mac_end_plane),
-      .weights_valid_i,
-      .weights_ready_o  (groups_took_weights),
       .release_o        (dma_release_o),
       .cause_o          (head_cause)
   );
@@ -138,6 +133,7 @@ module tw_mesh
       .rst_ni,
       .start_i         (mac_start),
       .ready_o         (mac_ready),
+      .loads_i         (head.kind == MeshGroups),
       .shape_i         (head.scalar),
       .words_i         (head.length),
       .vd_i            (head.vd),
@@ -145,14 +141,14 @@ module tw_mesh
       .signed_weights_i(head.signed_b),
       .pc_i            (head.pc),
       .active_o        (mac_active),
-      .steps_o         (mac_steps),
+      .multiplies_o    (mac_multiplies),
       .registers_o     (mac_registers),
       .first_plane_o   (mac_first_plane),
       .end_plane_o     (mac_end_plane),
       .pc_o            (mac_pc),
       .idle_o          (mac_idle),
       .weights_valid_i,
-      .weights_ready_o (mac_took_weights),
+      .weights_ready_o,
       .weights_i,
       .lrm_taken_i     (alu_claims),
       .lrm_claim_o     (mac_claims),
@@ -220,9 +216,7 @@ module tw_mesh
 
   always_ff @(posedge clk_i) begin
     if (uop.b_source inside {BRow, BIndex})
-      for (int y = 0; y < Side; y++)
-        row_words_q[y] <= takes_weights ? weights_i[y][group_word]
-            : has_head ? sequenced_scalar : moved_scalar;
+      for (int y = 0; y < Side; y++) row_words_q[y] <= has_head ? sequenced_scalar : moved_scalar;
     if (vector_done_i)
       for (int lane = 0; lane < Lanes; lane++) lane_words_q[lane] <= vector_rdata_i[lane];
   end
@@ -282,13 +276,12 @@ module tw_mesh
   assign lrm_write_o = execute_control.op == AluStore;
   assign idle_o = !has_head && mac_idle && alus_idle;
   assign first_word_o = held_c[0];
-  assign weights_ready_o = mac_took_weights || groups_took_weights;
   assign lrm_claim_o = alu_claims || mac_claims;
   assign written_o = alu_written | mac_written | move_written;
 
   assign working_o = has_head || mac_active;
   assign pc_o = mac_active ? mac_pc : head.pc;
-  assign cause_o = mac_steps ? CauseMac
+  assign cause_o = mac_multiplies ? CauseMac
       : !mac_active ? head_cause : weights_valid_i ? CauseCompute : CauseOcm;
 
   always_comb begin
@@ -296,6 +289,6 @@ module tw_mesh
     if (sequenced.op == AluStore) events_o.lrm_write = sequenced.byte_limit;
     else if (uses_lrm(sequenced.op)) events_o.lrm_read += sequenced.byte_limit;
     else if (sequenced.a_source > ARegister) events_o.hops += 13'(Pes);
-    else if (sequenced.traced) events_o.lane_ops = sequenced.byte_limit[12:2];
+    else if (sequenced.traced) events_o.lane_ops += 14'(sequenced.byte_limit[12:2]);
   end
 endmodule

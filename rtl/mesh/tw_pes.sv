@@ -170,8 +170,8 @@ module tw_pes
         // A late operation passes on what its product is added to.
         if (is_late(execute_i.op)) outcome = {1'b0, execute_i.multiplies_c ? a_q[pe] : c_q[pe]};
         else
-          outcome = compute(execute_i.op, a_q[pe], b_q[pe], mask[pe], execute_i.signed_a,
-                            execute_i.rounding) | 33'(divided[pe]);
+          outcome = compute(execute_i.op, a_q[pe], b_q[pe], early_q[pe][31:16], mask[pe],
+                            execute_i.signed_a, execute_i.rounding) | 33'(divided[pe]);
         early[pe] = merge_bytes(active, outcome.value, c_q[pe]);
         bytes[pe] = active;
         if (outcome.condition && active[0]) conditions[pe] = 1'b1;
@@ -194,6 +194,12 @@ module tw_pes
         lrm_plane_o[pe] = offset[PlaneShift+:PlaneWidth];
         strays[pe] = bytes[pe][0] && (offset[PlaneShift-1:0] != PlaneShift'(4 * pe)
                                       || offset >> PlaneShift >= 32'(Planes));
+      end
+    end else if (execute_i.op == AluTable) begin
+      for (int pe = 0; pe < Pes; pe++) begin
+        if (!a_q[pe][31])
+          lrm_plane_o[pe] += a_q[pe][30:0] > 31'(b_q[pe][PlaneWidth-1:0])
+              ? b_q[pe][PlaneWidth-1:0] : a_q[pe][PlaneWidth-1:0];
       end
     end
   end
@@ -259,6 +265,7 @@ module tw_pes
       .captures_i      (mac_i.captures),
       .data_i          (mac_data_i),
       .multiplies_i    (mac_i.multiplies),
+      .passes_i        (mac_i.passes),
       .signed_data_i   (mac_i.signed_data),
       .signed_weights_i(mac_i.signed_weights),
       .weights_i,
@@ -274,7 +281,9 @@ module tw_pes
       if (mac_i.accumulates[lane]) begin
         automatic logic [4:0] number = 5'({mac_i.slot[lane], $clog2(MacLanes)'(lane)});
         automatic plane_t sums;
-        for (int pe = 0; pe < Pes; pe++) sums[pe] = registers_q[number][pe] + dots[lane][pe];
+        for (int pe = 0; pe < Pes; pe++)
+          sums[pe] = (6'(pe / Side) < mac_i.replaced_rows ? '0 : registers_q[number][pe])
+              + dots[lane][pe];
         registers_q[number] <= sums;
       end
     end

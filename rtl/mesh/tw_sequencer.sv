@@ -16,9 +16,7 @@ module tw_sequencer
 
     output uop_t        uop_o,
     output logic [31:0] scalar_o,
-    output logic        takes_weights_o,  // in place of the scalar, word register_o of each row's
-    output logic [ 2:0] register_o,
-    input  logic        late_valid_i,     // the last uop's result is not yet there
+    input  logic        late_valid_i,  // the last uop's result is not yet there
     input  logic [ 4:0] late_register_i,
 
     output logic        mac_start_o,
@@ -28,8 +26,6 @@ module tw_sequencer
     input  logic [15:0] mac_first_plane_i,
     input  logic [15:0] mac_end_plane_i,
 
-    input  logic   weights_valid_i,
-    output logic   weights_ready_o,
     output logic   release_o,
     output cause_e cause_o
 );
@@ -37,7 +33,7 @@ module tw_sequencer
 
   mesh_instruction_t head;
   logic [2:0] register_q;  // of the group
-  logic [8:0] turn_q;      // of a division or a shift
+  logic [8:0] turn_q;      // of a division, a shift or a pack
   assign head = instruction_i;
 
   logic [15:0] bytes_left;
@@ -50,7 +46,8 @@ module tw_sequencer
   assign {dy, dx} = head.scalar[15:0];
   assign vertical_hops = {1'b0, dy[7] ? -dy : dy};
   assign hops = vertical_hops + {1'b0, dx[7] ? -dx : dx};
-  assign last_turn = head.kind == MeshShift ? hops : divides ? 9'(DivideSteps + 1) : '0;
+  assign last_turn = head.kind == MeshShift ? hops : divides ? 9'(DivideSteps + 1)
+      : 9'(head.kind == MeshPack);
 
   uop_t uop;
   always_comb begin
@@ -70,21 +67,26 @@ module tw_sequencer
     uop.masked = head.masked;
     uop.writes_word = head.writes_word;
     uop.writes_predicate = head.writes_predicate;
-    uop.plane = head.scalar[14:0] + 15'(register_q);
+    uop.plane = head.scalar[14:0] + (head.op == AluTable ? '0 : 15'(register_q));
     uop.pc = head.pc;
-    if (head.kind == MeshGroups) uop.byte_limit = 13'(head.rows) * 13'(4 * Side);
-    else uop.byte_limit = bytes_left < 16'(PlaneBytes) ? bytes_left[12:0] : 13'(PlaneBytes);
+    uop.byte_limit = bytes_left < 16'(PlaneBytes) ? bytes_left[12:0] : 13'(PlaneBytes);
     uop.reads_c = head.reads_c
         || (head.writes_word && (head.masked || uop.byte_limit != 13'(PlaneBytes)));
 
-    if (turn_q != '0) begin
+    if (head.kind == MeshPack) begin
+      uop.va = head.va + 5'({register_q[0], turn_q[0], 1'b0});
+      uop.vb = head.va + 5'({register_q[0], turn_q[0], 1'b1});
+    end else if (head.kind == MeshUnpack) begin
+      uop.va = head.va + 5'(register_q[2]);
+    end else if (turn_q != '0) begin
       uop.b_source = BKept;
       if (divides) uop.a_source = AKept;
       else if (turn_q <= vertical_hops) uop.a_source = dy[7] ? ANorth : ASouth;
       else uop.a_source = dx[7] ? AWest : AEast;
     end
     if (turn_q != last_turn) begin
-      uop.op = !divides ? AluNone : turn_q == '0 ? AluDivideBegin : AluDivideStep;
+      if (divides) uop.op = turn_q == '0 ? AluDivideBegin : AluDivideStep;
+      if (head.kind == MeshShift) uop.op = AluNone;
       uop.writes_word = 1'b0;
     end
     uop.traced = uop.writes_word || uop.writes_predicate;
@@ -102,15 +104,14 @@ module tw_sequencer
 
   always_comb begin
     unique case (head.kind)
-      MeshMac: can_issue = mac_ready_i;
+      MeshMac, MeshGroups: can_issue = mac_ready_i;
       MeshRelease: can_issue = !mac_active_i;
-      MeshGroups: can_issue = !mac_active_i && weights_valid_i && !awaits_late && !awaits_mac;
       default: can_issue = !awaits_late && !awaits_mac && !overtakes_mac;
     endcase
   end
 
   logic has_uops;
-  assign has_uops = !(head.kind inside {MeshMac, MeshRelease});
+  assign has_uops = !(head.kind inside {MeshMac, MeshGroups, MeshRelease});
   assign issues = valid_i && can_issue;
   assign done_o = issues && (!has_uops || (turn_q == last_turn && bytes_left <= 16'(PlaneBytes)));
 
@@ -127,11 +128,12 @@ module tw_sequencer
   end
 
   assign uop_o = issues && has_uops ? uop : '0;
-  assign scalar_o = head.b_source == BIndex ? 32'(register_q) * 32'(Side * Side) : head.scalar;
-  assign takes_weights_o = valid_i && head.kind == MeshGroups;
-  assign register_o = register_q;
-  assign mac_start_o = issues && head.kind == MeshMac;
-  assign weights_ready_o = done_o && head.kind == MeshGroups;
-  assign cause_o = head.kind == MeshGroups && !weights_valid_i ? CauseOcm
-      : turn_q != '0 && !divides ? CauseArray : CauseCompute;
+  assign scalar_o = head.b_source == BIndex ? 32'(register_q) * 32'(Side * Side)
+      : head.kind == MeshUnpack ? 32'(register_q)
+      : head.op == AluTable ? 32'(head.scalar[31:16]) : head.scalar;
+  assign mac_start_o = issues && head.kind inside {MeshMac, MeshGroups};
+  assign cause_o = turn_q != '0 && head.kind == MeshShift ? CauseArray : CauseCompute;
+
+  logic unused;
+  assign unused = ^head.rows;
 endmodule

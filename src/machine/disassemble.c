@@ -83,7 +83,10 @@ static void append_operand(char *text, char letter, const tw_decoded *d, uint32_
         APPEND(text, "%s", funct7 & 1 ? "" : ", v0.t");
         break;
     case 'n':
-        APPEND(text, "%u", funct7 + 1);
+        APPEND(text, "%u", funct7 % 8 + 1);
+        break;
+    case 'g':
+        APPEND(text, "%u", 1u << funct7 % 4);
         break;
     default:
         APPEND(text, "%s", queues[funct7]);

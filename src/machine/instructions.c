@@ -15,6 +15,12 @@
 #define BY_FUNCT7 (FUNCT7(0x7f) | BY_FUNCT3)
 
 #define ROW(name, operands, match, mask, action) {name, operands, match, mask, TW_DO_##action, 0, 0}
+/* The forms of an instruction for unsigned and for signed bytes. */
+#define BYTES(name, operands, f3, zeros, action)                                                 \
+    {name ".u", operands, CUSTOM1(f3), BY_FUNCT3 | FUNCT7(TW_BYTES_SIGNED) | (zeros),            \
+     TW_DO_##action, 0, 0},                                                                      \
+    {name ".s", operands, CUSTOM1(f3) | FUNCT7(TW_BYTES_SIGNED),                                 \
+     BY_FUNCT3 | FUNCT7(TW_BYTES_SIGNED) | (zeros), TW_DO_##action, 0, TW_SIGNED_A}
 #define REG(name, f7, f3, action) \
     ROW(name, "%d, %s, %t", FUNCT7(f7) | FUNCT3(f3) | 0x33, BY_FUNCT7, action)
 #define IMM(name, f3, action) ROW(name, "%d, %s, %i", FUNCT3(f3) | 0x13, BY_FUNCT3, action)
@@ -133,6 +139,10 @@ const tw_instruction tw_instructions[] = {
     ROW("tw.ldg", "%D, %s, %t, %n", CUSTOM1(0), BY_FUNCT3 | FUNCT7(0x78), LOAD_GROUPS),
     ROW("tw.wait", "%q, %s", CUSTOM1(1), BY_FUNCT3 | FUNCT7(0x7c) | RD(31) | RS2(31), WAIT),
     ROW("tw.shift", "%D, %S, %t", CUSTOM1(2), BY_FUNCT7, SHIFT),
+    BYTES("tw.pack", "%D, %S, %n", 4, FUNCT7(0x3e) | RS2(31), PACK),
+    BYTES("tw.unpack", "%D, %S, %n", 5, FUNCT7(0x3e) | RS2(31), UNPACK),
+    BYTES("tw.maxb", "%D, %S, %T", 6, FUNCT7(0x3f), BYTE_MAX),
+    ROW("tw.lut", "%D, %s, %T, %r, %g", CUSTOM0(2), BY_FUNCT3, LOOK_UP),
     ROW("tw.sys.barrier", "%d, %s, %t", CUSTOM1(3) | FUNCT7(TW_SYS_BARRIER), BY_FUNCT7, SERVICE),
     ROW("tw.sys.interrupt", "%d, %s, %t", CUSTOM1(3) | FUNCT7(TW_SYS_INTERRUPT), BY_FUNCT7, SERVICE),
     ROW("tw.sys.print", "%d, %s, %t", CUSTOM1(3) | FUNCT7(TW_SYS_PRINT), BY_FUNCT7, SERVICE),

@@ -45,6 +45,10 @@ typedef enum tw_action {
     TW_DO_MAC,
     TW_DO_LOAD_GROUPS,
     TW_DO_SHIFT,
+    TW_DO_PACK,
+    TW_DO_UNPACK,
+    TW_DO_LOOK_UP,
+    TW_DO_BYTE_MAX,
     TW_DO_DMA,
     TW_DO_WAIT,
     TW_DO_SERVICE

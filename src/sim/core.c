@@ -161,6 +161,10 @@ static bool delegate(tw_core *core, const tw_decoded *in)
         [TW_DO_MAC] = tw_execute_mac,
         [TW_DO_LOAD_GROUPS] = tw_execute_load_groups,
         [TW_DO_SHIFT] = tw_execute_shift,
+        [TW_DO_PACK] = tw_execute_pack,
+        [TW_DO_UNPACK] = tw_execute_unpack,
+        [TW_DO_LOOK_UP] = tw_execute_look_up,
+        [TW_DO_BYTE_MAX] = tw_execute_byte_max,
         [TW_DO_DMA] = tw_execute_dma};
     switch (in->action) {
     case TW_DO_CSR:

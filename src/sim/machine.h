@@ -222,6 +222,12 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in);
 void tw_execute_load_groups(tw_core *core, const tw_decoded *in);
 void tw_execute_shift(tw_core *core, const tw_decoded *in);
 
+/* bytes.c, lookup.c */
+void tw_execute_pack(tw_core *core, const tw_decoded *in);
+void tw_execute_unpack(tw_core *core, const tw_decoded *in);
+void tw_execute_byte_max(tw_core *core, const tw_decoded *in);
+void tw_execute_look_up(tw_core *core, const tw_decoded *in);
+
 /* dma.c */
 
 void tw_execute_dma(tw_core *core, const tw_decoded *in);

@@ -34,6 +34,17 @@ static inline tw_memory tw_memory_near(uint32_t address)
 /* Whether all of [start, end) is in `memory`, and mapped. */
 bool tw_memory_holds(tw_core *core, tw_memory memory, int64_t start, int64_t end);
 
+/* Faults unless so many planes of LRM start at the address. Returns the number of the first. */
+static inline uint32_t tw_require_planes(tw_core *core, uint32_t address, uint64_t planes)
+{
+    const tw_sim *sim = core->sim;
+    if (address & (sim->plane_bytes - 1) ||
+        !tw_memory_holds(core, TW_LRM, address, address + (int64_t)planes * sim->plane_bytes))
+        tw_core_fault(core, "bad address: 0x%08x is not the start of %llu planes of LRM", address,
+                      (unsigned long long)planes);
+    return (address - TW_LRM_BASE) >> sim->plane_shift;
+}
+
 static inline tw_port_id tw_port_of(tw_memory memory, bool is_write)
 {
     return (memory == TW_L2 ? TW_L2_READ : TW_EXT_READ) + is_write;

@@ -71,12 +71,6 @@ static const uint8_t *piece_of(const tw_core *core, const stream *s, uint32_t gr
         core, TW_L2, s->start + group * (uint32_t)s->group_stride + index * (uint32_t)s->step);
 }
 
-static void require_registers(tw_core *core, int first, uint32_t count)
-{
-    if (first + count > 32)
-        tw_core_illegal(core, "its registers go past v31");
-}
-
 static tap_window read_taps(tw_core *core)
 {
     uint32_t csr = core->taps;
@@ -171,12 +165,8 @@ static void watch_taps(tw_core *core, uint32_t plane, int rows, tap_window t)
 static uint32_t read_planes(tw_core *core, uint32_t address, uint32_t words, tap_window t)
 {
     const tw_sim *sim = core->sim;
-    uint32_t plane = (address - TW_LRM_BASE) >> sim->plane_shift;
+    uint32_t plane = tw_require_planes(core, address, words);
     uint32_t rows = core->groups * core->group_rows;
-    if (address & (sim->plane_bytes - 1) ||
-        !tw_memory_holds(core, TW_LRM, address, address + (int64_t)words * sim->plane_bytes))
-        tw_core_fault(core, "bad address: 0x%08x is not the start of %u planes of LRM", address,
-                      words);
     for (uint32_t i = 0; sim->is_watched && i < words; i++) {
         if (core->taps)
             watch_taps(core, plane + i, (int)rows, t);
@@ -213,7 +203,7 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in)
         tw_core_fault(core, "illegal instruction: 0x%08x is not a MAC shape", shape);
     if (is_4bit && !sim->hw.four_bit_weights)
         tw_core_illegal(core, "this hardware has no 4-bit weights");
-    require_registers(core, in->rd, job.accumulators);
+    tw_require_registers(core, in->rd, job.accumulators);
     tap_window t = read_taps(core);
     stream weights = {.start = core->x[in->rs2],
                       .bytes = job.accumulators * (is_4bit ? 2 : 4),
@@ -243,7 +233,7 @@ void tw_execute_load_groups(tw_core *core, const tw_decoded *in)
 {
     const tw_sim *sim = core->sim;
     uint32_t registers = (in->word >> 25) + 1;
-    require_registers(core, in->rd, registers);
+    tw_require_registers(core, in->rd, registers);
     stream words = {.start = core->x[in->rs1],
                     .bytes = 4 * registers,
                     .count = 1,

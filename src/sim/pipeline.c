@@ -35,6 +35,12 @@ static int scalar_fields(const tw_decoded *in)
         return HAS_RS1 | HAS_RS2 | HAS_RS3;
     case TW_DO_SHIFT:
         return HAS_RS2;
+    case TW_DO_LOOK_UP:
+        return HAS_RS1 | HAS_RS3;
+    case TW_DO_PACK:
+    case TW_DO_UNPACK:
+    case TW_DO_BYTE_MAX:
+        return 0;
     default:
         if (in->action < TW_DO_LANES || in->action == TW_DO_SERVICE)
             return HAS_RD | HAS_RS1 | HAS_RS2;

@@ -32,7 +32,7 @@ typedef struct tw_pipeline {
     uint64_t late_issue; /* the cycle in which `late_register` cannot yet be read */
     uint32_t late_register;
 
-    uint64_t mac_start, mac_end; /* the steps of the latest tw.mac */
+    uint64_t mac_start, mac_end; /* the steps of the latest tw.mac or tw.ldg */
     uint64_t summed[32];         /* when each register has its sum */
     uint32_t mac_registers, mac_first_plane, mac_end_plane;
 
@@ -99,6 +99,9 @@ typedef struct tw_stream_work {
 } tw_stream_work;
 
 void tw_time_mesh(tw_core *core, const tw_mesh_work *work);
+/* Of `words` packed registers, and four times as many wide ones. */
+void tw_time_pack(tw_core *core, int packed, int wide, int words);
+void tw_time_unpack(tw_core *core, int wide, int packed, int words);
 void tw_time_mac(tw_core *core, const tw_mac_work *work, const tw_stream_work *weights);
 void tw_time_groups(tw_core *core, int d, uint32_t registers, bool is_partial,
                     const tw_stream_work *words);

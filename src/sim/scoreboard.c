@@ -111,6 +111,26 @@ void tw_time_mesh(tw_core *core, const tw_mesh_work *work)
     finish_uops(core, work->is_shift ? TW_CAUSE_DATA_ARRAY : TW_CAUSE_COMPUTE);
 }
 
+void tw_time_pack(tw_core *core, int packed, int wide, int words)
+{
+    require_words(core, tw_registers_of(wide, 4 * words));
+    write_words(core, tw_registers_of(packed, words));
+    enter_queue(core);
+    for (int pair = 0; pair < 2 * words; pair++)
+        issue_uop(&core->pipeline, tw_registers_of(wide + 2 * pair, 2), packed + pair / 2, false);
+    finish_uops(core, TW_CAUSE_COMPUTE);
+}
+
+void tw_time_unpack(tw_core *core, int wide, int packed, int words)
+{
+    require_words(core, tw_registers_of(packed, words));
+    write_words(core, tw_registers_of(wide, 4 * words));
+    enter_queue(core);
+    for (int byte = 0; byte < 4 * words; byte++)
+        issue_uop(&core->pipeline, 1u << (packed + byte / 4), wide + byte, false);
+    finish_uops(core, TW_CAUSE_COMPUTE);
+}
+
 /* Queues the instruction along with its stream. Returns the stream's price. */
 static tw_walk_price request_stream(tw_core *core, const tw_stream_work *stream)
 {
@@ -166,12 +186,13 @@ static uint64_t flow(tw_core *core, tw_walk_price price, uint32_t steps, uint32_
     return now;
 }
 
-void tw_time_mac(tw_core *core, const tw_mac_work *work, const tw_stream_work *weights)
+/* The lanes of the MACs take the work's steps, for `cause`. */
+static void step_lanes(tw_core *core, const tw_mac_work *work, const tw_stream_work *weights,
+                       tw_cause cause)
 {
     tw_pipeline *p = &core->pipeline;
-    uint32_t registers = tw_registers_of(work->d, work->accumulators);
     uint32_t pace = tw_mac_cycles_per_word(&core->sim->hw, work->accumulators);
-    require_words(core, registers);
+    uint32_t registers = tw_registers_of(work->d, work->accumulators);
     write_words(core, registers);
     tw_walk_price price = request_stream(core, weights);
     p->issue = tw_later(p->issue + 1, p->mac_end);
@@ -186,27 +207,25 @@ void tw_time_mac(tw_core *core, const tw_mac_work *work, const tw_stream_work *w
     for (int j = 0; j < work->accumulators; j++)
         p->summed[work->d + j] = p->mac_end - 1 + TW_MAC_LATENCY;
     p->mesh_idle = p->mac_end - 1 + TW_MESH_DRAIN_CYCLES;
-    /* An LRM word holds an even plane and the next. */
-    core->traffic.bytes[TW_LRM_CYCLES] += (p->mac_end_plane + 1) / 2 - work->plane / 2;
     tw_reach(core, TW_CAUSE_DATA_OCM, p->mac_end - stepping);
-    tw_reach(core, TW_CAUSE_MAC, p->mac_end);
+    tw_reach(core, cause, p->mac_end);
+}
+
+void tw_time_mac(tw_core *core, const tw_mac_work *work, const tw_stream_work *weights)
+{
+    require_words(core, tw_registers_of(work->d, work->accumulators));
+    step_lanes(core, work, weights, TW_CAUSE_MAC);
+    /* An LRM word holds an even plane and the next. */
+    core->traffic.bytes[TW_LRM_CYCLES] += (work->plane + work->words + 1) / 2 - work->plane / 2;
 }
 
 void tw_time_groups(tw_core *core, int d, uint32_t registers, bool is_partial,
                     const tw_stream_work *words)
 {
-    tw_pipeline *p = &core->pipeline;
     if (is_partial)
         require_words(core, tw_registers_of(d, registers));
-    write_words(core, tw_registers_of(d, registers));
-    tw_walk_price price = request_stream(core, words);
-    tw_reach(core, TW_CAUSE_COMPUTE, p->issue);
-    p->issue = tw_later(p->issue, p->mac_end);
-    flow(core, price, 1, 1, &p->issue);
-    tw_reach(core, TW_CAUSE_DATA_OCM, p->issue);
-    for (int j = d; j < d + (int)registers; j++)
-        issue_uop(p, (uint32_t)is_partial << j, j, false);
-    finish_uops(core, TW_CAUSE_COMPUTE);
+    step_lanes(core, &(tw_mac_work){.d = d, .accumulators = (int)registers, .steps = 1}, words,
+               TW_CAUSE_COMPUTE);
 }
 
 uint32_t tw_time_dma(tw_core *core)

@@ -82,6 +82,12 @@ static inline void tw_require_vtype(tw_core *core)
     tw_require_no_vstart(core);
 }
 
+static inline void tw_require_registers(tw_core *core, int first, uint32_t count)
+{
+    if (first + count > 32)
+        tw_core_illegal(core, "its registers go past v31");
+}
+
 /* The group at `first` that holds vl elements of `bytes` each. */
 static inline tw_register_group tw_group_at(tw_core *core, int first, int bytes)
 {

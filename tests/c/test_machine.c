@@ -88,7 +88,9 @@ static void custom_instructions_disassemble(void **state)
         {0x60b5040b, "tw.mac v8, a0, a1, a2"},     {0x60b5100b, "tw.dma a0, a1, a2"},
         {0x0eb5042b, "tw.ldg v8, a0, a1, 8"},      {0x0405102b, "tw.wait l2_to_lrm, a0"},
         {0x00b1242b, "tw.shift v8, v2, a1"},       {0x0000302b, "tw.sys.barrier zero, zero, zero"},
-        {0x80551073, "csrrw zero, tw.region, a0"}, {0x0600302b, ".word 0x0600302b"}};
+        {0x80551073, "csrrw zero, tw.region, a0"}, {0x0600302b, ".word 0x0600302b"},
+        {0x8204412b, "tw.pack.s v2, v8, 2"},       {0x0001542b, "tw.unpack.u v8, v2, 1"},
+        {0x003160ab, "tw.maxb.u v1, v2, v3"},      {0x5c85220b, "tw.lut v4, a0, v8, a1, 4"}};
     for (int i = 0; i < COUNT(cases); i++) {
         char text[TW_DISASSEMBLY_BYTES];
         tw_disassemble(cases[i].word, 0, text);

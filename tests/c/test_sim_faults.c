@@ -57,6 +57,10 @@ static const fault faults[] = {
     CASE("li t0, -4; csrw 0x802, t0; mac 2", "from 0xbffffffc to 0xc0000004 are not all in L2"),
     CASE("csrwi 0x801, 2; mac 1", "2 groups of 32 rows do not fit"),
     CASE(".insn r 0x2b, 0, 7, v25, a0, x0", "past v31"),
+    CASE(".insn r 0x2b, 4, 1, v0, v25, x0", "past v31"),
+    CASE(".insn r 0x2b, 5, 0, v8, v11, x0", "the destination overlaps a source"),
+    CASE(".insn r4 0x0b, 2, 2, v2, a1, v8, x0", "not aligned"),
+    CASE("li t0, 1024; .insn r4 0x0b, 2, 0, v8, a1, v8, t0", "not the start of 1025 planes"),
     {"border-width=1", "csrwi 0x804, 2; mac 1", "beyond the border width of 1", {0}},
     {"four-bit-weights=false", "mac 0x400001", "no 4-bit weights", {0}},
 

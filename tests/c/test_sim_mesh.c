@@ -1,4 +1,4 @@
-/* The MAC, the group load, the shift and look-ups in LRM, against their definitions. */
+/* The mesh's custom instructions and look-ups in LRM, against their definitions. */
 #include "sim_bench.h"
 
 #include <stdio.h>
@@ -7,7 +7,7 @@
 /* Each function takes eight registers from planes 0 to 7, changes them, and puts them back. */
 static const char source[] =
     "#include <tilewright/dma.h>\n"
-    "#include <tilewright/mac.h>\n"
+    "#include <tilewright/bytes.h>\n"
     "#define FUNCTION(name, instruction) void name(int a, int b, int c, int *csrs) {\\\n"
     "  tw_set_groups(csrs[0], csrs[1]); tw_set_weight_strides(csrs[2], csrs[3]);\\\n"
     "  tw_set_taps(csrs[4]);\\\n"
@@ -18,6 +18,13 @@ static const char source[] =
     "FUNCTION(shift, \".insn r 0x2b, 2, 0, v8, v9, %0\")\n"
     "FUNCTION(shift_in_place, \".insn r 0x2b, 2, 0, v8, v8, %0\")\n"
     "FUNCTION(look_up, \"vsetvli x0, %1, e32, m2, tu, mu\\nvluxei32.v v8, (%0), v8\")\n"
+    "#define BYTES(type) void bytes_##type(void) {\\\n"
+    "  tw_vec2 words = tw_narrow_##type(tw_load8(tw_plane(0)));\\\n"
+    "  tw_vec larger = tw_max_##type(TW_PART(words, 0), TW_PART(words, 1));\\\n"
+    "  tw_store2(tw_plane(0), words); tw_store4(tw_plane(4), tw_widen_##type(larger)); }\n"
+    "BYTES(u8) BYTES(i8)\n"
+    "void table(const int32_t *plane, int entries)\n"
+    "{ tw_store4(tw_plane(0), tw_table(plane, tw_load4(tw_plane(0)), entries)); }\n"
     "void copy(void *to, void *from, int bytes) { tw_copy(to, from, bytes); }\n";
 
 enum {
@@ -174,6 +181,45 @@ static void check_look_up(void)
     }
 }
 
+static int clamp(int value, int low, int high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+static void check_bytes(void)
+{
+    bool is_signed = pick(0, 1);
+    int low = is_signed ? -128 : 0;
+    for (int i = 0; i < 8 * b.pes; i++)
+        b.registers[i] = pick(0, 3) ? pick(-300, 300) : (int32_t)b.registers[i];
+    run(is_signed ? "bytes_i8" : "bytes_u8", 0, 0, 0);
+    for (int pe = 0; pe < b.pes; pe++) {
+        uint32_t words[2] = {0};
+        for (int byte = 0; byte < 4; byte++) {
+            uint32_t *upper = &b.registers[(4 + byte) * b.pes + pe];
+            int first = clamp((int32_t)b.registers[byte * b.pes + pe], low, low + 255);
+            int second = clamp((int32_t)*upper, low, low + 255);
+            words[0] |= ((uint32_t)first & 0xff) << 8 * byte;
+            words[1] |= ((uint32_t)second & 0xff) << 8 * byte;
+            *upper = first > second ? first : second;
+        }
+        b.registers[pe] = words[0];
+        b.registers[b.pes + pe] = words[1];
+    }
+}
+
+static void check_table(void)
+{
+    spread_table();
+    int first = pick(8, PLANES - 1), entries = pick(1, PLANES - first);
+    for (int i = 0; i < 4 * b.pes; i++)
+        b.registers[i] = pick(0, 3) ? pick(-3, entries + 3) : (int32_t)b.registers[i];
+    run("table", plane_address(first), entries, 0);
+    for (int i = 0; i < 4 * b.pes; i++)
+        b.registers[i] = *cell(first + clamp((int32_t)b.registers[i], 0, entries - 1),
+                               i % b.pes / b.side, i % b.side);
+}
+
 static void check_mesh(int side, int trials)
 {
     char settings[16];
@@ -193,10 +239,12 @@ static void check_mesh(int side, int trials)
         for (int i = L2_BYTES / 2; i < L2_BYTES; i++)
             b.l2[i] = pick(0, 7) ? (int8_t)b.l2[i] / 3 : b.l2[i];
         write_memory(b.sim, TW_L2_BASE, b.l2, L2_BYTES);
-        void (*const checks[])(void) = {check_mac, check_group_load, check_shift, check_look_up};
-        for (int trial = 0; trial < 4 * trials; trial++) {
+        void (*const checks[])(void) = {check_mac,     check_group_load, check_shift,
+                                        check_look_up, check_bytes,      check_table};
+        const int kinds = sizeof checks / sizeof *checks;
+        for (int trial = 0; trial < kinds * trials; trial++) {
             next_trial();
-            checks[trial % 4]();
+            checks[trial % kinds]();
             expect_registers();
         }
         tw_sim_free(b.sim);

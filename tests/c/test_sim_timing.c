@@ -76,7 +76,10 @@ static const timing timings[] = {
     CASE("two follow without a gap", "", "mac 10, 8; mac 10, 8", 4 + 2 + 1, 40, 0, WEIGHTS - 2),
     CASE("the ALU works beside the MACs", "", "mac 10, 8; words 8192; .rept 3; vid.v v16; .endr", 4 + 2 + 1, 20, 0, WEIGHTS - 2),
     CASE("but waits for their sums", "", "mac 10, 8; words 1024; vadd.vi v8, v8, 1", 4 + 2 + 4 + 1, 20, 0, WEIGHTS - 2),
-    CASE("the group load", "", "ldg v8, 8", 1 + 8 + 1, 0, 0, WEIGHTS - 1),
+    CASE("the group load", "", "ldg v8, 8", 2 + 2 + 1, 0, 0, WEIGHTS - 2),
+    CASE("two words are packed", "", ".insn r 0x2b, 4, 1, v2, v8, x0", 2 * 2 + DRAIN),
+    CASE("and one unpacked", "", ".insn r 0x2b, 5, 0, v8, v2, x0", 4 + DRAIN),
+    CASE("a table's entries are late", "", ".insn r4 0x0b, 2, 0, v8, a1, v8, x0; .insn r 0x2b, 6, 0, v8, v8, v8", 2 + 1 + DRAIN),
 
     CASE("lacking: slide, gather, reduce", "", "words 1025; vslidedown.vi v8, v8, 1; vrgather.vi v8, v16, 0; vredsum.vs v1, v8, v1", 2, 0, 3 * 128),
     CASE("lacking: widen and narrow", "mesh=8", "vsetvli t0, x0, e16, m1, ta, ma; vwadd.vv v2, v1, v1; vnsrl.wi v1, v2, 1", 1, 0, 2 * 2 * 16),

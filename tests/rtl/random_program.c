@@ -362,6 +362,29 @@ static void load_groups(writer *w)
     put(w, "tw.ldg", first_of(w, registers), T0, T1 | (registers - 1) << 5);
 }
 
+static void work_on_bytes(writer *w)
+{
+    const tw_instruction *row = row_between(w, TW_DO_PACK, TW_DO_BYTE_MAX);
+    uint32_t words = 1 + below(w, 2), wide = first_of(w, 4 * words), packed = first_of(w, words);
+    if (packed + words > wide && packed < wide + 4 * words)
+        packed = wide >= words ? wide - words : wide + 4 * words;
+    if (row->action == TW_DO_PACK) {
+        put_row(w, row, packed, wide, (words - 1) << 25);
+    } else if (row->action == TW_DO_UNPACK) {
+        put_row(w, row, wide, packed, (words - 1) << 25);
+    } else if (row->action == TW_DO_BYTE_MAX) {
+        put_row(w, row, any_vector(w, 0), any_vector(w, 0), any_vector(w, 0) << 20);
+    } else {
+        int lmul = (int)below(w, 4);
+        uint32_t first = below(w, DATA_PLANES), indices = any_vector(w, lmul);
+        if (w->sew == 2 && w->lmul <= lmul && one_in(w, 2))
+            put_unmasked(w, "vsra.vi", indices, 26, indices);
+        load_number(w, T0, plane_address(w, first));
+        load_number(w, T1, below(w, DATA_PLANES - first));
+        put_row(w, row, any_vector(w, lmul), T0, indices << 20 | lmul << 25 | (uint32_t)T1 << 27);
+    }
+}
+
 static void multiply(writer *w)
 {
     int border = w->hw->border_width, dy = 0, dx = 0, height = 1, width = 1;
@@ -434,7 +457,8 @@ static void put_piece(writer *w)
                   {skip, 3},
                   {use_csr, 3},
                   {set_type, 3},
-                  {vector_arithmetic, 40},
+                  {vector_arithmetic, 32},
+                  {work_on_bytes, 8},
                   {move_vector, 5},
                   {refresh_vector, 6},
                   {vector_access, 8},

@@ -65,7 +65,7 @@ def test_waves_are_written(tmp_path):
 # What is there, and what a fault makes of it. One model holds them all, and $PLANTED picks one.
 FAULTS = {
     "rounding": ("mesh/tw_arithmetic_pkg.sv", "return half;", "return half && !{};"),
-    "sums": ("mesh/tw_macs.sv", "<= 32'(dot);", "<= {} ? 32'(dot[15:0]) : 32'(dot);"),
+    "sums": ("mesh/tw_macs.sv", ": 32'(dot);", ": {} ? 32'(dot[15:0]) : 32'(dot);"),
     "forwarding": ("mesh/tw_pe_control.sv", "return execute_q.", "return !{} && execute_q."),
     "late results": ("mesh/tw_sequencer.sv", "awaits_late = ", "awaits_late = !{} && "),
     "accumulators": ("mesh/tw_sequencer.sv", "awaits_mac = (", "awaits_mac = !{} && ("),

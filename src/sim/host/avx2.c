@@ -206,7 +206,8 @@ INLINE bool multiply(const tw_lane_job *job, bool is_vector)
 
 BOTH_FORMS(multiply)
 
-const tw_host tw_host_avx2 = {"avx2", mac,          LANE_TABLE(scalar_multiply, vector_multiply),
-                              survey, splat_groups, copy_rows,
-                              copy};
+const tw_host tw_host_avx2 = {"avx2",    mac,          LANE_TABLE(scalar_multiply, vector_multiply),
+                              survey,    splat_groups, copy_rows,
+                              copy,      pack,         unpack,
+                              max_bytes, look_up};
 #endif

@@ -72,6 +72,13 @@ typedef struct tw_host {
     void (*copy_rows)(void *destination, ptrdiff_t destination_stride, const void *source,
                       ptrdiff_t source_stride, size_t bytes, size_t rows);
     void (*copy)(tw_copy_job *job); /* may rearrange the job */
+    /* Between `count` words and their bytes, which lie in four runs of `count` elements. */
+    void (*pack)(tw_word *words, const tw_word *elements, size_t count, bool is_signed);
+    void (*unpack)(tw_word *elements, const tw_word *words, size_t count, bool is_signed);
+    void (*max_bytes)(uint8_t *d, const uint8_t *a, const uint8_t *b, size_t words, bool is_signed);
+    /* Indices are clamped into the table. */
+    void (*look_up)(tw_word *d, const tw_word *indices, size_t count, const uint32_t *table,
+                    int32_t last);
 } tw_host;
 
 /* Only those of the architecture that is built for are defined. */

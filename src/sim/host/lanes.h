@@ -178,4 +178,58 @@ static void splat_groups(tw_word *d, uint32_t lanes, const uint8_t *words, ptrdi
     }
 }
 
+/* The smallest mesh has this many PEs, and the compiler vectorises a multiple that it can see. */
+static inline size_t whole_meshes(size_t count)
+{
+    return count / 16 * 16;
+}
+
+static inline int32_t clamped(uint32_t value, int32_t low, int32_t high)
+{
+    int32_t raised = as_signed(value) > low ? as_signed(value) : low;
+    return raised < high ? raised : high;
+}
+
+static void pack(tw_word *words, const tw_word *elements, size_t count, bool is_signed)
+{
+    const int32_t low = is_signed ? INT8_MIN : 0, high = low + UINT8_MAX;
+    INDEPENDENT
+    for (size_t i = 0; i < whole_meshes(count); i++)
+        words[i] = ((uint32_t)clamped(elements[i], low, high) & 0xff) |
+                   ((uint32_t)clamped(elements[count + i], low, high) & 0xff) << 8 |
+                   ((uint32_t)clamped(elements[2 * count + i], low, high) & 0xff) << 16 |
+                   (uint32_t)clamped(elements[3 * count + i], low, high) << 24;
+}
+
+static void unpack(tw_word *elements, const tw_word *words, size_t count, bool is_signed)
+{
+    const uint32_t kept = is_signed ? UINT32_MAX : UINT8_MAX;
+    for (int above = 24; above >= 0; above -= 8, elements += count) {
+        INDEPENDENT
+        for (size_t i = 0; i < whole_meshes(count); i++)
+            elements[i] = (uint32_t)(as_signed(words[i] << above) >> 24) & kept;
+    }
+}
+
+static void max_bytes(uint8_t *d, const uint8_t *a, const uint8_t *b, size_t words, bool is_signed)
+{
+    const uint8_t sign = is_signed ? 0x80 : 0;
+    INDEPENDENT
+    for (size_t i = 0; i < 4 * whole_meshes(words); i++) {
+        uint8_t x = a[i] ^ sign, y = b[i] ^ sign;
+        d[i] = (x > y ? x : y) ^ sign;
+    }
+}
+
+static void look_up(tw_word *d, const tw_word *indices, size_t count, const uint32_t *table,
+                    int32_t last)
+{
+    INDEPENDENT
+    for (size_t i = 0; i < whole_meshes(count); i++)
+        d[i] = clamped(indices[i], 0, last);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < whole_meshes(count); i++)
+        d[i] = table[d[i]];
+}
+
 #endif

@@ -50,5 +50,7 @@ KERNEL(scalar_multiply, j.scalar, multiply(a, b), multiply_overflow(a, b))
 KERNEL(vector_multiply, j.b[i], multiply(a, b), multiply_overflow(a, b))
 
 const tw_host tw_host_portable = {
-    "portable", mac, LANE_TABLE(scalar_multiply, vector_multiply), survey, splat_groups,
-    copy_rows,  copy};
+    "portable", mac,          LANE_TABLE(scalar_multiply, vector_multiply),
+    survey,     splat_groups, copy_rows,
+    copy,       pack,         unpack,
+    max_bytes,  look_up};

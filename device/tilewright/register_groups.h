@@ -1,0 +1,92 @@
+/*
+ * The arithmetic of vector.h on a tw_vec4 or a tw_vec8. One instruction then works through four or
+ * eight registers, a cycle each. That leaves the scalar core time for other work, and hides the
+ * latency of a product or a load.
+ */
+#ifndef TILEWRIGHT_DEVICE_REGISTER_GROUPS_H
+#define TILEWRIGHT_DEVICE_REGISTER_GROUPS_H
+
+#include <tilewright/mac.h>
+
+typedef vint32m2_t tw_vec2;
+TW_DEFINE_ACCESS(2, 2)
+TW_DEFINE_MAC(2, 2)
+
+/* Registers 0 to 3 of a tw_vec8, or 4 to 7. */
+#define TW_HALF(vectors, index) __riscv_vget_i32m4(vectors, index)
+
+/* tw_join puts two groups of one size in a row, and tw_repeat2, 4 and 8 copy one register. */
+#define TW_DEFINE_JOIN(n, half)                                                \
+    TW_OVERLOAD tw_vec##n tw_join(tw_vec##half first, tw_vec##half second)     \
+    {                                                                          \
+        tw_vec##n both = __riscv_vset(__riscv_vundefined_i32m##n(), 0, first); \
+        return __riscv_vset(both, 1, second);                                  \
+    }
+
+TW_DEFINE_JOIN(2, )
+TW_DEFINE_JOIN(4, 2)
+TW_DEFINE_JOIN(8, 4)
+
+TW_INLINE tw_vec2 tw_repeat2(tw_vec x)
+{
+    return tw_join(x, x);
+}
+
+TW_INLINE tw_vec4 tw_repeat4(tw_vec x)
+{
+    return tw_join(tw_repeat2(x), tw_repeat2(x));
+}
+
+TW_INLINE tw_vec8 tw_repeat8(tw_vec x)
+{
+    return tw_join(tw_repeat4(x), tw_repeat4(x));
+}
+
+#define TW_DEFINE_ON_GROUP(n, name, with_vector, with_number) \
+    TW_OVERLOAD tw_vec##n name(tw_vec##n a, tw_vec##n b)      \
+    {                                                         \
+        return with_vector;                                   \
+    }                                                         \
+    TW_OVERLOAD tw_vec##n name(tw_vec##n a, int32_t b)        \
+    {                                                         \
+        return with_number;                                   \
+    }
+#define TW_DEFINE_GROUP_PLAIN(n, name, op, ...)                               \
+    TW_DEFINE_ON_GROUP(n, name, __riscv_##op##_vv_i32m##n(a, b, __VA_ARGS__), \
+                       __riscv_##op##_vx_i32m##n(a, b, __VA_ARGS__))
+#define TW_DEFINE_GROUP_SHIFT(n, name, op, ...)                                                    \
+    TW_DEFINE_ON_GROUP(n, name,                                                                    \
+                       __riscv_##op##_vv_i32m##n(a, __riscv_vreinterpret_u32m##n(b), __VA_ARGS__), \
+                       __riscv_##op##_vx_i32m##n(a, b & 31, __VA_ARGS__))
+
+#define TW_DEFINE_GROUP_ARITHMETIC(n)                                             \
+    TW_DEFINE_GROUP_PLAIN(n, tw_add, vadd, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_sub, vsub, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_mul, vmul, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_div, vdiv, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_and, vand, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_min, vmin, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_max, vmax, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_PLAIN(n, tw_sadd, vsadd, (n) * TW_PES)                        \
+    TW_DEFINE_GROUP_PLAIN(n, tw_ssub, vssub, (n) * TW_PES)                        \
+    TW_DEFINE_GROUP_PLAIN(n, tw_smul, vsmul, __RISCV_VXRM_RNU, (n) * TW_PES)      \
+    TW_DEFINE_GROUP_SHIFT(n, tw_sll, vsll, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_SHIFT(n, tw_sra, vsra, (n) * TW_PES)                          \
+    TW_DEFINE_GROUP_SHIFT(n, tw_ssra, vssra, __RISCV_VXRM_RNU, (n) * TW_PES)      \
+    TW_OVERLOAD tw_vec##n tw_sub(int32_t a, tw_vec##n b)                          \
+    {                                                                             \
+        return __riscv_vrsub_vx_i32m##n(b, a, (n) * TW_PES);                      \
+    }                                                                             \
+    TW_OVERLOAD tw_vec##n tw_add_product(tw_vec##n sum, tw_vec##n a, tw_vec##n b) \
+    {                                                                             \
+        return __riscv_vmacc_vv_i32m##n(sum, b, a, (n) * TW_PES);                 \
+    }                                                                             \
+    TW_OVERLOAD tw_vec##n tw_add_product(tw_vec##n sum, tw_vec##n a, int32_t b)   \
+    {                                                                             \
+        return __riscv_vmacc_vx_i32m##n(sum, b, a, (n) * TW_PES);                 \
+    }
+
+TW_DEFINE_GROUP_ARITHMETIC(4)
+TW_DEFINE_GROUP_ARITHMETIC(8)
+
+#endif
