@@ -53,6 +53,11 @@ static tw_status evaluate(tw_arena *arena, const tw_graph *graph, const tw_node 
             undo_rounding(copy);
         tw_mark_reads(copy, needed);
         copy->next = body.first;
+        copy->prev = NULL;
+        if (body.first)
+            body.first->prev = copy;
+        else
+            body.last = copy;
         body.first = copy;
     }
     return tw_graph_eval(&body, inputs, results, NULL, err);
