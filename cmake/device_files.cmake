@@ -12,5 +12,5 @@ function(embed_files name root header)
 endfunction()
 
 # The library carries everything under device/, so that it can build programs wherever it is.
-file(GLOB_RECURSE device_files CONFIGURE_DEPENDS device/*.h device/*.c)
+file(GLOB_RECURSE device_files CONFIGURE_DEPENDS device/*.h device/*.c device/libc/c*)
 embed_files(tw_device_file ${PROJECT_SOURCE_DIR}/device toolchain/toolchain.h ${device_files})

@@ -11,4 +11,6 @@
                     __builtin_trap()))
 #endif
 
+#ifndef __cplusplus
 #define static_assert _Static_assert
+#endif

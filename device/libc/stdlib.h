@@ -14,6 +14,9 @@ static inline __attribute__((unused)) long long llabs(long long x)
     return x < 0 ? -x : x;
 }
 
-#define abort() __builtin_trap()
+static inline __attribute__((always_inline, noreturn, unused)) void abort(void)
+{
+    __builtin_trap();
+}
 
 #endif

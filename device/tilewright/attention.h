@@ -209,7 +209,7 @@ tw_attention(tw_heads q, tw_heads k, tw_heads v, tw_heads out, int32_t scale, tw
                            4 * v.columns * tw_least(q.rows, group_pes);
     const int most = tw_least(tw_least(q.heads, TW_MESH_SIDE / rows), scratch.bytes / head_bytes);
     TW_REQUIRE(most > 0, "one head does not fit the scratch memory");
-    queries.l2 = scratch.data;
+    queries.l2 = (int32_t *)scratch.data;
     keys.l2 = queries.l2 + most * queries.head_bytes / 4;
     values.l2 = keys.l2 + most * keys.head_bytes / 4;
     int32_t *const results = values.l2 + most * values.head_bytes / 4;

@@ -20,6 +20,7 @@ typedef struct tw_heads {
 /* [..., rows, columns], where the leading dimensions count the heads. */
 TW_INLINE tw_heads tw_heads_stacked(const tw_tensor *t)
 {
+    TW_EXPECT(t->rank >= 2, "tw_heads_stacked: the tensor must have two dimensions or more");
     int rows = t->dims[t->rank - 2], columns = t->dims[t->rank - 1];
     return (tw_heads){t, t->count / (rows * columns), rows, columns, rows * columns, columns, 1};
 }
@@ -35,6 +36,8 @@ TW_INLINE tw_heads tw_heads_transposed(const tw_tensor *t)
 TW_INLINE tw_heads tw_heads_interleaved(const tw_tensor *t, int heads)
 {
     int width = t->dims[t->rank - 1];
+    TW_EXPECT(heads > 0 && width % heads == 0,
+              "tw_heads_interleaved: the heads must divide the last dimension");
     return (tw_heads){t, heads, t->count / width, width / heads, width / heads, width, 1};
 }
 

@@ -14,12 +14,17 @@
 TW_INLINE void tw_transfer_format(volatile tw_transfer *transfer, int element_bytes, int dims,
                                   int bounds, uint32_t flags)
 {
+    TW_EXPECT(element_bytes == 1 || element_bytes == 2 || element_bytes == 4,
+              "bad transfer: an element must have 1, 2 or 4 bytes");
+    TW_EXPECT(TW_IS_WITHIN(dims, 1, 4) && TW_IS_WITHIN(bounds, 0, 2),
+              "bad transfer: it must have 1 to 4 dimensions, and 0 to 2 bounds");
     transfer->format = TW_TRANSFER_FORMAT(element_bytes, dims, bounds, flags);
 }
 
 TW_INLINE void tw_transfer_dim(volatile tw_transfer *transfer, int dim, int count,
                                int source_stride, int destination_stride)
 {
+    TW_EXPECT(TW_IS_WITHIN(dim, 0, 3), "tw_transfer_dim: the dimension must be from 0 to 3");
     transfer->dims[dim].count = count;
     transfer->dims[dim].source_stride = source_stride;
     transfer->dims[dim].destination_stride = destination_stride;
@@ -29,6 +34,7 @@ TW_INLINE void tw_transfer_dim(volatile tw_transfer *transfer, int dim, int coun
 TW_INLINE void tw_transfer_bound(volatile tw_transfer *transfer, int bound, int extent, int step0,
                                  int step1, int step2, int step3)
 {
+    TW_EXPECT(TW_IS_WITHIN(bound, 0, 1), "tw_transfer_bound: the bound must be 0 or 1");
     transfer->bounds[bound].extent = extent;
     transfer->bounds[bound].step[0] = step0;
     transfer->bounds[bound].step[1] = step1;
@@ -39,6 +45,7 @@ TW_INLINE void tw_transfer_bound(volatile tw_transfer *transfer, int bound, int 
 /* That coordinate at the first element. */
 TW_INLINE void tw_transfer_origin(volatile tw_transfer *transfer, int bound, int origin)
 {
+    TW_EXPECT(TW_IS_WITHIN(bound, 0, 1), "tw_transfer_origin: the bound must be 0 or 1");
     transfer->bounds[bound].origin = origin;
 }
 
@@ -71,16 +78,30 @@ TW_INLINE void tw_dma(const tw_transfer *transfer, void *destination, const void
                      : "memory")
 #endif
 
-/* Starts a copy of `rows` runs of `bytes` each, which is a multiple of 4. */
-static __attribute__((noinline, unused)) void tw_copy_rows(void *destination, const void *source,
-                                                           int bytes, int rows, int source_stride,
-                                                           int destination_stride)
+#define TW_DEFINE_COPY(name, element_bytes)                                                    \
+    static __attribute__((noinline, unused)) void name(void *destination, const void *source,  \
+                                                       int bytes, int rows, int source_stride, \
+                                                       int destination_stride)                 \
+    {                                                                                          \
+        tw_transfer transfer;                                                                  \
+        tw_transfer_format(&transfer, element_bytes, 2, 0, 0);                                 \
+        tw_transfer_dim(&transfer, 0, (int)((unsigned)bytes / (element_bytes)), element_bytes, \
+                        element_bytes);                                                        \
+        tw_transfer_dim(&transfer, 1, rows, source_stride, destination_stride);                \
+        tw_dma(&transfer, destination, source);                                                \
+    }
+
+TW_DEFINE_COPY(tw_copy_words, 4)
+TW_DEFINE_COPY(tw_copy_bytes, 1)
+
+/* Starts one transfer, of `rows` runs of `bytes` each. With LRM, whole words are the fastest. */
+TW_INLINE void tw_copy_rows(void *destination, const void *source, int bytes, int rows,
+                            int source_stride, int destination_stride)
 {
-    tw_transfer transfer;
-    tw_transfer_format(&transfer, 4, 2, 0, 0);
-    tw_transfer_dim(&transfer, 0, (int)((unsigned)bytes / 4), 4, 4);
-    tw_transfer_dim(&transfer, 1, rows, source_stride, destination_stride);
-    tw_dma(&transfer, destination, source);
+    if (bytes % 4 == 0)
+        tw_copy_words(destination, source, bytes, rows, source_stride, destination_stride);
+    else
+        tw_copy_bytes(destination, source, bytes, rows, source_stride, destination_stride);
 }
 
 TW_INLINE void tw_copy(void *destination, const void *source, int bytes)

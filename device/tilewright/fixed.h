@@ -9,13 +9,19 @@
 
 #include <tilewright/vector.h>
 
-/* A real constant. The compiler does the arithmetic, so no floating point is left. */
+/* A real constant, saturated. The compiler does the arithmetic, so no floating point is left. */
 #define TW_FIXED(real, frac_bits) \
-    ((int32_t)((real) * (double)(1ll << (frac_bits)) + ((real) < 0 ? -0.5 : 0.5)))
+    TW_SATURATED((real) * (double)(1ll << (frac_bits)) + ((real) < 0 ? -0.5 : 0.5))
+#define TW_SATURATED(x) ((int32_t)((x) > INT32_MAX ? INT32_MAX : (x) < INT32_MIN ? INT32_MIN : (x)))
+
+#define TW_EXPECT_FRAC_BITS(function)                                                  \
+    TW_EXPECT(TW_IS_WITHIN(frac_bits, 0, 31) && TW_IS_WITHIN(result_frac_bits, 0, 31), \
+              function ": fraction bits must be from 0 to 31")
 
 /* a * b / 2^shift, rounded. It wraps where that does not fit. */
 TW_OVERLOAD tw_vec tw_fixed_mul(tw_vec a, tw_vec b, int shift)
 {
+    TW_EXPECT(TW_IS_WITHIN(shift, 0, 31), "tw_fixed_mul: the shift must be from 0 to 31");
     tw_vec low = tw_mul(a, b);
     if (shift == 0)
         return low;
@@ -26,6 +32,7 @@ TW_OVERLOAD tw_vec tw_fixed_mul(tw_vec a, tw_vec b, int shift)
 
 TW_OVERLOAD int32_t tw_fixed_mul(int32_t a, int32_t b, int shift)
 {
+    TW_EXPECT(TW_IS_WITHIN(shift, 0, 62), "tw_fixed_mul: the shift must be from 0 to 62");
     return (int32_t)(((int64_t)a * b + ((1ll << shift) >> 1)) >> shift);
 }
 
@@ -54,6 +61,7 @@ TW_INLINE tw_vec tw_denormalize(tw_vec mantissa, tw_vec shift)
 
 TW_OVERLOAD tw_vec tw_exp(tw_vec x, int frac_bits, int result_frac_bits)
 {
+    TW_EXPECT_FRAC_BITS("tw_exp");
     /* Beyond 31 either way, every result is 0 or saturated. */
     if (frac_bits < 26) {
         x = tw_sll(tw_min(tw_max(x, -(31 << frac_bits)), 31 << frac_bits), 26 - frac_bits);
@@ -75,6 +83,7 @@ TW_OVERLOAD tw_vec tw_exp(tw_vec x, int frac_bits, int result_frac_bits)
 /* 1 / 0 is INT32_MAX. */
 TW_OVERLOAD tw_vec tw_reciprocal(tw_vec x, int frac_bits, int result_frac_bits)
 {
+    TW_EXPECT_FRAC_BITS("tw_reciprocal");
     tw_vec mantissa = tw_max(x, tw_ssub(tw_splat(0), x));
     tw_vec zeros = tw_normalize(&mantissa);
     /* Newton's method, with 29 fraction bits, from the best straight line. */
@@ -106,6 +115,7 @@ TW_INLINE tw_vec tw_root_parts(tw_vec x, int frac_bits, tw_vec *m, tw_vec *expon
 /* 0 where x is not positive. */
 TW_OVERLOAD tw_vec tw_sqrt(tw_vec x, int frac_bits, int result_frac_bits)
 {
+    TW_EXPECT_FRAC_BITS("tw_sqrt");
     tw_vec m, exponent, y = tw_root_parts(x, frac_bits, &m, &exponent);
     y = tw_smul(m, tw_sadd(y, y));
     y = tw_denormalize(tw_sadd(y, y), tw_sub(31 - result_frac_bits, exponent));
@@ -115,6 +125,7 @@ TW_OVERLOAD tw_vec tw_sqrt(tw_vec x, int frac_bits, int result_frac_bits)
 /* 1 / sqrt(x), and INT32_MAX where x is not positive. */
 TW_OVERLOAD tw_vec tw_rsqrt(tw_vec x, int frac_bits, int result_frac_bits)
 {
+    TW_EXPECT_FRAC_BITS("tw_rsqrt");
     tw_vec m, exponent, y = tw_root_parts(x, frac_bits, &m, &exponent);
     y = tw_denormalize(tw_sadd(y, y), tw_add(exponent, 30 - result_frac_bits));
     return __riscv_vmerge_vxm_i32m1(y, INT32_MAX, __riscv_vmsle_vx_i32m1_b32(x, 0, TW_PES), TW_PES);

@@ -37,6 +37,7 @@ TW_INLINE void tw_set_taps(uint32_t taps)
     TW_INLINE tw_vec##suffix tw_mac##suffix(tw_vec##suffix sums, const int32_t *plane,           \
                                             const void *weights, int words, uint32_t flags)      \
     {                                                                                            \
+        TW_EXPECT(TW_IS_WITHIN(words, 0, 0xffff), "tw_mac: the words must be from 0 to 65535");  \
         __asm__ volatile(".insn r4 %4, 0, 0, %0, %1, %2, %3"                                     \
                          : "+vr"(sums)                                                           \
                          : "r"(plane), "r"(weights), "r"(TW_MAC_SHAPE(words, registers, flags)), \

@@ -56,7 +56,7 @@ TW_INLINE int tw_clamped_index(const void *index, int count)
 /* Loads up to TW_PES words into a plane, from any memory, and waits for them. */
 TW_INLINE void tw_fetch_row(int32_t *plane, const void *row, int words)
 {
-    __riscv_vse32_v_i32m1(plane, __riscv_vle32_v_i32m1(row, words), words);
+    __riscv_vse32_v_i32m1(plane, __riscv_vle32_v_i32m1((const int32_t *)row, words), words);
 }
 
 /* Starts a copy in four dimensions, each a count with a source and a destination stride.

@@ -6,6 +6,7 @@
 #define TILEWRIGHT_DEVICE_VECTOR_H
 
 #include <riscv_vector.h>
+#include <tilewright/expect.h>
 #include <tilewright/isa.h>
 
 #define TW_PES (TW_MESH_SIDE * TW_MESH_SIDE)
@@ -88,7 +89,7 @@ TW_DEFINE_PLAIN(tw_max, vmax, TW_PES)
 TW_DEFINE_PLAIN(tw_sadd, vsadd, TW_PES) /* saturating */
 TW_DEFINE_PLAIN(tw_ssub, vssub, TW_PES)
 TW_DEFINE_PLAIN(tw_smul, vsmul, __RISCV_VXRM_RNU, TW_PES) /* a * b / 2^31, rounded */
-TW_DEFINE_SHIFT(tw_sll, vsll, TW_PES)
+TW_DEFINE_SHIFT(tw_sll, vsll, TW_PES) /* as in the ISA, shifts count modulo 32 */
 TW_DEFINE_SHIFT(tw_sra, vsra, TW_PES)
 TW_DEFINE_SHIFT(tw_ssra, vssra, __RISCV_VXRM_RNU, TW_PES) /* a / 2^b, rounded */
 TW_DEFINE_COMPARISON(tw_less, vmslt)                      /* 1 or 0 */
@@ -125,6 +126,7 @@ TW_INLINE tw_vec tw_pe_index(void)
 /* Byte 0 to 3 of each word. */
 TW_INLINE tw_vec tw_unpack_u8(tw_vec word, int byte)
 {
+    TW_EXPECT(TW_IS_WITHIN(byte, 0, 3), "tw_unpack_u8: the byte must be from 0 to 3");
     if (byte)
         word = TW_SIGNED(__riscv_vsrl_vx_u32m1(TW_UNSIGNED(word), 8 * byte, TW_PES));
     return byte == 3 ? word : tw_and(word, 0xff);
@@ -132,6 +134,7 @@ TW_INLINE tw_vec tw_unpack_u8(tw_vec word, int byte)
 
 TW_INLINE tw_vec tw_unpack_i8(tw_vec word, int byte)
 {
+    TW_EXPECT(TW_IS_WITHIN(byte, 0, 3), "tw_unpack_i8: the byte must be from 0 to 3");
     return tw_sra(byte == 3 ? word : tw_sll(word, 24 - 8 * byte), 24);
 }
 
@@ -158,7 +161,7 @@ TW_INLINE tw_vec tw_lookup_lrm(const int32_t *plane, tw_vec index)
 /* table[index] from L2, where each PE's access pays for a whole L2 word. */
 TW_INLINE tw_vec tw_lookup(const void *table, tw_vec index)
 {
-    return __riscv_vluxei32_v_i32m1(table, TW_UNSIGNED(tw_sll(index, 2)), TW_PES);
+    return __riscv_vluxei32_v_i32m1((const int32_t *)table, TW_UNSIGNED(tw_sll(index, 2)), TW_PES);
 }
 
 #endif

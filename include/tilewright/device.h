@@ -20,7 +20,7 @@ typedef struct tw_kernel tw_kernel;
 TW_API tw_status tw_kernel_read(const char *path, tw_kernel **out, tw_error *err);
 
 /*
- * `arguments` are the paths of .c and .S files, and options for clang such as "-DN=4". With
+ * `arguments` are the paths of C, C++ and .S files, and options for clang such as "-DN=4". With
  * `every_product` the kernel also carries code for the products smaller than `hw`'s.
  */
 TW_API tw_status tw_kernel_build(const char *const *arguments, int count, const tw_hardware *hw,

@@ -90,6 +90,14 @@ class _File(_Option[str]):
         pass
 
 
+class _Optional(_Option[int]):
+    """A number for which -1 is none."""
+
+    def apply(self, handle: Any, value: int) -> None:
+        if value != -1:
+            super().apply(handle, value)
+
+
 class _Hardware(_Option[T]):
     """A field of the hardware, with its conversions to and from the library's units."""
 
@@ -193,11 +201,12 @@ class DeviceConfiguration:
     cycle_count_heartbeat_period = _Option(1000, "heartbeat-period")
     post_kernel_flow_timeout_cycles = _Option(10_000, "drain-timeout")
     check_races = _Option(False, "check-races")
+    warn_races = _Option(True, "warn-races")
     cycle_limit = _Option(0, "cycle-limit")
     stack_size = _Option(0, "stack-size")
     engine = _Option("sim", "engine")
     waves = _File("", "waves")
-    rtl_stalls = _Option(-1, "rtl-stalls")
+    rtl_stalls = _Optional(-1, "rtl-stalls")
 
     def __init__(self, num_cores: int = 8, **fields: Any) -> None:
         for name, value in {"core_dim": num_cores, **fields}.items():
@@ -255,8 +264,6 @@ def to_native(config: DeviceConfiguration, cores: int, clusters: int) -> tuple[A
     hardware = create("tw_hardware", lib.tw_hardware_new)
     options = create("tw_device_options", lib.tw_device_options_new)
     for name, field in _FIELDS.items():
-        if name == "rtl_stalls" and config.rtl_stalls < 0:
-            continue
         if name != "mem_trace_filename" or config.mem_trace_enable:
             field.apply(
                 hardware if isinstance(field, _Hardware) else options, getattr(config, name)

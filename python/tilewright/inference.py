@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from . import _samples
 from ._native import progress_bar, watched
+from ._run import Run
 from .errors import InputError
 from .job import InferenceEngine, Job
 
@@ -30,6 +31,7 @@ def batch_inference(
     """For each sample, in order, the list of the job's outputs, or else of `head_session`'s.
 
     The head is fed by name, from the job's outputs and inputs. Samples run on `threads` threads.
+    After a simulation, the job's report is the last sample's, with its error.
     """
     if threads < 1:
         raise InputError(f"threads is {threads}, and must be at least 1")
@@ -42,9 +44,15 @@ def batch_inference(
     job.prepare(engine)
     stop = threading.Event()
 
-    def infer(sample: _samples.Arrays) -> list[NDArray[Any]]:
+    last_runs: list[Run] = []
+
+    def infer(index: int, sample: _samples.Arrays) -> list[NDArray[Any]]:
         with watched(quiet=True, stop=stop):
-            outputs = job.run(sample, engine)
+            run = job._evaluate(sample, engine)
+            if engine is InferenceEngine.SIMULATOR and index == len(samples) - 1:
+                job._measure_error(run)
+                last_runs.append(run)
+        outputs = run.outputs(engine.value)
         if head_session is None:
             return list(outputs.values())
         tensors = {port.name: port.cast(sample[port.name]) for port in inputs} | outputs
@@ -54,10 +62,12 @@ def batch_inference(
     pool = ThreadPoolExecutor(threads)
     try:
         with progress_bar(engine.name.lower(), len(samples)) as bar:
-            for result in pool.map(infer, samples):
+            for result in pool.map(infer, range(len(samples)), samples):
                 results.append(result)
                 bar.update()
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+    if last_runs:
+        job._last_run = last_runs[0]
     return results

@@ -46,7 +46,7 @@ _STEPS = {
 class Job:
     """A float, quantized, fixed-point or compiled model. Each call does the steps that remain.
 
-    `attn_stub_src_path` is the C file, or files, of the model's custom ops. `validate_iss` makes
+    `attn_stub_src_path` is the source file, or files, of the custom ops. `validate_iss` makes
     each simulation a `--check`. `settings` are flags of `tilewright run`, as in `threads=2`.
     """
 
@@ -278,9 +278,13 @@ class Job:
         names = [port.name for port in self.outputs]
         return dict(zip(names, self._session.run(names, run.fixed_inputs()), strict=True))
 
-    def _compare(self, run: Run) -> None:
+    def _measure_error(self, run: Run) -> None:
+        """Gives a simulation's report its error against the float and INT8 models."""
         for engine in filter(self._has, (InferenceEngine.FLOAT, InferenceEngine.QUANTIZED)):
             run.evaluate(engine.value)
+
+    def _compare(self, run: Run) -> None:
+        self._measure_error(run)
         # fixed.onnx holds the subgraphs that custom ops replaced, whose bits may differ.
         if not self._has(InferenceEngine.FIXED_POINT) or run.report().get("custom_ops"):
             return

@@ -1,4 +1,4 @@
-"""Device programs: kernels built from C, and compiled networks."""
+"""Device programs: kernels built from C or C++, and compiled networks."""
 
 import json
 import os
@@ -49,7 +49,7 @@ def build_kernel(
     defines: Mapping[str, object] | None = None,
     flags: Iterable[str] = (),
 ) -> Kernel:
-    """Build from .c files as `tilewright cc` does: for every product, unless one is named."""
+    """Build from C or C++ as `tilewright cc` does: for every product, unless one is named."""
     hardware = create("tw_hardware", lib.tw_hardware_new)
     for key, value in {"product": product, "lrm-size": lrm_size}.items():
         if value is not None:

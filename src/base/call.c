@@ -27,8 +27,7 @@ static const char *scan_constant(const char *text, int64_t *number)
 tw_status tw_call_parse(tw_arena *arena, const char *text, tw_call *call, tw_error *err)
 {
     const char *name = skip_spaces(text), *at = name + strcspn(name, "< \t\r\n");
-    const char *colon = memrchr(name, ':', at - name);
-    name = colon ? colon + 1 : name;
+    name += strncmp(name, "::", 2) == 0 ? 2 : 0;
     call->function = tw_arena_printf(arena, "%.*s", (int)(at - name), name);
     int64_t *constants = NULL;
     call->constant_count = 0;
@@ -47,11 +46,27 @@ tw_status tw_call_parse(tw_arena *arena, const char *text, tw_call *call, tw_err
     return tw_call_check(call, err);
 }
 
+const char *tw_call_name(const tw_call *call)
+{
+    const char *colon = strrchr(call->function, ':');
+    return colon ? colon + 1 : call->function;
+}
+
+static bool is_function_name(const char *name)
+{
+    for (; strspn(name, LETTERS); name += 2) {
+        name += strspn(name, LETTERS DIGITS);
+        if (strncmp(name, "::", 2) != 0)
+            return !*name;
+    }
+    return false;
+}
+
 tw_status tw_call_check(const tw_call *call, tw_error *err)
 {
-    const char *name = call->function;
-    if (!strspn(name, LETTERS) || name[strspn(name, LETTERS DIGITS)])
-        return tw_fail(err, TW_ERROR_INPUT, "'%s' is not the name of a C function", name);
+    if (!is_function_name(call->function))
+        return tw_fail(err, TW_ERROR_INPUT, "'%s' is not the name of a C or C++ function",
+                       call->function);
     for (int i = 0; i < call->constant_count; i++)
         if (call->constants[i] < INT32_MIN || call->constants[i] > INT32_MAX)
             return tw_fail(err, TW_ERROR_INPUT, "the constant %" PRId64 " does not fit 32 bits",

@@ -1,4 +1,4 @@
-/* tilewright cc: builds a kernel from C. */
+/* tilewright cc: builds a kernel from C or C++. */
 #include "cli/job.h"
 
 #include "base/drafts.h"
@@ -59,7 +59,7 @@ static tw_status run(const cli_args *args, tw_error *err)
 const cli_command cli_cc_command = {
     .name = "cc",
     .operand = "KERNEL.c...",
-    .summary = "build a kernel from C",
+    .summary = "build a kernel from C or C++",
     .details = "Builds a kernel for the host API to load. Every function that is not static is an "
                "entry point. Without --product or --hw, the file holds code for all three "
                "products, and a device picks its own.",

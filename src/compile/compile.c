@@ -154,13 +154,13 @@ static tw_status build(compiler *c, tw_error *err)
         (tw_build_file){"constants.S", constants_source, strlen(constants_source)};
     *TW_PUSH(plan->arena, files, count) =
         (tw_build_file){"constants.bin", join_constants(plan), plan->constant_bytes + 1};
-    if (c->custom.text)
-        *TW_PUSH(plan->arena, files, count) =
-            (tw_build_file){"custom_ops.c", c->custom.text, c->custom.size};
+    tw_build_file *calls = c->custom.text ? TW_PUSH(plan->arena, files, count) : NULL;
+    if (calls)
+        *calls = (tw_build_file){tw_calls_file(options), c->custom.text, c->custom.size};
     tw_build build = {plan->hw, files, count, .manifest = tw_describe_network(plan, &c->layers),
                       .observer = options->observer};
-    TW_TRY(tw_toolchain_build(&build, &c->out->elf,
-                              options->keep_assembly ? &c->out->assembly : NULL, err));
+    TW_TRY(tw_build_with_calls(&build, calls, &c->out->elf,
+                               options->keep_assembly ? &c->out->assembly : NULL, err));
     return tw_progress(options->observer, "compile", plan->kernel_count, plan->kernel_count, err);
 }
 

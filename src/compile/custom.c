@@ -100,6 +100,19 @@ static const char *write_tensor(tw_code *code, const char *name, const tw_fx_arg
                                           : tw_code_add(code, "tw_constants", NULL, buffer->home));
 }
 
+void tw_write_users_call(tw_code *code, const tw_call *call, const char *arguments)
+{
+    const char *name = tw_call_name(call), *constants = "";
+    for (int k = 0; k < call->constant_count; k++)
+        constants = tw_code_list(code, constants, TEXT("%" PRId64, call->constants[k]));
+    if (name != call->function)
+        LINE("TW_USING(%s);", call->function);
+    if (*constants)
+        LINE("TW_CALL(%s, (%s), %s);", name, arguments, constants);
+    else
+        LINE("%s(%s);", name, arguments);
+}
+
 static void write_call(const tw_plan *plan, tw_code *code, const tw_custom_call *call)
 {
     const tw_fx_custom *custom = call->value->custom;
@@ -107,7 +120,9 @@ static void write_call(const tw_plan *plan, tw_code *code, const tw_custom_call 
     LINE("%s", "");
     LINE("/* %s */", tw_code_comment(code, tw_plan_origin_name(plan, call->value->origin)));
     write_arrays(code, call, "");
-    LINE("void %s(void *tw_memory)", call->name);
+    LINE("TW_DESCRIBE_OP(%s, %" PRId64 ", %s, %" PRId64 ");", call->name, call->scratch_bytes,
+         call->results->symbol, call->results->bytes);
+    LINE("TW_C_LINKAGE void %s(void *tw_memory)", call->name);
     LINE("{");
     for (int k = 0; k < custom->operand_count; k++)
         arguments = tw_code_list(
@@ -118,10 +133,8 @@ static void write_call(const tw_plan *plan, tw_code *code, const tw_custom_call 
                                  write_tensor(code, TEXT("tw_output%d", k), &custom->results[k],
                                               call->results, 4 * tw_fx_result_offset(custom, k)));
     arguments = TEXT("%s, (tw_scratch){tw_memory, %" PRId64 "}", arguments, call->scratch_bytes);
-    for (int k = 0; k < custom->call.constant_count; k++)
-        arguments = TEXT("%s, %" PRId64, arguments, custom->call.constants[k]);
     LINE("tw_between_programs();");
-    LINE("%s(%s);", custom->call.function, arguments);
+    tw_write_users_call(code, &custom->call, arguments);
     LINE("tw_between_programs();");
     LINE("}");
 }
@@ -142,4 +155,24 @@ tw_code tw_emit_custom_ops(const tw_plan *plan, const tw_compile_options *option
     for (int i = 0; i < plan->call_count; i++)
         write_call(plan, code, plan->calls[i]);
     return *code;
+}
+
+const char *tw_calls_file(const tw_compile_options *options)
+{
+    for (int i = 0; i < options->kernel_count; i++)
+        if (tw_is_cpp_file(options->kernels[i]))
+            return TW_CALLS_FILE ".cpp";
+    return TW_CALLS_FILE ".c";
+}
+
+/* A file of any name may hold C, so what is not C++ gets a second try. The first error stands. */
+tw_status tw_build_with_calls(const tw_build *build, tw_build_file *calls, tw_bytes *elf,
+                              tw_bytes *assembly, tw_error *err)
+{
+    tw_status status = tw_toolchain_build(build, elf, assembly, err);
+    if (status != TW_ERROR_TOOLCHAIN || !calls || !tw_is_cpp_file(calls->name))
+        return status;
+    calls->name = TW_CALLS_FILE ".c";
+    tw_error as_c;
+    return tw_toolchain_build(build, elf, assembly, &as_c) == TW_OK ? TW_OK : status;
 }

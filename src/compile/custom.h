@@ -10,6 +10,7 @@
 #include "compile/compile.h"
 #include "compile/storage.h"
 #include "fixed/custom.h"
+#include "toolchain/toolchain.h"
 
 typedef struct tw_custom_call {
     const tw_fx *value;
@@ -28,6 +29,9 @@ tw_status tw_check_kernel_files(const tw_fx_graph *graph, const tw_compile_optio
 const char *tw_write_tensor(tw_code *code, const char *name, const tw_fx_argument *a,
                             const char *address);
 
+/* Calls the function, in C or C++, with these arguments and its constants. */
+void tw_write_users_call(tw_code *code, const tw_call *call, const char *arguments);
+
 /* What program.c must know of the calls. */
 void tw_declare_custom_ops(const tw_plan *plan, tw_code *code);
 
@@ -36,5 +40,12 @@ void tw_declare_custom_ops(const tw_plan *plan, tw_code *code);
  * from the rest, so that their names and macros cannot meet.
  */
 tw_code tw_emit_custom_ops(const tw_plan *plan, const tw_compile_options *options);
+
+/* The name to build that text under, which decides its language. */
+const char *tw_calls_file(const tw_compile_options *options);
+
+/* As tw_toolchain_build, where `calls`, one of the build's files or NULL, is that text. */
+tw_status tw_build_with_calls(const tw_build *build, tw_build_file *calls, tw_bytes *elf,
+                              tw_bytes *assembly, tw_error *err);
 
 #endif

@@ -71,8 +71,10 @@ static void call_stage(const tw_plan *plan, tw_layers *layers, tw_code *code, co
     LINE("tw_barrier();");
     LINE("if (tw_core() == 0) {");
     LINE("tw_between_programs();");
-    LINE("%s(%s, (tw_scratch){(void *)%#" PRIx64 ", %" PRId64 "});", function, arguments,
-         TW_L2_BASE + plan->kept_bytes, tw_usable_l2_bytes(plan->hw) - plan->kept_bytes);
+    tw_write_users_call(code, &(tw_call){.function = function},
+                        TEXT("%s, (tw_scratch){(void *)%#" PRIx64 ", %" PRId64 "}", arguments,
+                             TW_L2_BASE + plan->kept_bytes,
+                             tw_usable_l2_bytes(plan->hw) - plan->kept_bytes));
     LINE("tw_between_programs();");
     LINE("}");
     LINE("tw_barrier();");
@@ -87,19 +89,21 @@ void tw_emit_stages(const tw_plan *plan, const tw_compile_options *options, tw_l
         pointers =
             tw_code_list(code, pointers, i < graph->input_count ? "const int32_t *" : "int32_t *");
     LINE("%s", "");
-    LINE("void " TW_NETWORK_ENTRY "(%s);", pointers);
+    LINE("TW_C_LINKAGE void " TW_NETWORK_ENTRY "(%s);", pointers);
     side in = declare_side(code, "input", graph->inputs, graph->input_count, options->before);
     side out = declare_side(code, "output", graph->outputs, graph->output_count, options->after);
     LINE("%s", "");
-    LINE("void " TW_PIPELINE_ENTRY "(%s)",
+    LINE("TW_C_LINKAGE void " TW_PIPELINE_ENTRY "(%s)",
          tw_code_list(code, options->before ? "const void *tw_source" : in.parameters,
                       options->after ? "void *tw_results" : out.parameters));
     LINE("{");
     if (options->before)
         call_stage(plan, layers, code, options->before,
-                   *in.for_stage ? TEXT("tw_source, %s", in.for_stage) : "tw_source");
+                   *in.for_stage ? TEXT("TW_ANY_POINTER(tw_source), %s", in.for_stage)
+                                 : "TW_ANY_POINTER(tw_source)");
     LINE(TW_NETWORK_ENTRY "(%s);", tw_code_list(code, in.for_network, out.for_network));
     if (options->after)
-        call_stage(plan, layers, code, options->after, TEXT("%s, tw_results", out.for_stage));
+        call_stage(plan, layers, code, options->after,
+                   TEXT("%s, TW_ANY_POINTER(tw_results)", out.for_stage));
     LINE("}");
 }

@@ -177,9 +177,9 @@ json_t *tw_custom_ops_describe(const tw_job *job, const tw_run *run)
         tw_custom_record worst = worst_record(run, i);
         double snr = worst.snr_db;
         json_t *exact = isnan(snr) ? json_null() : json_boolean(worst.is_exact);
-        json_t *entry =
-            json_pack("{so ss so so}", "name", tw_json_name(name_of(job, op)), "function",
-                      op->custom->call.function, "snr_db", tw_json_real(snr), "is_exact", exact);
+        json_t *entry = json_pack("{so ss so so}", "name", tw_json_name(name_of(job, op)),
+                                  "function", tw_call_name(&op->custom->call), "snr_db",
+                                  tw_json_real(snr), "is_exact", exact);
         list = tw_json_appended(list, entry);
     }
     return list;

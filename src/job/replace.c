@@ -22,16 +22,24 @@ static char *declare_tensor(tw_arena *arena, const char *text, const char *role,
 static char *declare(tw_arena *arena, const tw_node *node)
 {
     tw_call call = tw_node_call(node);
-    char *text = tw_arena_printf(arena, "void %s(", call.function);
+    /* With a namespace it is C++, and the constants are a template's. */
+    bool is_template = tw_call_name(&call) != call.function && call.constant_count > 0;
+    const char *parameters = "";
+    for (int k = 0; k < call.constant_count; k++)
+        parameters = tw_arena_printf(arena, "%s%sint constant%d /* %" PRId64 " */", parameters,
+                                     !is_template ? ",\n    "
+                                     : k          ? ", "
+                                                  : "",
+                                     k, call.constants[k]);
+    char *text = is_template
+                     ? tw_arena_printf(arena, "template <%s>\nvoid %s(", parameters, call.function)
+                     : tw_arena_printf(arena, "void %s(", call.function);
     for (int k = 0; k < tw_call_operand_count(node); k++)
         text = declare_tensor(arena, text, "input", k, tw_call_operand(node, k));
     for (int k = 0; k < node->out_count; k++)
         text = declare_tensor(arena, text, "output", k, node->out[k]);
-    text = tw_arena_printf(arena, "%s\n    tw_scratch scratch", text);
-    for (int k = 0; k < call.constant_count; k++)
-        text = tw_arena_printf(arena, "%s,\n    int constant%d /* %" PRId64 " */", text, k,
-                               call.constants[k]);
-    return tw_arena_printf(arena, "%s);\n", text);
+    return tw_arena_printf(arena, "%s\n    tw_scratch scratch%s);\n", text,
+                           is_template ? "" : parameters);
 }
 
 static tw_status parse_scratch(const char *text, int64_t *bytes, tw_error *err)

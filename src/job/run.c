@@ -218,10 +218,16 @@ static bool report_batch(void *context, const char *stage, uint64_t done, uint64
                        &cancelled) == TW_OK;
 }
 
+static void warn_in_batch(void *context, const char *message)
+{
+    tw_warn(&((batch *)context)->run->job->observer, "%s", message);
+}
+
 static tw_status evaluate_batch(tw_run *run, tw_stage stage, tw_error *err)
 {
     batch b = {run, 0, run->item_count};
-    const tw_observer observer = {.progress = report_batch, .context = &b};
+    const tw_observer observer = {
+        .progress = report_batch, .warning = warn_in_batch, .context = &b};
     int wave = wave_size(run->job, stage);
 #pragma omp parallel for schedule(dynamic)
     for (int i = 0; i < run->item_count; i += wave) {

@@ -21,6 +21,7 @@ static tw_device_options device_options(const tw_job *job, const tw_entry *netwo
     tw_device_options_init(&options);
     options.cycle_limit =
         job->settings.cycle_limit ? job->settings.cycle_limit : (int64_t)usual_limit;
+    options.warn_races = false;
     options.threads = omp_in_parallel() ? 1 : omp_get_max_threads();
     return options;
 }
@@ -93,6 +94,7 @@ tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_er
     const tw_job *job = run->job;
     tw_device_options options = device_options(job, job->network);
     options.check_races = run->checks_races;
+    options.warn_races = first == 0;
     TW_TRY(choose_engine(&options, &job->settings, first == 0, err));
     if (first == 0 && job->settings.trace) {
         tw_trace_free(run->trace);

@@ -78,8 +78,9 @@ static tw_status close_one(closing *c, const tw_node *call, Onnx__NodeProto *pro
     Onnx__FunctionProto *function = TW_MESSAGE(c->arena, function_proto);
     TW_TRY(fill_function(c, call, function, err));
     function->domain = proto->domain = TW_CUSTOM_DOMAIN;
+    tw_call named = tw_node_call(call);
     function->name = proto->op_type =
-        tw_arena_printf(c->arena, "%s_%zu", tw_node_call(call).function, model->n_functions);
+        tw_arena_printf(c->arena, "%s_%zu", tw_call_name(&named), model->n_functions);
     function->opset_import = model->opset_import;
     function->n_opset_import = model->n_opset_import;
     for (size_t i = 0; i < proto->n_attribute; i++)

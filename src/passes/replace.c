@@ -142,7 +142,7 @@ static const char *name_of_op(const replacing *r)
     }
     const char *slash = first ? memrchr(first, '/', length) : NULL;
     return tw_arena_printf(&r->graph->arena, "%.*s%s", slash ? (int)(slash + 1 - first) : 0,
-                           slash ? first : "", r->call->function);
+                           slash ? first : "", tw_call_name(r->call));
 }
 
 static void rewire(tw_node *const *body, int count, const tw_tensor *outer, tw_tensor *inner)

@@ -1,6 +1,8 @@
 /* Reads a program with libelf, trusting nothing in the file. */
 #include "program/program.h"
 
+#include "program/demangle.h"
+
 #include "base/text.h"
 
 #include <gelf.h>
@@ -97,6 +99,11 @@ static tw_status read_symbols(Elf *elf, tw_program *p, Elf_Scn *section, const G
         bool marker = !global && type == STT_NOTYPE && (name[0] == '$' || name[0] == '.');
         if (!*name || marker || symbol.st_shndx == SHN_UNDEF || type == STT_FILE)
             continue;
+        if (type == STT_FUNC && tw_is_mangled(name)) {
+            name = tw_demangle(&p->arena, name);
+            /* Inline functions and instances of templates are weak, and are no entry points. */
+            global = GELF_ST_BIND(symbol.st_info) == STB_GLOBAL;
+        }
         *TW_PUSH(&p->arena, p->symbols, p->symbol_count) =
             (tw_symbol){name, symbol.st_value, symbol.st_size, type == STT_FUNC, global};
     }

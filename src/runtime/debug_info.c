@@ -41,6 +41,16 @@ static bool is_library_file(const char *path)
     return false;
 }
 
+static bool is_generated_file(const char *path)
+{
+    return path && strncmp(path, TW_CALLS_FILE, strlen(TW_CALLS_FILE)) == 0;
+}
+
+bool tw_is_users_file(const char *path)
+{
+    return path && !is_library_file(path) && !is_generated_file(path);
+}
+
 /* Sets the members that `with` has. */
 static void paint(tw_debug_info *info, Dwarf_Addr start, Dwarf_Addr end, tw_source_line with)
 {
@@ -49,8 +59,10 @@ static void paint(tw_debug_info *info, Dwarf_Addr start, Dwarf_Addr end, tw_sour
         return;
     for (Dwarf_Addr pc = start; pc < end; pc += 4) {
         tw_source_line *source = &info->sources[(pc - program->code_start) / 4];
-        if (with.function)
+        if (with.function) {
             source->function = with.function;
+            source->caller = with.caller;
+        }
         if (with.file) {
             source->file = with.file;
             source->line = with.line;
@@ -117,7 +129,7 @@ static tw_parameter read_parameter(Dwarf_Die *die)
         return parameter;
     Dwarf_Word encoding = number(&type, DW_AT_encoding);
     int tag = dwarf_tag(&type);
-    parameter.is_pointer = tag == DW_TAG_pointer_type;
+    parameter.is_pointer = tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type;
     parameter.is_integer =
         tag == DW_TAG_enumeration_type || (tag == DW_TAG_base_type && encoding != DW_ATE_float);
     parameter.is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
@@ -145,27 +157,43 @@ static void add_signature(tw_debug_info *info, Dwarf_Die *function)
     *TW_PUSH(&info->arena, info->signatures, info->signature_count) = found;
 }
 
-static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *parent, int depth)
+static const char *function_name(Dwarf_Die *die)
+{
+    const char *name = dwarf_diename(die);
+    return name ? name : "(no name)";
+}
+
+/* `within` has the function that `parent` is part of, and that function's caller. */
+static void read_scopes(tw_debug_info *info, Dwarf_Files *files, Dwarf_Die *parent,
+                        tw_source_line within, int depth)
 {
     Dwarf_Die die;
     if (depth > DEEPEST_SCOPE)
         return;
     for (int end = dwarf_child(parent, &die); !end; end = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
-        if (tag == DW_TAG_subprogram)
+        tw_source_line inner = within;
+        if (tag == DW_TAG_subprogram) {
             add_signature(info, &die);
+            inner = (tw_source_line){.function = function_name(&die)};
+        }
         if (tag == DW_TAG_inlined_subroutine) {
-            if (is_library_file(file_name(files, &die, DW_AT_decl_file))) {
-                int line = (int)number(&die, DW_AT_call_line);
-                if (line > 0)
-                    paint_scope(
-                        info, &die,
-                        (tw_source_line){NULL, file_name(files, &die, DW_AT_call_file), line});
+            tw_source_line call = within;
+            call.file = file_name(files, &die, DW_AT_call_file);
+            call.line = (int)number(&die, DW_AT_call_line);
+            const char *home = file_name(files, &die, DW_AT_decl_file);
+            if (is_library_file(home)) {
+                if (call.line > 0)
+                    paint_scope(info, &die, (tw_source_line){.file = call.file, .line = call.line});
                 continue;
             }
-            paint_scope(info, &die, (tw_source_line){.function = dwarf_diename(&die)});
+            if (!is_generated_file(home)) {
+                inner = (tw_source_line){.function = function_name(&die),
+                                         .caller = tw_arena_copy(&info->arena, &call, sizeof call)};
+                paint_scope(info, &die, inner);
+            }
         }
-        read_scopes(info, files, &die, depth + 1);
+        read_scopes(info, files, &die, inner, depth + 1);
     }
 }
 
@@ -188,7 +216,7 @@ static tw_status read_dwarf(tw_debug_info *info, tw_error *err)
         if (dwarf_tag(&unit) != DW_TAG_compile_unit || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
             continue;
         paint_lines(info, &unit);
-        read_scopes(info, files, &unit, 0);
+        read_scopes(info, files, &unit, (tw_source_line){.function = "(no function)"}, 0);
     }
     return TW_OK;
 }

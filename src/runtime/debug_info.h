@@ -11,6 +11,7 @@ typedef struct tw_source_line {
     const char *function;
     const char *file; /* NULL without debug information */
     int line;
+    const struct tw_source_line *caller; /* where an inlined function was called, or NULL */
 } tw_source_line;
 
 typedef struct tw_parameter {
@@ -24,6 +25,9 @@ tw_status tw_debug_info_read(const tw_program *program, tw_debug_info **out, tw_
 void tw_debug_info_free(tw_debug_info *info);
 
 tw_source_line tw_debug_source(const tw_debug_info *info, uint32_t pc);
+
+/* False for NULL, the device library and generated code. */
+bool tw_is_users_file(const char *path);
 
 /* Of the function at `entry`. NULL when they are not known, or their number is variable. */
 const tw_parameter *tw_debug_parameters(const tw_debug_info *info, uint32_t entry, int *count);

@@ -7,7 +7,7 @@ static tw_status start_machine(tw_device *device, const tw_observer *observer, t
 {
     tw_engine_setup setup = {&device->hardware, &device->options, .observer = observer};
     TW_TRY(tw_hardware_validate(&device->hardware, err));
-    TW_TRY(tw_monitor_open(&device->monitor, &setup, err));
+    TW_TRY(tw_monitor_open(device, &setup, err));
     device->engine = device->options.engine;
     return device->engine->open(&setup, &device->machine, err);
 }

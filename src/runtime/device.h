@@ -3,7 +3,7 @@
 #define TW_RUNTIME_DEVICE_H
 
 #include "runtime/buffers.h"
-#include "runtime/debug_info.h"
+#include "runtime/faults.h"
 #include "runtime/kernel.h"
 #include "runtime/monitor.h"
 
@@ -30,6 +30,7 @@ struct tw_device {
 
     tw_device_core cores[TW_MAX_CORES * TW_MAX_CLUSTERS];
     int core_count;
+    tw_warned warned;
     bool in_handler, resume_is_asked;
 };
 

@@ -37,6 +37,7 @@ static tw_status sim_open(const tw_engine_setup *setup, void **machine, tw_error
                                      .print = setup->print,
                                      .on_access = setup->on_access,
                                      .on_event = setup->on_event,
+                                     .on_hazard = setup->on_hazard,
                                      .context = setup->context};
     tw_sim *sim;
     TW_TRY(tw_sim_create(setup->hardware, &settings, &sim, err));

@@ -115,9 +115,19 @@ const char *tw_kernel_entry(const tw_kernel *kernel, int index)
 tw_status tw_find_entry_point(const tw_program *program, const char *name, const tw_symbol **out,
                               tw_error *err)
 {
-    *out = tw_program_symbol(program, name);
-    if (*out && (*out)->is_function && (*out)->is_global)
+    int found = 0;
+    for (const tw_symbol *s = program->symbols; s < program->symbols + program->symbol_count; s++)
+        if (s->is_function && s->is_global && strcmp(s->name, name) == 0) {
+            *out = s;
+            found++;
+        }
+    if (found == 1)
         return TW_OK;
+    if (found > 1)
+        return tw_fail(
+            err, TW_ERROR_INPUT,
+            "the kernel has %d overloads of '%s': an entry point needs a name of its own", found,
+            name);
     char names[512] = "none: only functions that are not static are entry points";
     size_t length = 0;
     const tw_symbol *entry;

@@ -7,8 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Debug information gives the profile its lines, and the runtime each entry point's parameters. */
-static const char *const own_flags[] = {"-gdwarf-4", "-DTW_NAMED_REGIONS"};
+static const char *const own_flags[] = {"-DTW_NAMED_REGIONS"};
 enum { OWN_FLAG_COUNT = sizeof own_flags / sizeof *own_flags };
 
 typedef struct kernel_build {
@@ -26,7 +25,8 @@ typedef struct kernel_build {
 static tw_status check_source(const char *path, tw_error *err)
 {
     if (!tw_is_source_file(path))
-        return tw_fail(err, TW_ERROR_INPUT, "%s: a source's name must end in .c or .S", path);
+        return tw_fail(err, TW_ERROR_INPUT, "%s: a source's name must end in .c, .cpp, .hpp or .S",
+                       path);
     if (access(path, R_OK) != 0)
         return tw_fail(err, TW_ERROR_INPUT, "%s: %s", path, strerror(errno));
     return TW_OK;

@@ -70,6 +70,11 @@ static void on_event(void *context, const tw_sim_event *event)
                   event->name, event->value);
 }
 
+static void on_hazard(void *context, const tw_sim_fault *site, const char *message)
+{
+    tw_warn_of_hazard(((tw_monitor *)context)->device, site, message);
+}
+
 /* The first log that has the same target. */
 static tw_log owner(const tw_monitor *m, tw_log log)
 {
@@ -79,10 +84,11 @@ static tw_log owner(const tw_monitor *m, tw_log log)
     return first;
 }
 
-tw_status tw_monitor_open(tw_monitor *monitor, tw_engine_setup *setup, tw_error *err)
+tw_status tw_monitor_open(tw_device *device, tw_engine_setup *setup, tw_error *err)
 {
     const tw_device_options *options = setup->options;
-    *monitor = (tw_monitor){.options = options};
+    tw_monitor *monitor = &device->monitor;
+    *monitor = (tw_monitor){.device = device, .options = options};
     for (tw_log log = 0; log < TW_LOG_COUNT; log++) {
         const char *target = options->targets[log];
         if (!*target || is_stream(target))
@@ -95,6 +101,7 @@ tw_status tw_monitor_open(tw_monitor *monitor, tw_engine_setup *setup, tw_error 
     setup->print = on_print;
     setup->on_access = is_on(monitor, TW_LOG_MEMORY) ? on_access : NULL;
     setup->on_event = is_on(monitor, TW_LOG_EVENTS) || options->on_event ? on_event : NULL;
+    setup->on_hazard = options->warn_races ? on_hazard : NULL;
     setup->context = monitor;
     return TW_OK;
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 typedef struct tw_monitor {
+    tw_device *device;
     const tw_device_options *options;
     FILE *files[TW_LOG_COUNT]; /* logs with one path share a file */
     tw_output_handler output;
@@ -15,8 +16,8 @@ typedef struct tw_monitor {
     uint64_t power_cycle, power_events[TW_EVENT_COUNT]; /* as of the last line */
 } tw_monitor;
 
-/* Opens the logs, and hooks them into `setup`. The monitor must not move afterwards. */
-tw_status tw_monitor_open(tw_monitor *monitor, tw_engine_setup *setup, tw_error *err);
+/* Opens the logs, and hooks them into `setup`. */
+tw_status tw_monitor_open(tw_device *device, tw_engine_setup *setup, tw_error *err);
 void tw_monitor_close(tw_monitor *monitor);
 
 /* After a launch. */

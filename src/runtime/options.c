@@ -61,6 +61,7 @@ const tw_option tw_device_option_table[] = {
     {"random-init", AT(random_init)},
     {"seed", AT(seed), .parse = parse_whole},
     {"check-races", AT(check_races)},
+    {"warn-races", AT(warn_races)},
     {"cycle-limit", AT(cycle_limit), .parse = parse_whole},
     {"drain-timeout", AT(drain_timeout), .parse = parse_whole},
     {"stack-size", AT(stack_bytes), .unit = TW_UNIT_SIZE, .high = MOST_STACK_BYTES,
@@ -77,8 +78,10 @@ const tw_option tw_device_option_table[] = {
 
 void tw_device_options_init(tw_device_options *options)
 {
-    *options = (tw_device_options){
-        .engine = &tw_sim_engine, .stall_seed = TW_NO_STALLS, .heartbeat_period = 1000};
+    *options = (tw_device_options){.engine = &tw_sim_engine,
+                                   .stall_seed = TW_NO_STALLS,
+                                   .warn_races = true,
+                                   .heartbeat_period = 1000};
 }
 
 tw_status tw_device_options_new(tw_device_options **out, tw_error *err)

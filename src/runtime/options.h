@@ -25,7 +25,7 @@ struct tw_device_options {
     const tw_engine *engine;
     uint64_t stall_seed;  /* of the RTL's external memory */
     char waves[PATH_MAX]; /* "" for none */
-    bool profile, print_cycles, random_init, check_races;
+    bool profile, print_cycles, random_init, check_races, warn_races;
     uint64_t seed, cycle_limit, drain_timeout, stack_bytes;
     uint64_t power_period, heartbeat_period; /* in cycles; 0 for no periodic lines */
     char targets[TW_LOG_COUNT][PATH_MAX];    /* "", "STDOUT", "STDERR" or a path */

@@ -6,19 +6,6 @@
 
 _Static_assert(TW_EVERY_CORE - TW_ALL_CORES == 0, "cores are passed on as they are");
 
-/* Adds the source line, and the buffer that was missed, to the engine's message. */
-static void explain_fault(const tw_device *device, tw_sim_fault fault, tw_error *err)
-{
-    tw_error cause = *err;
-    char miss[128];
-    if (fault.has_address && tw_buffers_explain(&device->buffers, fault.address, miss, sizeof miss))
-        tw_error_set(err, TW_ERROR_FAULT, "%s (%s)", cause.message, miss);
-    tw_source_line source = tw_debug_source(device->debug, fault.pc);
-    if (source.file)
-        tw_error_wrap(err, "%s:%d", source.file, source.line);
-    tw_error_wrap(err, "device fault");
-}
-
 static void note_returns(tw_device *device)
 {
     for (int i = 0; i < device->core_count; i++) {
@@ -54,6 +41,7 @@ static void release_paused_cores(tw_device *device)
 
 static tw_status run_cores(tw_device *device, const tw_observer *observer, tw_error *err)
 {
+    device->warned.observer = observer;
     for (bool again = false;; again = true) {
         /* Interrupts may come too thick for the engine ever to ask the observer. */
         tw_status status =
@@ -63,7 +51,7 @@ static tw_status run_cores(tw_device *device, const tw_observer *observer, tw_er
             status = tw_monitor_run(device, &end, observer, err);
         if (status != TW_OK) {
             if (status == TW_ERROR_FAULT)
-                explain_fault(device, end.fault, err);
+                tw_explain_fault(device, &end.fault, err);
             tw_device_stop(device);
             tw_error lesser;
             tw_monitor_flush(&device->monitor, &lesser);
@@ -139,6 +127,7 @@ tw_status tw_device_run(tw_device *device, const char *entry, const tw_argument 
         device->cores[i].entry = function->name;
         device->cores[i].is_launched = true;
     }
+    device->warned.count = 0;
     tw_monitor_start(device);
     return run_cores(device, observer, err);
 }

@@ -2,15 +2,23 @@
 
 #include <stdlib.h>
 
-static void discard_output(void *context, tw_stream stream, const char *text, size_t size)
+static void keep_output(void *context, tw_stream stream, const char *text, size_t size)
 {
-    (void)context, (void)stream, (void)text, (void)size;
+    tw_runner *runner = context;
+    (void)stream;
+    size -= size > 0 && text[size - 1] == '\n';
+    snprintf(runner->printed, sizeof runner->printed, "%.*s", (int)size, text);
 }
 
 static tw_status call(tw_runner *runner, const char *function, int argument_count, tw_error *err)
 {
-    TW_TRY(tw_device_run(runner->device, function, runner->ports, argument_count, TW_EVERY_CORE,
-                         runner->observer, err));
+    tw_status status = tw_device_run(runner->device, function, runner->ports, argument_count,
+                                     TW_EVERY_CORE, runner->observer, err);
+    if (status == TW_ERROR_FAULT && *runner->printed) {
+        tw_error fault = *err;
+        tw_error_set(err, status, "%s\n  it last printed: %s", fault.message, runner->printed);
+    }
+    TW_TRY(status);
     if (tw_device_is_paused(runner->device, TW_EVERY_CORE))
         return tw_fail(err, TW_ERROR_FAULT, "the program paused for an interrupt");
     return TW_OK;
@@ -26,7 +34,7 @@ tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_ha
     if (!(runner->ports = calloc((size_t)entry->port_count + 1, sizeof *runner->ports)))
         return tw_out_of_memory(err);
     TW_TRY(tw_device_open(hw, options, observer, &runner->device, err));
-    tw_device_on_output(runner->device, discard_output, NULL);
+    tw_device_on_output(runner->device, keep_output, runner);
     TW_TRY(tw_device_load(runner->device, kernel, 0, err));
     for (int i = 0; i < entry->port_count; i++) {
         size_t size = tw_port_bytes(&entry->ports[i]) * hw->clusters;

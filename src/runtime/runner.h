@@ -9,6 +9,7 @@ typedef struct tw_runner {
     const tw_entry *entry;
     tw_argument *ports;
     const tw_observer *observer;
+    char printed[256]; /* the start of what the program last printed, which may explain a fault */
 } tw_runner;
 
 /* Loads the network and warms it up. Close the runner after a failure too. */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SP = 2, A0 = 10 };
+enum { RA = 1, SP = 2, T0 = 5, A0 = 10 };
 
 noreturn void tw_core_fault(tw_core *core, const char *format, ...)
 {
@@ -65,6 +65,7 @@ static void finish(tw_core *core)
     for (int queue = TW_QUEUE_COUNT; queue-- > 0;)
         tw_wait_for(core, queue, 0);
     tw_push_step(core, TW_STEP_END);
+    core->has_returned = true;
     core->hold = TW_HOLD_STEPS;
 }
 
@@ -79,6 +80,18 @@ static inline uint32_t jump(tw_core *core, uint32_t target)
         tw_core_fault(core, "bad address: a jump to 0x%08x, where there is no instruction", target);
     finish(core);
     return core->pc;
+}
+
+/* By the ISA's hints: a call links, and a return jumps through ra or t0 without linking. */
+static inline void follow_calls(tw_core *core, const tw_decoded *in, uint32_t target)
+{
+    const tw_sim *sim = core->sim;
+    if (!in->rd && in->action == TW_DO_JALR && (in->rs1 == RA || in->rs1 == T0)) {
+        core->fence.is_up &= core->calls.depth > core->fence.depth;
+        core->calls.depth -= core->calls.depth > 0;
+    } else if (in->rd || sim->starts_function[(target - sim->program->code_start) / 4]) {
+        tw_enter_function(core, target, in->rd != 0);
+    }
 }
 
 static inline bool is_taken(uint32_t funct3, uint32_t a, uint32_t b)
@@ -224,6 +237,7 @@ static inline bool execute(tw_core *core, const tw_decoded *in, uint32_t *next)
     case TW_DO_JALR:
         tw_set_x(core, in->rd, *next);
         *next = jump(core, ((in->action == TW_DO_JAL ? core->pc : a) + immediate) & ~1u);
+        follow_calls(core, in, *next);
         return true;
     case TW_DO_BRANCH:
         if (is_taken(funct3, a, rs2))
@@ -273,6 +287,18 @@ static inline bool step(tw_core *core, const tw_sim *sim)
     return true;
 }
 
+/* Not for an instruction that has yet to be fetched, since other cores may run meanwhile. */
+static void announce(tw_core *core)
+{
+    const tw_sim *sim = core->sim;
+    uint32_t line = (core->pc + sim->code_offset) >> sim->fetch_shift;
+    if (core->fetch_tags[line & (sim->fetch_lines - 1)] != line ||
+        sim->options.before_instruction(sim->options.context, core->id, core->pc))
+        return;
+    tw_error_set(&core->fault, TW_ERROR_CANCELLED, "the run was cancelled");
+    longjmp(core->escape, 1);
+}
+
 static __attribute__((noinline)) void run(tw_core *core)
 {
     const tw_sim *sim = core->sim;
@@ -280,8 +306,11 @@ static __attribute__((noinline)) void run(tw_core *core)
         uint32_t pc = core->pc;
         uint64_t before[TW_CAUSE_COUNT];
         tw_pc_profile *profile = core->pc_profile;
-        if (profile)
+        if (profile) {
             memcpy(before, core->tally.cycles, sizeof before);
+            if (sim->options.before_instruction)
+                announce(core);
+        }
         bool executed = step(core, sim);
         if (!profile)
             continue;

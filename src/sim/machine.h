@@ -12,6 +12,7 @@
 #include "machine/banks.h"
 #include "machine/cost.h"
 #include "machine/instructions.h"
+#include "sim/calls.h"
 #include "sim/clock.h"
 #include "sim/host/host.h"
 #include "sim/pipeline.h"
@@ -30,6 +31,16 @@ enum { TW_EFFORT_LIMIT = 1 << 16 };
 typedef struct tw_address_range {
     uint32_t start, end;
 } tw_address_range;
+
+/* What the custom op that a core is in may write. */
+typedef struct tw_fence {
+    bool is_up;
+    int depth; /* of its call */
+    uint32_t stack_end;
+    tw_address_range scratch, outputs;
+    tw_address_range variable; /* the static one that was last looked at */
+    uint32_t reported_pc;
+} tw_fence;
 
 /* Why a core cannot execute ahead of the clock for now. */
 typedef enum tw_hold {
@@ -80,12 +91,15 @@ struct tw_core {
     tw_pc_profile *pc_profile;
     bool is_in_latest_run;
 
-    struct tw_races *races; /* with check_races */
+    struct tw_races *races; /* while hazards are watched for */
     struct tw_sim *sim;
     int id;
     jmp_buf escape;
     tw_error fault;
     tw_sim_fault fault_site;
+    bool has_returned;
+    tw_fence fence;
+    tw_call_stack calls;
 };
 
 enum { TW_SCRATCH_PLANES = TW_HOST_MAC_WORDS };
@@ -97,6 +111,8 @@ struct tw_sim {
     const tw_host *host;
     const tw_program *program;
     uint32_t code_offset;
+    bool *starts_function;        /* by instruction */
+    const tw_section *custom_ops; /* the program's table of them, or NULL */
 
     uint32_t side, pes, planes;
     uint32_t plane_bytes, plane_shift; /* of a vector register too */
@@ -139,6 +155,8 @@ static inline void tw_set_x(tw_core *core, int index, uint32_t value)
 
 bool tw_execute_csr(tw_core *core, const tw_decoded *in);
 bool tw_execute_service(tw_core *core, const tw_decoded *in);
+
+uint32_t tw_read_csr(tw_core *core, uint32_t number);
 
 /* charge.c */
 

@@ -1,5 +1,6 @@
 #include "sim/memory.h"
 
+#include "sim/hazards.h"
 #include "sim/races.h"
 
 #include <inttypes.h>
@@ -224,6 +225,8 @@ void tw_watch(tw_core *core, uint32_t address, uint32_t bytes, bool is_write)
 {
     if (core->races)
         tw_races_check_access(core, address, bytes, is_write);
+    if (core->fence.is_up && is_write)
+        tw_check_fence(core, (tw_address_range){address, address + bytes});
     if (core->sim->options.on_access)
         tw_trace(core, address, bytes, is_write, false);
 }
@@ -262,15 +265,15 @@ tw_memory tw_access(tw_core *core, uint32_t address, void *data, uint32_t bytes,
     return memory;
 }
 
-static tw_status host_access(tw_sim *sim, uint32_t address, void *data, size_t size, bool is_write,
-                             tw_error *err)
+tw_status tw_sim_access_as(tw_sim *sim, int core, uint32_t address, void *data, size_t size,
+                           bool is_write, tw_error *err)
 {
     tw_memory memory = tw_memory_near(address);
     if (size > 0 && (memory == TW_HALO || size > UINT32_MAX ||
-                     !tw_memory_holds(sim->cores, memory, address, address + (int64_t)size)))
+                     !tw_memory_holds(&sim->cores[core], memory, address, address + (int64_t)size)))
         return tw_fail(err, TW_ERROR_INPUT, "the %zu bytes at 0x%08x are not all in device memory",
                        size, address);
-    copy(sim->cores, memory, address, data, size, is_write);
+    copy(&sim->cores[core], memory, address, data, size, is_write);
     return TW_OK;
 }
 
@@ -282,10 +285,10 @@ uint8_t *tw_sim_external(tw_sim *sim, uint32_t address, uint32_t bytes)
 
 tw_status tw_sim_write(tw_sim *sim, uint32_t address, const void *data, size_t size, tw_error *err)
 {
-    return host_access(sim, address, (void *)data, size, true, err);
+    return tw_sim_access_as(sim, 0, address, (void *)data, size, true, err);
 }
 
 tw_status tw_sim_read(tw_sim *sim, uint32_t address, void *data, size_t size, tw_error *err)
 {
-    return host_access(sim, address, data, size, false, err);
+    return tw_sim_access_as(sim, 0, address, data, size, false, err);
 }

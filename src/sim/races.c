@@ -4,6 +4,8 @@
  */
 #include "sim/races.h"
 
+#include "sim/hazards.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,7 +20,8 @@ typedef struct footprint {
 
 typedef struct pending {
     tw_dma dma;
-    uint32_t pc;
+    uint32_t pc, reported_pc;
+    tw_callers callers;
     footprint footprints[FOOTPRINTS];
 } pending;
 
@@ -109,19 +112,20 @@ typedef struct race_probe {
     footprint *footprint;
 } race_probe;
 
-static noreturn void report(tw_core *core, const race_probe *p, const tw_core *owner,
-                            const pending *transfer, const footprint *f, uint32_t address)
+static void report(tw_core *core, const race_probe *p, const tw_core *owner, pending *transfer,
+                   const footprint *f, uint32_t address)
 {
     const tw_symbol *function = tw_program_function_at(core->sim->program, transfer->pc);
     char whose[32] = "";
     if (owner != core)
         snprintf(whose, sizeof whose, " by core %d", owner->id);
-    tw_core_fault(core,
-                  "DMA race: it %s 0x%08x, which an unfinished transfer %s, started%s at pc 0x%08x "
-                  "in %s",
-                  p->is_write ? "writes" : "reads", address,
-                  f->side == TW_DESTINATION ? "writes" : "reads", whose, transfer->pc,
-                  function ? function->name : "no function");
+    transfer->reported_pc = core->pc;
+    tw_core_hazard(
+        core, (tw_sim_fault){.transfer_pc = transfer->pc, .transfer_callers = transfer->callers},
+        "DMA race: it %s 0x%08x, which an unfinished transfer %s, started%s at pc 0x%08x "
+        "in %s",
+        p->is_write ? "writes" : "reads", address, f->side == TW_DESTINATION ? "writes" : "reads",
+        whose, transfer->pc, function ? function->name : "no function");
 }
 
 static void check_transfer(tw_core *core, const race_probe *p, const tw_core *owner,
@@ -135,8 +139,11 @@ static void check_transfer(tw_core *core, const race_probe *p, const tw_core *ow
             uint64_t bits = bits_within(both, i) & word_of(core, transfer, f, i);
             if (bits && p->transfer)
                 bits &= word_of(core, p->transfer, p->footprint, i);
-            if (bits)
+            if (!bits)
+                continue;
+            if (transfer->reported_pc != core->pc)
                 report(core, p, owner, transfer, f, 64 * i + __builtin_ctzll(bits));
+            return;
         }
     }
 }
@@ -228,11 +235,30 @@ void tw_races_start(tw_core *core, const tw_dma *dma, bool has_elements)
 {
     pending_queue *q = &core->races->queues[dma->queue];
     pending *transfer = &q->slots[(q->first + q->count++) % SLOTS];
-    *transfer = (pending){.dma = *dma, .pc = core->pc};
+    *transfer = (pending){.dma = *dma, .pc = core->pc, .callers = tw_callers_of(&core->calls)};
     if (has_elements)
         find_ranges(core->sim, transfer);
     for (footprint *f = transfer->footprints; f < transfer->footprints + FOOTPRINTS; f++)
         if (f->range.end)
             check(core, &(race_probe){f->range, f->side == TW_DESTINATION, transfer, f});
+    if (transfer->footprints[TW_DESTINATION].range.end)
+        tw_check_fence(core, transfer->footprints[TW_DESTINATION].range);
     tw_races_await(core, dma->queue, TW_QUEUE_DEPTH);
+}
+
+int tw_races_count(const tw_races *races, tw_queue queue)
+{
+    return races->queues[queue].count;
+}
+
+tw_sim_transfer tw_races_describe(const tw_races *races, tw_queue queue, int index)
+{
+    const pending_queue *q = &races->queues[queue];
+    const pending *transfer = &q->slots[(q->first + index) % SLOTS];
+    const tw_dma *dma = &transfer->dma;
+    uint64_t bytes = transfer->footprints[TW_DESTINATION].range.end ? dma->element_bytes : 0;
+    for (int dim = 0; dim < dma->dims; dim++)
+        bytes *= dma->whole.count[dim];
+    return (tw_sim_transfer){transfer->pc, transfer->callers, dma->whole.origin[TW_SOURCE],
+                             dma->whole.origin[TW_DESTINATION], .bytes = bytes};
 }

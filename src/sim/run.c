@@ -65,6 +65,11 @@ static tw_status report_fault(tw_sim *sim, tw_clock_stop stop, int index, tw_err
     sim->last_fault = stop == TW_CLOCK_FAULT ? sim->cores[index].fault_site : (tw_sim_fault){0};
     sim->last_fault.core = index;
     sim->last_fault.pc = line->steps[line->next].pc;
+    /* At a limit, the core may have executed beyond the clock, and into other functions. */
+    const tw_core *core = &sim->cores[index];
+    if (tw_program_function_at(sim->program, core->pc) ==
+        tw_program_function_at(sim->program, sim->last_fault.pc))
+        sim->last_fault.callers = tw_callers_of(&core->calls);
     return tw_locate_fault(sim, index, sim->last_fault.pc, err);
 }
 

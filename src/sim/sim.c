@@ -1,4 +1,5 @@
 /* Builds a machine, loads programs and launches cores. */
+#include "sim/hazards.h"
 #include "sim/memory.h"
 #include "sim/races.h"
 
@@ -62,9 +63,8 @@ static bool create_core(tw_sim *sim, int id)
     core->region_capacity = 1;
     core->shared_by = TW_NEW(&sim->arena, uint16_t, sim->planes);
     core->shared_word = TW_NEW(&sim->arena, uint32_t, sim->planes);
-    core->races = sim->options.check_races ? tw_races_create() : NULL;
     core->v = tw_reserve(core_bytes(sim));
-    if (!core->regions || !core->v || (sim->options.check_races && !core->races))
+    if (!core->regions || !core->v)
         return false;
     core->scratch = core->v + 32 * sim->plane_stride;
     core->lrm = core->scratch + TW_SCRATCH_PLANES * sim->plane_stride;
@@ -108,7 +108,6 @@ static tw_status settle_options(tw_sim *sim, tw_error *err)
     options->stack_bytes = stack;
     if (options->threads < 1 || options->threads > sim->core_count)
         options->threads = options->threads < 1 ? 1 : sim->core_count;
-    sim->is_watched = options->check_races || options->on_access;
     sim->noise = options->seed;
     return tw_host_choose(options->simd, &sim->host, err);
 }
@@ -164,6 +163,7 @@ void tw_sim_free(tw_sim *sim)
         tw_release(sim->l2[cluster], sim->hw.ocm_bytes);
     tw_release(sim->external, TW_EXT_END);
     free(sim->mapped);
+    free(sim->starts_function);
     tw_arena_free(&sim->arena);
     free(sim);
 }
@@ -246,6 +246,10 @@ tw_status tw_sim_load(tw_sim *sim, const tw_program *program, uint32_t offset, t
             TW_TRY(tw_sim_map(sim, segment->address, segment->size, err));
         TW_TRY(load_segment(sim, segment, err));
     }
+    free(sim->starts_function);
+    sim->starts_function = tw_find_function_starts(program);
+    if (!sim->starts_function || !tw_choose_watching(sim, program))
+        return tw_out_of_memory(err);
     sim->program = program;
     sim->code_offset = offset;
     return TW_OK;
@@ -287,6 +291,9 @@ static void reset_core(tw_core *core)
     tw_start_pipeline(core);
     core->hold = TW_HOLD_NONE;
     core->fault_site = (tw_sim_fault){0};
+    core->has_returned = core->fence.is_up = false;
+    core->calls.depth = 0;
+    core->calls.levels[0] = (tw_call_level){0};
     tw_races_clear(core->races);
 }
 

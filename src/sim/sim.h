@@ -39,11 +39,28 @@ typedef struct tw_sim_event {
     uint32_t value;
 } tw_sim_event;
 
+/* The instructions that made the calls which a core is in, innermost first. */
+enum { TW_MOST_CALLERS = 16 };
+typedef struct tw_callers {
+    uint32_t pcs[TW_MOST_CALLERS];
+    int count;
+    bool has_more;
+} tw_callers;
+
+typedef struct tw_sim_fault {
+    int core;
+    uint32_t pc, address;
+    bool has_address; /* it was a bad access to data */
+    tw_callers callers;
+    uint32_t transfer_pc; /* in a race, where the unfinished transfer was started; otherwise 0 */
+    tw_callers transfer_callers;
+} tw_sim_fault;
+
 /* Zeroed options are the defaults. None of them changes a result or a cycle count. */
 typedef struct tw_sim_options {
     /* "portable", "avx2", "avx512-vnni" or "neon"; NULL for $TILEWRIGHT_SIMD, or else the best. */
     const char *simd;
-    bool check_races;
+    bool check_races; /* a hazard, as sim/hazards.h defines it, is a fault */
     bool profile_pcs;
     bool random_init; /* registers, LRM, L2 and newly mapped memory hold noise, not zeros */
     uint64_t seed;
@@ -52,7 +69,7 @@ typedef struct tw_sim_options {
     uint32_t stack_bytes;   /* of each core, beyond which it faults; 0 for TW_STACK_BYTES */
     /*
      * Host threads for the cores; 0 is 1. More are for programs whose cores share data only across
-     * barriers, as compiled networks do. With check_races or on_access there is always one.
+     * barriers, as compiled networks do. While accesses are watched there is always one.
      */
     int threads;
 
@@ -60,6 +77,10 @@ typedef struct tw_sim_options {
     void (*on_access)(void *context, const tw_sim_access *access);
     void (*on_event)(void *context, const tw_sim_event *event);
     void (*on_instruction)(void *context, int core, uint32_t pc); /* after it; needs profile_pcs */
+    /* Likewise, and again if the instruction had to wait for the clock. False cancels the run. */
+    bool (*before_instruction)(void *context, int core, uint32_t pc);
+    /* Without check_races: hears of the hazards of any program that has hand-written code. */
+    void (*on_hazard)(void *context, const tw_sim_fault *site, const char *message);
     void *context;
 } tw_sim_options;
 
@@ -109,12 +130,6 @@ tw_status tw_sim_run(tw_sim *sim, const tw_observer *observer, tw_error *err);
 /* The same, but stops early, with `*more` set, when the clock reaches `cycle`. */
 tw_status tw_sim_run_until(tw_sim *sim, uint64_t cycle, bool *more, const tw_observer *observer,
                            tw_error *err);
-
-typedef struct tw_sim_fault {
-    int core;
-    uint32_t pc, address;
-    bool has_address; /* it was a bad access to data */
-} tw_sim_fault;
 
 /* Where the latest TW_ERROR_FAULT was. */
 tw_sim_fault tw_sim_last_fault(const tw_sim *sim);

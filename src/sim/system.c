@@ -33,7 +33,7 @@ static uint32_t *plain_csr(tw_core *core, uint32_t number)
     }
 }
 
-static uint32_t read_csr(tw_core *core, uint32_t number)
+uint32_t tw_read_csr(tw_core *core, uint32_t number)
 {
     const tw_sim *sim = core->sim;
     /* clang-format off */
@@ -101,7 +101,7 @@ bool tw_execute_csr(tw_core *core, const tw_decoded *in)
         return false;
     tw_spend(core, TW_CAUSE_COMPUTE, 1);
     uint32_t operand = tw_bits(in->word, 14, 1) ? in->rs1 : core->x[in->rs1];
-    uint32_t old = read_csr(core, number);
+    uint32_t old = tw_read_csr(core, number);
     if (how == WRITE || in->rs1 != 0)
         write_csr(core, number,
                   how == WRITE ? operand

@@ -5,8 +5,8 @@
 #include "toolchain/toolchain.h"
 
 #include "toolchain/find.h"
+#include "toolchain/floating_point.h"
 
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tilewright/isa.h>
@@ -20,23 +20,42 @@ static const char *const fixed_flags[] = {
     /* A table would sit in external memory, a hundred cycles away. */
     "-fno-jump-tables",
     /* Packing a few scalars into a vector crosses PEs, which costs more than it saves. */
-    "-fno-slp-vectorize"};
+    "-fno-slp-vectorize",
+    /* For gdb's backtraces through code that has no other debug information. */
+    "-fforce-dwarf-frame"};
+
+/* Debug information gives faults and profiles their lines, and entry points their parameters. */
+static const char *const hand_written_flags[] = {"-gdwarf-4", "-DTW_HAND_WRITTEN"};
+
+/* Nothing runs before an entry point or after it, so no global may need that. */
+static const char *const cpp_flags[] = {"-xc++",
+                                        "-std=gnu++20",
+                                        "-nostdinc++",
+                                        "-fno-exceptions",
+                                        "-fno-rtti",
+                                        "-fno-threadsafe-statics",
+                                        "-fno-c++-static-destructors",
+                                        "-Werror=global-constructors",
+                                        "-Wno-pragma-once-outside-header"};
 
 /*
  * Variables in L2 get addresses and nothing else: no segment loads them. The names of profile
  * regions are not loaded either, and are known by their offsets.
  */
-#define LINKER_SCRIPT                                                                       \
-    "PHDRS { code PT_LOAD FLAGS(5); constants PT_LOAD FLAGS(4); data PT_LOAD FLAGS(6); }\n" \
-    "SECTIONS {\n"                                                                          \
-    "  .l2 %#x (NOLOAD) : { *(.l2 .bss.l2) } :NONE\n"                                       \
-    "  .text %#x : ALIGN(64) { *(.text .text.*) } :code\n"                                  \
-    "  .rodata : ALIGN(64) { *(.rodata .rodata.* .srodata .srodata.*) } :constants\n"       \
-    "  .data : ALIGN(64) { *(.data .data.* .sdata .sdata.*) } :data\n"                      \
-    "  .bss : ALIGN(64) { *(.bss .bss.* .sbss .sbss.* COMMON) } :data\n"                    \
-    "  .regions 0 (INFO) : { *(.regions) }\n"                                               \
-    "  /DISCARD/ : { *(.comment .eh_frame .note.*) }\n"                                     \
-    "}\n"                                                                                   \
+#define LINKER_SCRIPT                                                                             \
+    "PHDRS { code PT_LOAD FLAGS(5); constants PT_LOAD FLAGS(4); data PT_LOAD FLAGS(6); }\n"       \
+    "SECTIONS {\n"                                                                                \
+    "  .l2 %#x (NOLOAD) : { *(.l2 .bss.l2) } :NONE\n"                                             \
+    "  .text %#x : ALIGN(64) { *(.text .text.*) } :code\n"                                        \
+    "  .rodata : ALIGN(64) { *(.rodata .rodata.* .srodata .srodata.*) } :constants\n"             \
+    "  .data : ALIGN(64) { *(.data .data.* .sdata .sdata.*) } :data\n"                            \
+    "  .bss : ALIGN(64) { *(.bss .bss.* .sbss .sbss.* COMMON) } :data\n"                          \
+    "  .regions 0 (INFO) : { *(.regions) }\n"                                                     \
+    "  .init_array : { *(.init_array .init_array.*) } :data\n"                                    \
+    "  /DISCARD/ : { *(.comment .eh_frame .note.*) }\n"                                           \
+    "}\n"                                                                                         \
+    "ASSERT(SIZEOF(.init_array) == 0, \"a global variable needs a constructor, and nothing runs " \
+    "before an entry point: make it constexpr, or a local variable\")\n"                          \
     "PROVIDE(_start = ADDR(.text)); ENTRY(_start)\n"
 
 static const char metadata_source[] = ".section " TW_MANIFEST_SECTION ", \"\", @progbits\n"
@@ -51,6 +70,9 @@ typedef struct builder {
     tw_command *steps;  /* those that have yet to run */
     int step_count;
     tw_command objects, listings; /* lists of paths */
+    tw_command
+        *inquiries; /* which would give the assembly of users' sources, to explain a failure */
+    int inquiry_count;
 } builder;
 
 #define TEXT(b, ...) tw_arena_printf(&(b)->space.arena, __VA_ARGS__)
@@ -60,10 +82,24 @@ static void add(builder *b, tw_command *command, const char *word)
     tw_command_add(&b->space, command, word);
 }
 
+static bool ends_in(const char *name, const char *extension)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, extension) == 0;
+}
+
+bool tw_is_cpp_file(const char *name)
+{
+    static const char *const extensions[] = {".cpp", ".cc", ".cxx", ".hpp", ".hh", ".hxx"};
+    for (int i = 0; i < COUNT(extensions); i++)
+        if (ends_in(name, extensions[i]))
+            return true;
+    return false;
+}
+
 bool tw_is_source_file(const char *name)
 {
-    const char *extension = strrchr(name, '.');
-    return *name != '-' && extension && (!strcmp(extension, ".c") || !strcmp(extension, ".S"));
+    return *name != '-' && (ends_in(name, ".c") || ends_in(name, ".S") || tw_is_cpp_file(name));
 }
 
 static tw_status write_text(builder *b, const char *name, const char *text, tw_error *err)
@@ -125,21 +161,52 @@ static void queue(builder *b, const tw_command *compile, const char *source, tw_
     *TW_PUSH(&b->space.arena, b->steps, b->step_count) = step;
 }
 
+/* With sources in both languages, a -std option is for those that it fits. */
+static bool is_flag_for(const char *flag, bool is_cpp)
+{
+    if (strncmp(flag, "-std=", strlen("-std=")) == 0)
+        return is_cpp == (strstr(flag, "++") != NULL);
+    return !tw_is_source_file(flag);
+}
+
+static void queue_source(builder *b, const char *source, bool is_hand_written)
+{
+    const tw_build *build = b->build;
+    bool is_cpp = tw_is_cpp_file(source);
+    tw_command compile = tw_command_copy(&b->space, &b->compile);
+    for (int i = 0; is_hand_written && i < COUNT(hand_written_flags); i++)
+        add(b, &compile, hand_written_flags[i]);
+    for (int i = 0; is_cpp && i < COUNT(cpp_flags); i++)
+        add(b, &compile, cpp_flags[i]);
+    for (int i = 0; i < build->flag_count; i++)
+        if (is_flag_for(build->flags[i], is_cpp))
+            add(b, &compile, build->flags[i]);
+    queue(b, &compile, source, &b->objects);
+    if (ends_in(source, ".S"))
+        return;
+    if (b->assembly)
+        queue(b, &compile, source, &b->listings);
+    if (is_hand_written) {
+        const char *words[] = {"-S", "-fverbose-asm", source, "-o",
+                               tw_workspace_path(&b->space, "tilewright/inquiry.s")};
+        for (int i = 0; i < COUNT(words); i++)
+            add(b, &compile, words[i]);
+        *TW_PUSH(&b->space.arena, b->inquiries, b->inquiry_count) = compile;
+    }
+}
+
 static void queue_program(builder *b)
 {
     const tw_build *build = b->build;
-    tw_command compile = tw_command_copy(&b->space, &b->compile), sources = {0};
-    for (int i = 0; i < build->file_count; i++)
-        if (tw_is_source_file(build->files[i].name))
-            add(b, &sources, tw_workspace_path(&b->space, build->files[i].name));
-    for (int i = 0; i < build->flag_count; i++)
-        add(b, tw_is_source_file(build->flags[i]) ? &sources : &compile, build->flags[i]);
-    for (int i = 0; i < sources.word_count; i++) {
-        const char *source = sources.words[i];
-        queue(b, &compile, source, &b->objects);
-        if (b->assembly && source[strlen(source) - 1] == 'c')
-            queue(b, &compile, source, &b->listings);
+    for (int i = 0; i < build->file_count; i++) {
+        const char *name = build->files[i].name;
+        if (tw_is_source_file(name))
+            queue_source(b, tw_workspace_path(&b->space, name),
+                         strncmp(name, TW_CALLS_FILE, strlen(TW_CALLS_FILE)) == 0);
     }
+    for (int i = 0; i < build->flag_count; i++)
+        if (tw_is_source_file(build->flags[i]))
+            queue_source(b, build->flags[i], true);
     queue(b, &b->compile, tw_workspace_path(&b->space, "tilewright/metadata.S"), &b->objects);
 }
 
@@ -206,16 +273,21 @@ static tw_status run_linker(builder *b, tw_command *link, tw_error *err)
     return tw_workspace_run(&b->space, link, 1, err);
 }
 
-/* Floating point turns into calls such as __mulsf3, __floatsidf and __fixsfsi. */
-static bool misses_floating_point(const char *linker_output)
+static tw_status refuse_floating_point(builder *b, tw_error *err)
 {
-    regex_t pattern;
-    if (regcomp(&pattern, "undefined symbol: __[a-z]+[sdth]f([23]|[sd]i)?$",
-                REG_EXTENDED | REG_NEWLINE | REG_NOSUB) != 0)
-        return false;
-    bool found = regexec(&pattern, linker_output, 0, NULL, 0) == 0;
-    regfree(&pattern);
-    return found;
+    const char *place = NULL;
+    for (int i = 0; !place && i < b->inquiry_count; i++) {
+        tw_command *inquiry = &b->inquiries[i];
+        char *assembly;
+        TW_TRY(tw_workspace_run(&b->space, inquiry, 1, err));
+        TW_TRY(tw_workspace_read_text(&b->space, inquiry->words[inquiry->word_count - 1], &assembly,
+                                      err));
+        place = tw_find_floating_point(&b->space.arena, assembly);
+    }
+    tw_error_set(err, TW_ERROR_TOOLCHAIN,
+                 "the code computes with float or double, and the processor has no floating "
+                 "point: use integers or <tilewright/fixed.h>");
+    return place ? tw_error_wrap(err, "%s", place) : TW_ERROR_TOOLCHAIN;
 }
 
 static tw_status link_program(builder *b, tw_error *err)
@@ -226,11 +298,8 @@ static tw_status link_program(builder *b, tw_error *err)
         TW_TRY(run_linker(b, &link, err));
         if (!link.failed)
             return TW_OK;
-        if (misses_floating_point(link.output))
-            return tw_fail(err, TW_ERROR_TOOLCHAIN,
-                           "the program uses float or double, and the processor has no floating "
-                           "point: use integers or <tilewright/fixed.h>\n%s",
-                           link.output);
+        if (tw_misses_floating_point(link.output))
+            return refuse_floating_point(b, err);
         queue_support(b, link.output, is_built);
         if (b->step_count == 0)
             return tw_fail(err, TW_ERROR_TOOLCHAIN, "lld failed:\n%s", link.output);

@@ -23,11 +23,19 @@ typedef struct tw_build {
     const tw_observer *observer; /* gets the compiler's warnings, and can cancel; may be NULL */
 } tw_build;
 
+/*
+ * The name, before its extension, of the file that calls a network's custom ops. Like the sources
+ * among `flags` it holds users' code, and so gets debug information and the macro TW_HAND_WRITTEN.
+ */
+#define TW_CALLS_FILE "tilewright/calls_to_users"
+
 /* The files of device/, by their names under it. */
 extern const tw_build_file tw_device_files[];
 extern const int tw_device_file_count;
 
-/* Whether it is named *.c or *.S, and is no flag. */
+/* Whether it is named as C++, be it a source or a header. */
+bool tw_is_cpp_file(const char *name);
+/* Whether it is that, *.c or *.S, and is no flag. */
 bool tw_is_source_file(const char *name);
 
 /* `assembly` may be NULL. Failures quote the compiler. */

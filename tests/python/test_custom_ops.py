@@ -225,6 +225,116 @@ def test_several_ops_with_several_results(hardware):
     assert [op["function"] for op in job.report["custom_ops"]] == ["relu", "product", "both"]
 
 
+STRAY = r"""#include <assert.h>
+#include <tilewright/dma.h>
+
+static __attribute__((noinline)) void poke(volatile int32_t *word)
+{
+    *word = *word;
+}
+
+void stray(const tw_tensor *x, const tw_tensor *y, tw_scratch l2, int how)
+{
+    char *end = (char *)l2.data + l2.bytes;
+    relu(x, y, l2, 100);
+    if (how == 0) poke((int32_t *)end - 1);
+    if (how == 1) poke((int32_t *)(end + 16384));
+    if (how == 2) tw_copy(end - 4, x->data, 5);
+    if (how == 3) poke((int32_t *)l2.data - 1);
+    if (how == 4) poke(y->data + y->count);
+    if (how == 5) poke(x->data);
+    if (how == 6) poke(0);
+    if (how == 7) assert(x->count == 1);
+    if (how == 8) poke(&scratch);
+}
+"""
+
+
+def replace_relu(tilewright, function):
+    flags = ["--match", "/act/", "--function", function, "--scratch", "2kB"]
+    return tilewright("replace", "int8.onnx", *flags, "-o", "c.onnx").stdout
+
+
+@pytest.mark.parametrize(
+    "how, cause",
+    [
+        (1, "ends 16388 bytes past the 2048"),
+        (2, "ends 1 byte past the 2048"),
+        (3, "starts 4 bytes before the 2048"),
+        (4, "outside its outputs"),
+        (5, "Inputs are read-only"),
+        (6, "bad address"),
+        (7, "assertion failed: x->count == 1"),
+    ],
+)
+def test_a_fault_in_an_op_names_its_line(tilewright, how, cause):
+    Path("stray.c").write_text(STRAY)
+    replace_relu(tilewright, f"stray<{how}>")
+    command = ["run", "c.onnx", "--kernel", "my ops.c", "--kernel", "stray.c", *SMALL]
+    message = tilewright(*command, "--check", status=1).stderr
+    assert cause in message and f"stray at {Path.cwd()}/stray.c:{13 + how}\n" in message
+    assert "called from network" in message
+    if how == 1:
+        warned = tilewright(*command).stderr
+        assert f"warning: {Path.cwd()}/stray.c:6: a custom op writes outside its scratch" in warned
+
+
+@pytest.mark.parametrize("how", [0, 8])
+def test_an_op_may_write_all_of_its_scratch_and_its_variables(tilewright, check, how):
+    Path("stray.c").write_text(STRAY)
+    replace_relu(tilewright, f"stray<{how}>")
+    assert "custom op" not in check("c.onnx", "--kernel", "stray.c")[1]
+
+
+TEMPLATES = """#pragma once
+#include <cstdint>
+#include <tilewright/custom_op.h>
+
+namespace nn {
+template <int Percent, bool Faults>
+void relu(const tw_tensor *x, const tw_tensor *y, tw_scratch)
+{
+    if (Faults)
+        __builtin_trap();
+    for (int i = 0; i < y->count; i++) {
+        std::int64_t value = x->data[i] > 0 ? x->data[i] / 100 * Percent : 0;
+        y->data[i] = value << y->frac_bits >> x->frac_bits;
+    }
+}
+
+void plain(const tw_tensor *x, const tw_tensor *y, tw_scratch l2, int percent)
+{
+    if (percent == 100)
+        relu<100, false>(x, y, l2);
+}
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "function, source",
+    [("nn::relu<100, false>", TEMPLATES), ("nn::plain<100>", TEMPLATES), ("nn::relu<100>", KERNEL)],
+    ids=["template", "arguments", "C under that name"],
+)
+def test_ops_in_a_cpp_header(tilewright, function, source):
+    Path("ops.hpp").write_text(source)
+    assert replace_relu(tilewright, function).startswith("template <int constant0 /* 100 */")
+    hardware = tw.HWConfig(product="QC-N")
+    job = tw.Job("c.onnx", hardware, attn_stub_src_path="ops.hpp", validate_iss=True)
+    job.run_inference_harness({"x": SAMPLES[0]})
+    job.save_run("run")
+    assert_near_float()
+    assert job.report["custom_ops"][0]["function"] in ("relu", "plain")
+
+
+def test_a_template_faults_at_its_line_from_fixed_onnx_too(tilewright):
+    Path("ops.hpp").write_text(TEMPLATES)
+    replace_relu(tilewright, "nn::relu<100, true>")
+    tilewright("fix", "c.onnx", "-o", "fixed.onnx")
+    message = tilewright("run", "fixed.onnx", "--kernel", "ops.hpp", *SMALL, status=1).stderr
+    assert f"in relu<100, true> at {Path.cwd()}/ops.hpp:10\n" in message
+
+
 @pytest.mark.parametrize("formal", ["active", "renamed"])
 def test_quadric_custom_ops_are_read(check, formal):
     weights = [numpy_helper.from_array(WEIGHTS["w2"], "w2")]

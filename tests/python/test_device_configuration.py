@@ -238,7 +238,7 @@ def test_post_kernel_timeout():
 
 
 def test_checks_and_limits():
-    after("race")
+    after("race", warn_races=False)
     after("use_stack", 40_000, stack_size=65536)
     for message, entry, arguments, fields in [
         ("transfer", "race", [], {"check_races": True}),

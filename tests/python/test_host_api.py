@@ -95,7 +95,7 @@ def test_bad_launches_are_named(device):
     buffer = device.allocate([4], INT32)
     for error, message, arguments in [
         (ValueError, "unknown entry point 'nope'; the kernel has nothing, copy", ["nope"]),
-        (ValueError, "unknown entry point 'tw_copy_rows'", ["tw_copy_rows"]),
+        (ValueError, "unknown entry point 'tw_copy_words'", ["tw_copy_words"]),
         (ValueError, "unknown entry point 'printf'", ["printf"]),
         (ValueError, "poke takes 2 arguments, and was given 1", ["poke", [buffer]]),
         (ValueError, r"argument 1 \(words\): a pointer takes a buffer", ["poke", [3, buffer]]),

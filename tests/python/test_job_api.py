@@ -203,7 +203,10 @@ def test_the_segmentation_page():
         for image, outputs in zip(noise, results, strict=True):
             expected = on_ort("network.onnx", {"input": image}).values()
             assert all(snr(*pair) > 35 for pair in zip(expected, outputs, strict=True))
-    assert "data_ocm" in str(job)
+    assert "data_ocm" in str(job) and "against INT8" in str(job) and "mse" in str(job)
+    after_batch = job.report["outputs"]
+    job.run_inference_harness(noise[-1])
+    assert after_batch == job.report["outputs"]
     assert Path(job.plot_run_statistics(), "cycles.png").exists()
 
 

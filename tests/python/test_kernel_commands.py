@@ -86,7 +86,7 @@ def test_a_failed_build_says_why_and_keeps_the_old_file(tilewright, folder, sour
     [
         (["cc", "scale.c"], "--output FILE is missing"),
         (["cc", "none.c", "-o", "k.qo"], "none.c: No such file"),
-        (["cc", "scale.cpp", "-o", "k.qo"], "must end in .c or .S"),
+        (["cc", "scale.rs", "-o", "k.qo"], "must end in .c, .cpp, .hpp or .S"),
         (["cc", "scale.c", "-o", "./scale.c"], "would replace the source"),
         (["cc", "scale.c", "-o", "k.qo", "-D", ""], "--define: '' is no NAME"),
         (["objdump", "scale.c"], "not an ELF file"),

@@ -71,6 +71,15 @@ def test_both_stages_run_around_the_network(build, options):
     assert min(pipeline.cycles.values()) > 0
 
 
+def test_stages_in_cpp(build, tmp_path):
+    in_cpp = STAGES.replace("= scratch.data", "= static_cast<int32_t *>(scratch.data)")
+    (tmp_path / "stages.cpp").write_text(f"#include <cstdint>\n{in_cpp}")
+    pipeline = build(sources=tmp_path / "stages.cpp", before="centre", after="add_to")
+    totals = np.zeros(4, np.int32)
+    pipeline.run(BYTES, totals)
+    np.testing.assert_array_equal(totals.astype("f"), fixed_output(pipeline.job))
+
+
 def test_the_host_stands_in_for_a_missing_stage(build):
     first, last = build(before="centre"), build(after="add_to")
     y, totals = np.zeros(4, np.int32), np.zeros(4, np.int32)

@@ -1,0 +1,1 @@
+#error the processor has no floating point: use integers or <tilewright/fixed.h>
