@@ -75,6 +75,7 @@ for purpose in "$@"; do
         need libcmocka-dev library cmocka
         need chromium browser
         need locales file /usr/share/i18n/locales/de_DE
+        need gdb-multiarch command gdb-multiarch
         need qemu-user command qemu-riscv32
         need llvm-@ llvm_program llvm-objdump
         if [ "$(uname -m)" = x86_64 ]; then

@@ -79,9 +79,9 @@ TW_INLINE void tw_dma(const tw_transfer *transfer, void *destination, const void
 #endif
 
 #define TW_DEFINE_COPY(name, element_bytes)                                                    \
-    static __attribute__((noinline, unused)) void name(void *destination, const void *source,  \
-                                                       int bytes, int rows, int source_stride, \
-                                                       int destination_stride)                 \
+    static __attribute__((noinline, nodebug, unused)) void name(                               \
+        void *destination, const void *source, int bytes, int rows, int source_stride,         \
+        int destination_stride)                                                                \
     {                                                                                          \
         tw_transfer transfer;                                                                  \
         tw_transfer_format(&transfer, element_bytes, 2, 0, 0);                                 \

@@ -12,7 +12,8 @@
 #define TW_PES (TW_MESH_SIDE * TW_MESH_SIDE)
 #define TW_PLANE_BYTES (4 * TW_PES)
 
-#define TW_INLINE static inline __attribute__((always_inline, unused))
+/* Without debug information of their own, these count in gdb as the line that calls them. */
+#define TW_INLINE static inline __attribute__((always_inline, nodebug, unused))
 #define TW_OVERLOAD TW_INLINE __attribute__((overloadable))
 
 typedef vint32m1_t tw_vec;

@@ -63,6 +63,12 @@ TW_API void tw_device_free(tw_device *device);
 
 TW_API int tw_device_core_count(const tw_device *device);
 
+/*
+ * With the option "gdb", the port of 127.0.0.1 on which each run waits for gdb; otherwise -1.
+ * docs/debugging.md is the manual.
+ */
+TW_API int tw_device_gdb_port(const tw_device *device);
+
 typedef enum tw_stream { TW_STDOUT = 1, TW_STDERR = 2 } tw_stream;
 typedef void (*tw_output_handler)(void *context, tw_stream stream, const char *text, size_t size);
 

@@ -93,6 +93,11 @@ class _File(_Option[str]):
 class _Optional(_Option[int]):
     """A number for which -1 is none."""
 
+    def __set__(self, config: object, value: int | os.PathLike[str]) -> None:
+        if isinstance(value, bool):
+            raise TypeError(f"{self.name} = {value}: expected a number, or -1 for none")
+        super().__set__(config, value)
+
     def apply(self, handle: Any, value: int) -> None:
         if value != -1:
             super().apply(handle, value)
@@ -204,6 +209,7 @@ class DeviceConfiguration:
     warn_races = _Option(True, "warn-races")
     cycle_limit = _Option(0, "cycle-limit")
     stack_size = _Option(0, "stack-size")
+    gdb = _Optional(-1, "gdb")
     engine = _Option("sim", "engine")
     waves = _File("", "waves")
     rtl_stalls = _Optional(-1, "rtl-stalls")

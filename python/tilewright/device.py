@@ -116,6 +116,12 @@ class Device:
     def core_count(self) -> int:
         return int(lib.tw_device_core_count(self._handle))
 
+    @property
+    def gdb_port(self) -> int | None:
+        """Where each run waits for gdb, on 127.0.0.1, if the configuration has `gdb`."""
+        port = int(lib.tw_device_gdb_port(self._handle))
+        return port if port >= 0 else None
+
     def allocate(self, shape: Iterable[int] | int, dtype: npt.DTypeLike) -> DeviceBufferRef:
         """A buffer of zeros, or of noise with `random_init`."""
         size = math.prod(_dims(shape)) * _stored(dtype).itemsize

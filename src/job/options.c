@@ -140,6 +140,11 @@ static tw_status parse_stall_seed(void *member, const char *text, tw_arena *aren
     return keep_for_device("rtl-stalls", member, text, arena, err);
 }
 
+static tw_status parse_gdb_port(void *member, const char *text, tw_arena *arena, tw_error *err)
+{
+    return keep_for_device("gdb", member, text, arena, err);
+}
+
 /* clang-format off */
 const tw_option tw_job_options[] = {
     {"input-shape", "NAME=DIMS", "pins free dimensions, as in x=1x3x224x224",
@@ -183,7 +188,7 @@ const tw_option tw_job_options[] = {
      USE(MODES, COMPILE, compile.steady_state)},
     {"io-bits", "N", "of real inputs and outputs", "32",
      USE(PORTS, FIX, compile.byte_ports), .choices = "32, 8"},
-    {"kernel", "FILE.c", "the functions of custom ops",
+    {"kernel", "FILE.c", "the functions of custom ops, in C or C++",
      USE(COMPILER, COMPILE, compile), .parse = add_kernel,
      .flags = TW_OPTION_REPEATS | TW_OPTION_C_FILE | TW_OPTION_UNCACHED},
     {"before", "NAME", "a function of the kernel files that runs before the network",
@@ -201,6 +206,8 @@ const tw_option tw_job_options[] = {
      USE(RUN, ANY, stall_seed), .parse = parse_stall_seed},
     {"waves", "FILE", "write the RTL's signals, as FST",
      USE(RUN, ANY, waves)},
+    {"gdb", "PORT", "stop at the entry point, and wait for gdb on this port of 127.0.0.1",
+     USE(RUN, ANY, gdb_port), .parse = parse_gdb_port},
     {"min-snr", "DB", "what --check demands of a custom op", "25",
      USE(RUN, ANY, min_snr_db), .unit = TW_UNIT_DECIBELS},
     {"trace", NULL, "write trace.json, a timeline for Perfetto",

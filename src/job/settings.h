@@ -53,6 +53,7 @@ typedef struct tw_settings {
     tw_compile_options compile;
     int64_t cycle_limit;                     /* 0 for the default */
     const char *engine, *stall_seed, *waves; /* as a device takes them; NULL unless given */
+    const char *gdb_port;                    /* likewise */
     double min_snr_db;                       /* of a custom op */
     bool trace;
     tw_energy_table energy;

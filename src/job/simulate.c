@@ -26,7 +26,7 @@ static tw_device_options device_options(const tw_job *job, const tw_entry *netwo
     return options;
 }
 
-/* Waves are of the first sample alone. */
+/* Waves and gdb are for the first sample alone. */
 static tw_status choose_engine(tw_device_options *options, const tw_settings *settings,
                                bool is_first, tw_error *err)
 {
@@ -34,6 +34,8 @@ static tw_status choose_engine(tw_device_options *options, const tw_settings *se
         TW_TRY(tw_device_options_set(options, "engine", settings->engine, err));
     if (settings->stall_seed)
         TW_TRY(tw_device_options_set(options, "rtl-stalls", settings->stall_seed, err));
+    if (settings->gdb_port && is_first)
+        TW_TRY(tw_device_options_set(options, "gdb", settings->gdb_port, err));
     if (settings->waves && is_first)
         TW_TRY(tw_device_options_set(options, "waves", settings->waves, err));
     return TW_OK;

@@ -7,6 +7,8 @@ static tw_status start_machine(tw_device *device, const tw_observer *observer, t
 {
     tw_engine_setup setup = {&device->hardware, &device->options, .observer = observer};
     TW_TRY(tw_hardware_validate(&device->hardware, err));
+    if (device->options.gdb_port != TW_NO_GDB)
+        TW_TRY(tw_gdb_open(device, &device->gdb, err));
     TW_TRY(tw_monitor_open(device, &setup, err));
     device->engine = device->options.engine;
     return device->engine->open(&setup, &device->machine, err);
@@ -53,6 +55,7 @@ void tw_device_free(tw_device *device)
 {
     if (!device)
         return;
+    tw_gdb_free(device->gdb);
     if (device->machine)
         device->engine->close(device->machine);
     forget_kernel(device);

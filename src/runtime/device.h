@@ -4,6 +4,7 @@
 
 #include "runtime/buffers.h"
 #include "runtime/faults.h"
+#include "runtime/gdb.h"
 #include "runtime/kernel.h"
 #include "runtime/monitor.h"
 
@@ -23,6 +24,7 @@ struct tw_device {
     const tw_engine *engine;
     void *machine;
     tw_buffers buffers;
+    tw_gdb *gdb; /* NULL unless the options ask for it */
 
     tw_kernel *kernel; /* this and the next two are NULL until a kernel is loaded */
     const tw_program *program;

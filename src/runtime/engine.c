@@ -27,7 +27,7 @@ static tw_status sim_open(const tw_engine_setup *setup, void **machine, tw_error
         return tw_fail(err, TW_ERROR_INPUT, "%s needs the engine 'rtl'",
                        *options->waves ? "waves" : "rtl-stalls");
     const tw_sim_options settings = {.check_races = options->check_races,
-                                     .profile_pcs = options->profile,
+                                     .profile_pcs = options->profile || setup->on_instruction,
                                      .random_init = options->random_init,
                                      .seed = options->seed,
                                      .cycle_limit = options->cycle_limit,
@@ -37,6 +37,8 @@ static tw_status sim_open(const tw_engine_setup *setup, void **machine, tw_error
                                      .print = setup->print,
                                      .on_access = setup->on_access,
                                      .on_event = setup->on_event,
+                                     .before_instruction = setup->before_instruction,
+                                     .on_instruction = setup->on_instruction,
                                      .on_hazard = setup->on_hazard,
                                      .context = setup->context};
     tw_sim *sim;

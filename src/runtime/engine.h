@@ -33,6 +33,8 @@ typedef struct tw_engine_setup {
     void (*print)(void *context, int core, const char *text, size_t size);
     void (*on_access)(void *context, const tw_sim_access *access);
     void (*on_event)(void *context, const tw_sim_event *event);
+    bool (*before_instruction)(void *context, int core, uint32_t pc);
+    void (*on_instruction)(void *context, int core, uint32_t pc);
     void (*on_hazard)(void *context, const tw_sim_fault *site, const char *message);
     void *context;
     const tw_observer *observer; /* for an engine that takes long to start; may be NULL */

@@ -135,4 +135,7 @@ void tw_warn_of_hazard(tw_device *device, const tw_sim_fault *site, const char *
         tw_error_wrap(&warning, "core %d", site->core);
     add_lines(device, site, &warning);
     tw_warn(warned->observer, "%s", warning.message);
+    tw_error_wrap(&warning, "warning");
+    append(&warning, "\n");
+    tw_gdb_print(device->gdb, warning.message, strlen(warning.message));
 }

@@ -12,7 +12,7 @@
 
 enum { LONGEST_LINE = 1024, SLICES_PER_REPORT = 256 };
 
-static void write_stream(tw_monitor *m, tw_stream stream, const char *text, size_t size)
+void tw_monitor_write(tw_monitor *m, tw_stream stream, const char *text, size_t size)
 {
     if (m->output)
         m->output(m->output_context, stream, text, size);
@@ -40,18 +40,39 @@ static TW_PRINTF(3) void write_log(tw_monitor *m, tw_log log, const char *format
     if (m->files[log])
         fputs(line, m->files[log]);
     else if (is_on(m, log))
-        write_stream(m, strcmp(m->options->targets[log], "STDOUT") == 0 ? TW_STDOUT : TW_STDERR,
-                     line, strlen(line));
+        tw_monitor_write(m, strcmp(m->options->targets[log], "STDOUT") == 0 ? TW_STDOUT : TW_STDERR,
+                         line, strlen(line));
+}
+
+static tw_gdb *gdb_of(const tw_monitor *m)
+{
+    return m->device->gdb;
+}
+
+static bool before_instruction(void *context, int core, uint32_t pc)
+{
+    return tw_gdb_before_instruction(gdb_of(context), core, pc);
+}
+
+static void on_instruction(void *context, int core, uint32_t pc)
+{
+    (void)pc;
+    tw_gdb_after_instruction(gdb_of(context), core);
 }
 
 static void on_print(void *context, int core, const char *text, size_t size)
 {
     (void)core;
-    write_stream(context, TW_STDOUT, text, size);
+    tw_monitor_write(context, TW_STDOUT, text, size);
+    tw_gdb_print(gdb_of(context), text, size);
 }
 
 static void on_access(void *context, const tw_sim_access *access)
 {
+    if (gdb_of(context))
+        tw_gdb_access(gdb_of(context), access);
+    if (!is_on(context, TW_LOG_MEMORY))
+        return;
     const char *memory = access->address < TW_L2_BASE    ? "external"
                          : access->address < TW_LRM_BASE ? "l2"
                                                          : "lrm";
@@ -99,7 +120,9 @@ tw_status tw_monitor_open(tw_device *device, tw_engine_setup *setup, tw_error *e
             return tw_fail(err, TW_ERROR_IO, "%s: %s", target, strerror(errno));
     }
     setup->print = on_print;
-    setup->on_access = is_on(monitor, TW_LOG_MEMORY) ? on_access : NULL;
+    setup->on_access = is_on(monitor, TW_LOG_MEMORY) || device->gdb ? on_access : NULL;
+    setup->before_instruction = device->gdb ? before_instruction : NULL;
+    setup->on_instruction = device->gdb ? on_instruction : NULL;
     setup->on_event = is_on(monitor, TW_LOG_EVENTS) || options->on_event ? on_event : NULL;
     setup->on_hazard = options->warn_races ? on_hazard : NULL;
     setup->context = monitor;
@@ -204,7 +227,7 @@ void tw_monitor_finish(tw_device *device, int core)
         char line[LONGEST_LINE];
         snprintf(line, sizeof line, "core %d: %.512s took %" PRIu64 " cycles\n", core,
                  device->cores[core].entry, tw_device_counters(device, core, TW_ALL_REGIONS).total);
-        write_stream(monitor, TW_STDOUT, line, strlen(line));
+        tw_monitor_write(monitor, TW_STDOUT, line, strlen(line));
     }
 }
 

@@ -20,6 +20,9 @@ typedef struct tw_monitor {
 tw_status tw_monitor_open(tw_device *device, tw_engine_setup *setup, tw_error *err);
 void tw_monitor_close(tw_monitor *monitor);
 
+/* To the device's output handler, or else to that stream. */
+void tw_monitor_write(tw_monitor *m, tw_stream stream, const char *text, size_t size);
+
 /* After a launch. */
 void tw_monitor_start(tw_device *device);
 

@@ -22,6 +22,18 @@ static tw_status parse_whole(void *number, const char *text, tw_arena *arena, tw
     return TW_OK;
 }
 
+static tw_status parse_port(void *port, const char *text, tw_arena *arena, tw_error *err)
+{
+    uint64_t number;
+    if (parse_whole(&number, text, arena, err) != TW_OK || number > UINT16_MAX)
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "'%s' is not a port: give a number up to %d, or 0 for any free one. The "
+                       "address is always 127.0.0.1",
+                       text, UINT16_MAX);
+    *(int *)port = (int)number;
+    return TW_OK;
+}
+
 static tw_status parse_path(void *path, const char *text, tw_arena *arena, tw_error *err)
 {
     (void)arena;
@@ -56,6 +68,7 @@ const tw_option tw_device_option_table[] = {
     {"engine", AT(engine), .parse = find_engine},
     {"rtl-stalls", AT(stall_seed), .parse = parse_whole},
     {"waves", AT(waves), .parse = parse_path},
+    {"gdb", AT(gdb_port), .parse = parse_port},
     {"profile", AT(profile)},
     {"print-cycles", AT(print_cycles)},
     {"random-init", AT(random_init)},
@@ -80,6 +93,7 @@ void tw_device_options_init(tw_device_options *options)
 {
     *options = (tw_device_options){.engine = &tw_sim_engine,
                                    .stall_seed = TW_NO_STALLS,
+                                   .gdb_port = TW_NO_GDB,
                                    .warn_races = true,
                                    .heartbeat_period = 1000};
 }

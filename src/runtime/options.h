@@ -20,11 +20,13 @@ typedef enum tw_log {
 typedef struct tw_engine tw_engine;
 
 #define TW_NO_STALLS UINT64_MAX
+enum { TW_NO_GDB = -1 };
 
 struct tw_device_options {
     const tw_engine *engine;
     uint64_t stall_seed;  /* of the RTL's external memory */
     char waves[PATH_MAX]; /* "" for none */
+    int gdb_port;         /* 0 for any free one */
     bool profile, print_cycles, random_init, check_races, warn_races;
     uint64_t seed, cycle_limit, drain_timeout, stack_bytes;
     uint64_t power_period, heartbeat_period; /* in cycles; 0 for no periodic lines */

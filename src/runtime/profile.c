@@ -48,7 +48,8 @@ static void merge_and_sort(tw_profile_rows *rows)
 static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *arena)
 {
     const tw_program *program = device->program;
-    const tw_pc_profile *at = tw_device_view(device, profile->core).pc_profile;
+    const tw_pc_profile *at =
+        device->options.profile ? tw_device_view(device, profile->core).pc_profile : NULL;
     for (uint32_t pc = program->code_start; at && pc < program->code_end; pc += 4, at++) {
         if (at->executions == 0)
             continue;

@@ -48,10 +48,13 @@ static tw_status run_cores(tw_device *device, const tw_observer *observer, tw_er
             again ? tw_progress(observer, "simulate", tw_device_cycles(device), 0, err) : TW_OK;
         tw_run_end end = {0};
         if (status == TW_OK)
+            status = tw_gdb_enter(device->gdb, observer, err);
+        if (status == TW_OK)
             status = tw_monitor_run(device, &end, observer, err);
+        if (status == TW_ERROR_FAULT)
+            tw_explain_fault(device, &end.fault, err);
+        status = tw_gdb_leave(device->gdb, status, &end.fault, err);
         if (status != TW_OK) {
-            if (status == TW_ERROR_FAULT)
-                tw_explain_fault(device, &end.fault, err);
             tw_device_stop(device);
             tw_error lesser;
             tw_monitor_flush(&device->monitor, &lesser);
@@ -146,6 +149,7 @@ tw_status tw_device_resume(tw_device *device, const tw_observer *observer, tw_er
 
 void tw_device_stop(tw_device *device)
 {
+    tw_gdb_abandon(device->gdb);
     device->engine->stop(device->machine);
     device->resume_is_asked = false;
     for (int i = 0; i < device->core_count; i++)

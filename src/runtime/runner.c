@@ -5,7 +5,10 @@
 static void keep_output(void *context, tw_stream stream, const char *text, size_t size)
 {
     tw_runner *runner = context;
-    (void)stream;
+    if (stream == TW_STDERR) { /* where gdb is to connect */
+        fwrite(text, 1, size, stderr);
+        return;
+    }
     size -= size > 0 && text[size - 1] == '\n';
     snprintf(runner->printed, sizeof runner->printed, "%.*s", (int)size, text);
 }

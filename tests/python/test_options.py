@@ -122,6 +122,8 @@ EVIDENCE = {
     "batch": Evidence("--batch=@data"),
     "check": Evidence("--check"),
     "min-snr": Evidence("--check --min-snr=3", "--check", "--kernel=@half.c", "@custom.onnx"),
+    # test_gdb.py has a real gdb. Here it is enough that the device is asked for one.
+    "gdb": Evidence("--gdb=0 --engine=rtl", status=2),
     "no-compare": Evidence("--no-compare"),
     "max-cycles": Evidence("--max-cycles=10", status=1),
     "data": Evidence("--data=@data/1"),
