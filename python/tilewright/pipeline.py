@@ -28,6 +28,7 @@ class Pipeline:
     ) -> None:
         if before is None and after is None:
             raise InputError("name a function to run before the network, or after it, or both")
+        gdb_port = settings.pop("gdb", None)
         self.job = Job(
             model, hw_config, attn_stub_src_path=sources, before=before, after=after, **settings
         )
@@ -39,6 +40,8 @@ class Pipeline:
         kernel = get_kernel(self.job.kernel_path)
         hardware = kernel.metadata["hardware"]
         config = DeviceConfiguration.from_hardware(hardware)
+        if gdb_port is not None:
+            config.gdb = gdb_port
         self.device = DeviceManager().get_multicore_device([config] * hardware["cores"])
         self.device.load_kernel(kernel)
         if "warm_up" in kernel.entry_points:

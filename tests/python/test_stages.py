@@ -80,6 +80,10 @@ def test_stages_in_cpp(build, tmp_path):
     np.testing.assert_array_equal(totals.astype("f"), fixed_output(pipeline.job))
 
 
+def test_gdb_is_for_the_pipelines_device(build):
+    assert build(before="centre", steady_state=True, gdb=0).device.gdb_port > 0
+
+
 def test_the_host_stands_in_for_a_missing_stage(build):
     first, last = build(before="centre"), build(after="add_to")
     y, totals = np.zeros(4, np.int32), np.zeros(4, np.int32)
