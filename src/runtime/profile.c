@@ -55,9 +55,12 @@ static void gather_code(const tw_device *device, tw_profile *profile, tw_arena *
             continue;
         tw_source_line source = tw_debug_source(device->debug, pc);
         add_row(arena, &profile->functions, source.function, at->cycles);
+        /* The library's functions have no lines, and stand among the user's by name. */
         if (source.file)
             add_row(arena, &profile->lines,
                     tw_arena_printf(arena, "%s:%d", source.file, source.line), at->cycles);
+        else if (!tw_program_network(program))
+            add_row(arena, &profile->lines, source.function, at->cycles);
     }
 }
 

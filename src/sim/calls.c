@@ -27,8 +27,8 @@ void tw_enter_function(tw_core *core, uint32_t target, bool links)
             return; /* a loop */
         calls->levels[calls->depth % TW_CALL_LEVELS].tail_call = core->pc;
     }
-    if (core->races)
-        tw_raise_fence(core, target);
+    if (core->race_memory)
+        tw_watch_call(core, target);
 }
 
 static void add_caller(tw_callers *callers, uint32_t pc)

@@ -1,5 +1,6 @@
 /* The instruction loop: fetch, RV32IM, and dispatch to the other units. */
 #include "machine/disassemble.h"
+#include "sim/hazards.h"
 #include "sim/memory.h"
 
 #include <stdarg.h>
@@ -87,7 +88,8 @@ static inline void follow_calls(tw_core *core, const tw_decoded *in, uint32_t ta
 {
     const tw_sim *sim = core->sim;
     if (!in->rd && in->action == TW_DO_JALR && (in->rs1 == RA || in->rs1 == T0)) {
-        core->fence.is_up &= core->calls.depth > core->fence.depth;
+        if (core->race_memory)
+            tw_watch_return(core);
         core->calls.depth -= core->calls.depth > 0;
     } else if (in->rd || sim->starts_function[(target - sim->program->code_start) / 4]) {
         tw_enter_function(core, target, in->rd != 0);
@@ -136,7 +138,7 @@ static inline void access_scalar(tw_core *core, const tw_decoded *in, uint32_t a
     uint32_t offset = address - TW_L2_BASE, bytes = 1u << tw_bits(in->word, 12, 2);
     bool is_posted = offset < sim->hw.ocm_bytes && !(offset & (bytes - 1));
     /* Most are to words of the stack, which get a short cut to the same result. */
-    if (!is_posted || bytes != 4 || sim->is_watched)
+    if (!is_posted || bytes != 4 || core->is_watched)
         tw_access(core, address, value, bytes, is_write);
     else if (is_write)
         memcpy(core->l2 + offset, value, 4);

@@ -15,20 +15,86 @@ static bool has_hand_written_code(const tw_program *program)
            tw_program_symbol(program, TW_PIPELINE_ENTRY);
 }
 
+static bool watches_generated_code(const tw_sim *sim)
+{
+    return sim->options.check_races || sim->options.before_instruction;
+}
+
+static uint32_t generated_entry(const tw_program *program, const char *name)
+{
+    const tw_symbol *entry = tw_program_network(program) ? tw_program_symbol(program, name) : NULL;
+    return entry ? entry->address : 0;
+}
+
 bool tw_choose_watching(tw_sim *sim, const tw_program *program)
 {
-    const tw_sim_options *options = &sim->options;
-    bool watches = options->check_races || options->before_instruction ||
-                   (options->on_hazard && has_hand_written_code(program));
-    sim->is_watched = watches || options->on_access;
+    bool watches =
+        watches_generated_code(sim) || (sim->options.on_hazard && has_hand_written_code(program));
     sim->custom_ops = tw_program_section(program, TW_CUSTOM_OP_SECTION);
+    sim->network = generated_entry(program, TW_NETWORK_ENTRY);
+    sim->warm_up = generated_entry(program, TW_WARM_UP_ENTRY);
     for (tw_core *core = sim->cores; core < sim->cores + sim->core_count; core++) {
-        tw_races_free(core->races);
-        core->races = watches ? tw_races_create() : NULL;
-        if (watches && !core->races)
+        tw_races_free(core->race_memory);
+        core->races = NULL;
+        core->race_memory = watches ? tw_races_create() : NULL;
+        if (watches && !core->race_memory)
             return false;
     }
     return true;
+}
+
+/* No transfer is under way where generated code and the user's meet, so none goes unseen. */
+static void update_watching(tw_core *core)
+{
+    bool watches =
+        watches_generated_code(core->sim) || core->network_depth < 0 || core->fence.is_up;
+    if (!watches)
+        tw_races_clear(core->races);
+    core->races = watches ? core->race_memory : NULL;
+    core->is_watched = core->races || core->sim->options.on_access;
+    if (core->is_watched && core->is_parallel)
+        core->step_budget = 0; /* it goes on alone */
+}
+
+void tw_start_watching(tw_core *core)
+{
+    tw_races_clear(core->race_memory);
+    core->fence.is_up = false;
+    core->network_depth = -1;
+    tw_watch_call(core, core->pc);
+}
+
+static void raise_fence(tw_core *core, uint32_t function)
+{
+    const tw_section *table = core->sim->custom_ops;
+    tw_custom_op_record op;
+    for (size_t at = 0; table && at + sizeof op <= table->size; at += sizeof op) {
+        memcpy(&op, table->data + at, sizeof op);
+        if (op.function == function)
+            core->fence = (tw_fence){.is_up = true,
+                                     .depth = core->calls.depth,
+                                     .stack_end = core->x[SP],
+                                     .scratch = {core->x[A0], core->x[A0] + op.scratch_bytes},
+                                     .outputs = {op.outputs, op.outputs + op.output_bytes}};
+    }
+}
+
+void tw_watch_call(tw_core *core, uint32_t function)
+{
+    if (function == core->sim->network || function == core->sim->warm_up)
+        core->network_depth = core->calls.depth;
+    else if (core->race_memory)
+        raise_fence(core, function);
+    update_watching(core);
+}
+
+void tw_watch_return(tw_core *core)
+{
+    if (core->calls.depth <= core->fence.depth)
+        core->fence.is_up = false;
+    if (core->calls.depth <= core->network_depth)
+        core->network_depth = -1;
+    update_watching(core);
 }
 
 void tw_core_hazard(tw_core *core, tw_sim_fault site, const char *format, ...)
@@ -48,21 +114,6 @@ void tw_core_hazard(tw_core *core, tw_sim_fault site, const char *format, ...)
     site.callers = tw_callers_of(&core->calls);
     if (options->on_hazard)
         options->on_hazard(options->context, &site, message);
-}
-
-void tw_raise_fence(tw_core *core, uint32_t function)
-{
-    const tw_section *table = core->sim->custom_ops;
-    tw_custom_op_record op;
-    for (size_t at = 0; table && at + sizeof op <= table->size; at += sizeof op) {
-        memcpy(&op, table->data + at, sizeof op);
-        if (op.function == function)
-            core->fence = (tw_fence){.is_up = true,
-                                     .depth = core->calls.depth,
-                                     .stack_end = core->x[SP],
-                                     .scratch = {core->x[A0], core->x[A0] + op.scratch_bytes},
-                                     .outputs = {op.outputs, op.outputs + op.output_bytes}};
-    }
 }
 
 static bool holds(tw_address_range outer, tw_address_range inner)

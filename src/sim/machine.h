@@ -91,7 +91,10 @@ struct tw_core {
     tw_pc_profile *pc_profile;
     bool is_in_latest_run;
 
-    struct tw_races *races; /* while hazards are watched for */
+    struct tw_races *race_memory; /* if any of the program is watched for hazards */
+    struct tw_races *races;       /* the same while the present code is, and otherwise NULL */
+    bool is_watched;              /* for those, or by a trace */
+    int network_depth;            /* of the call to generated code that it is in, or -1 */
     struct tw_sim *sim;
     int id;
     jmp_buf escape;
@@ -112,6 +115,7 @@ struct tw_sim {
     const tw_program *program;
     uint32_t code_offset;
     bool *starts_function;        /* by instruction */
+    uint32_t network, warm_up;    /* the addresses of generated entry points, or 0 */
     const tw_section *custom_ops; /* the program's table of them, or NULL */
 
     uint32_t side, pes, planes;
@@ -121,7 +125,6 @@ struct tw_sim {
     uint32_t fetch_shift, fetch_lines;
     uint32_t port_unit[TW_PORTS], port_latency[TW_PORTS];
     uint32_t l2_latency;
-    bool is_watched; /* by a trace or the race check */
 
     uint8_t *external; /* indexed by address */
     uint8_t *l2[TW_MAX_CLUSTERS];

@@ -257,7 +257,7 @@ tw_memory tw_access(tw_core *core, uint32_t address, void *data, uint32_t bytes,
     tw_memory memory = tw_memory_near(address);
     if (memory == TW_HALO || !tw_memory_holds(core, memory, address, (int64_t)address + bytes))
         tw_bad_address(core, memory, address, bytes, is_write);
-    if (core->sim->is_watched)
+    if (core->is_watched)
         tw_watch(core, address, bytes, is_write);
     if (memory == TW_LRM)
         core->tally.events[is_write ? TW_EVENT_LRM_WRITE_BYTE : TW_EVENT_LRM_READ_BYTE] += bytes;

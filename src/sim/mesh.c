@@ -58,7 +58,7 @@ static tw_stream_work read_stream(tw_core *core, const stream *s, int words, boo
 {
     /* The guard against stores takes every piece to be of the largest size. */
     uint32_t end = require_l2(core, s) - s->bytes + 4 * MAX_ACCUMULATORS;
-    if (core->sim->is_watched)
+    if (core->is_watched)
         watch_stream(core, *s);
     return (tw_stream_work){tw_weight_walk(s->start - TW_L2_BASE, words, is_4bit, (int)s->groups,
                                            s->group_stride, (int32_t)s->count, s->step),
@@ -167,7 +167,7 @@ static uint32_t read_planes(tw_core *core, uint32_t address, uint32_t words, tap
     const tw_sim *sim = core->sim;
     uint32_t plane = tw_require_planes(core, address, words);
     uint32_t rows = core->groups * core->group_rows;
-    for (uint32_t i = 0; sim->is_watched && i < words; i++) {
+    for (uint32_t i = 0; core->is_watched && i < words; i++) {
         if (core->taps)
             watch_taps(core, plane + i, (int)rows, t);
         else

@@ -164,7 +164,8 @@ static void check(tw_core *core, const race_probe *p)
 {
     const tw_sim *sim = core->sim;
     for (tw_core *owner = sim->cores; owner < sim->cores + sim->core_count; owner++) {
-        if (owner->timeline->state == TW_CORE_IDLE || !shares_memory(core, owner, p->range.start))
+        if (!owner->races || owner->timeline->state == TW_CORE_IDLE ||
+            !shares_memory(core, owner, p->range.start))
             continue;
         for (int index = 0; index < TW_QUEUE_COUNT; index++) {
             pending_queue *q = &owner->races->queues[index];

@@ -27,7 +27,7 @@ static bool can_run_ahead(tw_core *core)
     tw_timeline *line = core->timeline;
     if (line->count == 0 && core->hold == TW_HOLD_STEPS)
         core->hold = TW_HOLD_NONE;
-    return line->state == TW_CORE_RUNNING && core->hold == TW_HOLD_NONE;
+    return line->state == TW_CORE_RUNNING && core->hold == TW_HOLD_NONE && !core->is_watched;
 }
 
 static uint64_t execute_together(tw_sim *sim)
@@ -82,8 +82,7 @@ static tw_status run(tw_sim *sim, uint64_t until, bool *more, const tw_observer 
                      tw_error *err)
 {
     /* Counters that are read at `until` must not be far ahead of the clock. */
-    bool runs_ahead = (sim->options.threads > 1 || sim->core_count == 1) && !sim->is_watched &&
-                      until == UINT64_MAX;
+    bool runs_ahead = (sim->options.threads > 1 || sim->core_count == 1) && until == UINT64_MAX;
     for (uint64_t effort = 0;;) {
         int index;
         tw_clock_stop stop = tw_clock_advance(&sim->clock, until, &index);
@@ -94,7 +93,7 @@ static tw_status run(tw_sim *sim, uint64_t until, bool *more, const tw_observer 
         if (stop != TW_CLOCK_STARVED)
             return report_fault(sim, stop, index, err);
         tw_core *core = &sim->cores[index];
-        bool alone = !runs_ahead || core->hold == TW_HOLD_TURN;
+        bool alone = !runs_ahead || core->is_watched || core->hold == TW_HOLD_TURN;
         core->hold = TW_HOLD_NONE;
         effort += alone ? execute(core, 1, false) : execute_together(sim);
         if (effort >= TW_EFFORT_LIMIT) {

@@ -156,7 +156,7 @@ void tw_sim_free(tw_sim *sim)
         tw_core *core = &sim->cores[id];
         forget_code(core);
         free(core->regions);
-        tw_races_free(core->races);
+        tw_races_free(core->race_memory);
         tw_release(core->v, core_bytes(sim));
     }
     for (int cluster = 0; cluster < sim->hw.clusters; cluster++)
@@ -291,10 +291,9 @@ static void reset_core(tw_core *core)
     tw_start_pipeline(core);
     core->hold = TW_HOLD_NONE;
     core->fault_site = (tw_sim_fault){0};
-    core->has_returned = core->fence.is_up = false;
+    core->has_returned = false;
     core->calls.depth = 0;
     core->calls.levels[0] = (tw_call_level){0};
-    tw_races_clear(core->races);
 }
 
 static uint32_t stacked_bytes(int argument_count)
@@ -361,6 +360,7 @@ tw_status tw_sim_launch(tw_sim *sim, int core, uint32_t entry, const uint32_t *a
         tw_core *launched = &sim->cores[id];
         reset_core(launched);
         prepare_call(launched, entry, arguments, argument_count);
+        tw_start_watching(launched);
         launched->launched = end - first;
         launched->is_in_latest_run = true;
         tw_clock_launch(&sim->clock, id, entry);

@@ -69,7 +69,7 @@ typedef struct tw_sim_options {
     uint32_t stack_bytes;   /* of each core, beyond which it faults; 0 for TW_STACK_BYTES */
     /*
      * Host threads for the cores; 0 is 1. More are for programs whose cores share data only across
-     * barriers, as compiled networks do. While accesses are watched there is always one.
+     * barriers, as compiled networks do. A core whose accesses are watched runs alone.
      */
     int threads;
 
@@ -79,7 +79,7 @@ typedef struct tw_sim_options {
     void (*on_instruction)(void *context, int core, uint32_t pc); /* after it; needs profile_pcs */
     /* Likewise, and again if the instruction had to wait for the clock. False cancels the run. */
     bool (*before_instruction)(void *context, int core, uint32_t pc);
-    /* Without check_races: hears of the hazards of any program that has hand-written code. */
+    /* Without check_races: hears of the hazards of hand-written code. */
     void (*on_hazard)(void *context, const tw_sim_fault *site, const char *message);
     void *context;
 } tw_sim_options;

@@ -97,7 +97,7 @@ static inline tw_memory move_element(tw_core *core, uint32_t address, uint8_t *e
                                      bool is_write)
 {
     uint32_t offset = address - TW_L2_BASE;
-    if ((int64_t)offset + bytes > core->sim->hw.ocm_bytes || core->sim->is_watched)
+    if ((int64_t)offset + bytes > core->sim->hw.ocm_bytes || core->is_watched)
         return tw_access(core, address, element, bytes, is_write);
     uint8_t *word = core->l2 + offset;
     tw_set_element(is_write ? word : element, 0, bytes,

@@ -246,6 +246,7 @@ void stray(const tw_tensor *x, const tw_tensor *y, tw_scratch l2, int how)
     if (how == 6) poke(0);
     if (how == 7) assert(x->count == 1);
     if (how == 8) poke(&scratch);
+    if (how == 9) tw_copy(l2.data, x->data, 64), poke(l2.data);
 }
 """
 
@@ -274,9 +275,26 @@ def test_a_fault_in_an_op_names_its_line(tilewright, how, cause):
     message = tilewright(*command, "--check", status=1).stderr
     assert cause in message and f"stray at {Path.cwd()}/stray.c:{13 + how}\n" in message
     assert "called from network" in message
-    if how == 1:
-        warned = tilewright(*command).stderr
-        assert f"warning: {Path.cwd()}/stray.c:6: a custom op writes outside its scratch" in warned
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+@pytest.mark.parametrize("how, cause", [(3, "a custom op writes outside"), (9, "DMA race")])
+def test_without_the_check_a_hazard_is_a_warning(tilewright, how, cause, cores):
+    Path("stray.c").write_text(STRAY)
+    replace_relu(tilewright, f"stray<{how}>")
+    hardware = tw.HWConfig(product="QC-N", num_cores=cores)
+    job = tw.Job("c.onnx", hardware, attn_stub_src_path=["my ops.c", "stray.c"], threads=cores)
+    with pytest.warns(tw.TilewrightWarning, match=f"stray.c:6: (core 0: )?{cause}"):
+        job.run(SAMPLES[0])
+    config = hardware.to_device_configuration()
+    config.warn_races = False
+    device = tw.DeviceManager().get_multicore_device([config] * cores)
+    job.compile(quiet=True)
+    device.load_kernel(tw.get_kernel(job.kernel_path))
+    job.save_run("run")
+    ports = [np.load("run/input0.fixed.npy"), *[np.zeros(SAMPLES[0].shape, np.int32)] * 2]
+    device.run_kernel("network", [device.allocate_and_copy_ndarray(port) for port in ports])
+    assert device.cycles == job.report["cycles"]["total"]
 
 
 @pytest.mark.parametrize("how", [0, 8])

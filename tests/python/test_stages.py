@@ -80,6 +80,16 @@ def test_stages_in_cpp(build, tmp_path):
     np.testing.assert_array_equal(totals.astype("f"), fixed_output(pipeline.job))
 
 
+def test_a_race_in_a_stage_is_a_warning(build, tmp_path):
+    racing = STAGES.replace(
+        "        totals[i] += y", "        tw_copy(scratch.data, totals, 4), totals[i] += y"
+    )
+    (tmp_path / "racing.c").write_text(f"#include <tilewright/dma.h>{racing}")
+    pipeline = build(2, sources=tmp_path / "racing.c", before="centre", after="add_to")
+    with pytest.warns(tw.TilewrightWarning, match="racing.c:16: core 0: DMA race"):
+        pipeline.run(BYTES, np.zeros(4, np.int32))
+
+
 def test_gdb_is_for_the_pipelines_device(build):
     assert build(before="centre", steady_state=True, gdb=0).device.gdb_port > 0
 
