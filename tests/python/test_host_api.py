@@ -220,6 +220,7 @@ def test_cores_share_bandwidth_and_clusters_only_the_external():
     assert cycles_of("ddr_read", clusters=4) / cycles_of("ddr_read") == pytest.approx(4, rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*DMA race")  # the cores all copy to one place
 def test_cycles_do_not_depend_on_the_hosts_threads():
     kernel("host.c", "QC-U")
     with ThreadPoolExecutor(4) as pool:
