@@ -105,11 +105,15 @@ static tw_range addend(const reading *r)
     if (subtracts_own_maximum(r->node) && r->x->mask.min < -largest_exact_mask)
         return logits(r, r->result.min);
     bool subtracts = tw_node_is(r->node, "Sub");
-    tw_range other = tw_range_times(r->other->whole, subtracts && r->index == 0 ? 1 : -1);
-    tw_range own = widened(tw_range_sum(r->result, other), tw_magnitude(other));
-    own = tw_range_times(own, subtracts && r->index == 1 ? -1 : 1);
-    /* Were this to saturate as well, it could cancel the other's mask. */
-    return has_mask(r->other) ? tw_range_hull(own, r->x->plain) : own;
+    double sign = subtracts && r->index == 1 ? -1 : 1, other_sign = subtracts ? -sign : 1;
+    tw_range undone = tw_range_times(r->other->whole, -other_sign);
+    tw_range own = widened(tw_range_sum(r->result, undone), tw_magnitude(undone));
+    /* Were this term to saturate against the other's mask, the two could cancel. */
+    tw_range mask = tw_range_times(r->other->mask, other_sign),
+             plain = tw_range_times(r->x->plain, sign);
+    own = (tw_range){mask.max > 0 ? fmin(own.min, plain.min) : own.min,
+                     mask.min < 0 ? fmax(own.max, plain.max) : own.max};
+    return tw_range_times(own, sign);
 }
 
 static tw_range factor(const reading *r)
