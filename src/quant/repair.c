@@ -46,6 +46,10 @@ enum { LEAST_UNASKED_EVALUATIONS = 72, MOST_UNASKED_EVALUATIONS = 4096 };
 /* Unseen samples fare worse, so the aim is above a target: by this over the root of their count. */
 static const double margin_of_one_sample_db = 8, most_margin_db = 2;
 
+/* An error that a few samples make foretells less, as in a detector. The margin may grow to this.
+ */
+static const double most_uneven_margin_db = 3;
+
 /* Bias correction is tried first, and again from this near the goal. It must gain this much. */
 static const double bias_reach_db = 3, least_gain_db = 0.2;
 
@@ -286,6 +290,18 @@ static tw_status approach(tw_repairer *r, const tw_example *expected, double goa
     return TW_OK;
 }
 
+static double margin_db(const tw_trials *t, const tw_trial *trial)
+{
+    int worst = 0;
+    for (int k = 1; k < t->graph->output_count; k++)
+        worst = trial->errors[k] > trial->errors[worst] ? k : worst;
+    double squares = 0;
+    for (int i = 0; i < t->sample_count && trial->errors[worst] > 0; i++)
+        squares += pow(trial->by_sample[i][worst] / trial->errors[worst], 2);
+    double even = fmin(margin_of_one_sample_db / sqrt(t->sample_count), most_margin_db);
+    return fmin(even * sqrt(fmax(squares * t->sample_count, 1)), most_uneven_margin_db);
+}
+
 static tw_status reach_target(tw_repairer *r, int example_count, tw_repair *repair, tw_error *err)
 {
     tw_trials *t = &r->trials;
@@ -300,8 +316,8 @@ static tw_status reach_target(tw_repairer *r, int example_count, tw_repair *repa
     TW_TRY(evaluate_real(t, repair->real, &expected, err));
     TW_TRY(try_fixed(r, expected, repair, err));
     repair->before_db = repair->after_db;
-    double goal_db =
-        repair->target_db + fmin(margin_of_one_sample_db / sqrt(example_count), most_margin_db);
+    tw_trial before = tw_judge_outputs(t, expected);
+    double goal_db = repair->target_db + margin_db(t, &before);
     if (repair->before_db >= goal_db)
         return TW_OK;
 
