@@ -83,18 +83,24 @@ static bool survives(const tw_fx_graph *fixed, const tw_fx *value)
     return value->id < fixed->value_count && fixed->values[value->id] == value;
 }
 
+/* A reshape that was merged into the next one has the words of its operand. */
+static const tw_fx *holder_of(const tw_term *term)
+{
+    return term->value->op == TW_FX_RESHAPE ? term->value->in[0] : term->value;
+}
+
 static void plan_terms(checking *c, readback *r)
 {
     const tw_fx_graph *fixed = c->l->builder.graph;
     r->is_computed = true;
     for (const tw_term *term = r->real.terms; term < r->real.terms + r->real.term_count; term++)
-        r->is_computed &= term->value->op == TW_FX_CONSTANT || survives(fixed, term->value);
+        r->is_computed &= term->value->op == TW_FX_CONSTANT || survives(fixed, holder_of(term));
     for (int i = 0; r->is_computed && i < r->real.term_count; i++) {
         const tw_term *term = &r->real.terms[i];
         if (term->value->op == TW_FX_CONSTANT)
             continue;
-        term_use use = {r, term, c->uses[term->value->id]};
-        c->uses[term->value->id] = tw_arena_copy(&c->l->scratch, &use, sizeof use);
+        term_use use = {r, term, c->uses[holder_of(term)->id]};
+        c->uses[holder_of(term)->id] = tw_arena_copy(&c->l->scratch, &use, sizeof use);
     }
 }
 
@@ -216,7 +222,7 @@ static tw_status complete(readback *r, tw_error *err)
 static tw_status read_value(checking *c, const tw_fx *value, const int32_t *words, tw_error *err)
 {
     for (const term_use *use = c->uses[value->id]; use; use = use->next) {
-        TW_TRY(accumulate(use->of, use->term->scale, value, words, err));
+        TW_TRY(accumulate(use->of, use->term->scale, use->term->value, words, err));
         use->of->awaited_terms--;
     }
     return TW_OK;

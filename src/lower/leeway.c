@@ -16,6 +16,8 @@ enum { OPERAND_BITS = 16, RESULT_BITS = 11, APPROXIMATION_BITS = 8 };
 /* Operands that are compared or chosen between share a format, in these bits of the largest. */
 enum { SHARED_FORMAT_BITS = 22 };
 
+enum { OFFSET_BITS = 48 };
+
 /* In levels: before a value is rounded to one, its multiplier and its shift have each rounded. */
 static const double requantization_error = 0.4;
 
@@ -93,12 +95,19 @@ static bool shares_a_format(const tw_node *node)
     return node->op->role == TW_ROLE_SELECTION || tw_is_op(node, "Max Min Where");
 }
 
+/* Integers that stand for 0 cancel their offset only as well as doubles do. */
+static double cancelled_offset(const tw_lowering *l, const tw_tensor *tensor)
+{
+    const tw_numbers *offset = l->slots[tensor->id].real.offset;
+    return offset ? ldexp(offset->peak, -OFFSET_BITS) : 0;
+}
+
 static leeway leeway_of(const tw_lowering *l, const tw_reading *result, int bits)
 {
     const tw_levels *levels = tw_lower_destination(l, result->tensor);
     leeway allowed = {held_range(l, result->tensor), 0};
     if (tw_dtype_is_real(result->tensor->dtype))
-        allowed.error = ldexp(result->magnitude, -bits);
+        allowed.error = fmax(ldexp(result->magnitude, -bits), cancelled_offset(l, result->tensor));
     if (levels)
         allowed.error += levels->scale * (0.5 + requantization_error);
     return allowed;
@@ -191,11 +200,24 @@ static tw_finding conclude(comparison *c)
     return finding;
 }
 
+/* The step that an earlier layer left a 32-bit tensor with, and was judged for. */
+static double wide_step(const tw_lowering *l, const tw_reading *reading)
+{
+    const tw_real *x = &l->slots[reading->tensor->id].real;
+    double step = 0;
+    for (const tw_term *term = x->terms; term < x->terms + x->term_count; term++)
+        if (term->value->type == TW_FX_I32 && !tw_is_contraction(term->value))
+            step = fmax(step, term->scale->peak);
+    return fmin(step, ldexp(reading->magnitude, -APPROXIMATION_BITS));
+}
+
 tw_status tw_judge_port(const tw_lowering *l, const tw_reading *actual, const void *expected,
                         tw_finding *out, tw_error *err)
 {
     comparison c = {leeway_of(l, actual, RESULT_BITS),
                     .relevance = &l->slots[actual->tensor->id].relevance};
+    if (actual->tensor->producer && tw_dtype_is_real(actual->tensor->dtype))
+        c.allowed.error += wide_step(l, actual);
     tw_status status = find_suspects(&c, actual, expected, err);
     *out = conclude(&c);
     return status;
@@ -209,17 +231,6 @@ tw_status tw_evaluate_node(const tw_node *node, const void *const *in, tw_arena 
         if (node->out[i] && !(results[i] = tw_arena_alloc(arena, 1, tw_tensor_bytes(node->out[i]))))
             return tw_out_of_memory(err);
     return results ? node->op->eval(node, in, results, err) : tw_out_of_memory(err);
-}
-
-/* The step that an earlier layer left a 32-bit tensor with, and was judged for. */
-static double wide_step(const tw_lowering *l, const tw_tensor *tensor)
-{
-    const tw_real *x = &l->slots[tensor->id].real;
-    double step = 0;
-    for (const tw_term *term = x->terms; term < x->terms + x->term_count; term++)
-        if (term->value->type == TW_FX_I32 && !tw_is_contraction(term->value))
-            step = fmax(step, term->scale->peak);
-    return step;
 }
 
 /* How far the node may move an operand in reading it. */
@@ -238,9 +249,8 @@ static double rounding_of(const tw_lowering *l, const tw_node *node, const tw_re
             step = fmax(step, element(node->in[1], operands[1].data, i));
         rounding += step * requantization_error;
     }
-    double magnitude = operands[index].magnitude;
-    double step = fmin(wide_step(l, tensor), ldexp(magnitude, -APPROXIMATION_BITS));
-    return rounding + fmax(ldexp(magnitude, -OPERAND_BITS), step);
+    const tw_reading *x = &operands[index];
+    return rounding + fmax(ldexp(x->magnitude, -OPERAND_BITS), wide_step(l, x));
 }
 
 static bool nudges_up(int nudge, int operand, int64_t index)
@@ -285,6 +295,17 @@ static tw_status try_nudge(const tw_lowering *l, const tw_node *node, const tw_r
     return TW_OK;
 }
 
+/* The format must also have room for a mask that this sample lacks. */
+static double shared_step(const tw_lowering *l, const tw_node *node, const tw_reading *operands)
+{
+    const tw_relevance *known = &l->slots[node->out[0]->id].relevance;
+    double size = tw_magnitude(known->mask) > 0 ? tw_infinity_beside(known->plain) : 0;
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i] && tw_dtype_is_real(node->in[i]->dtype))
+            size += operands[i].magnitude;
+    return ldexp(size, -SHARED_FORMAT_BITS);
+}
+
 tw_status tw_judge_result(const tw_lowering *l, const tw_reading *operands, int index,
                           const tw_reading *actual, const void *expected, tw_finding *out,
                           tw_error *err)
@@ -293,9 +314,10 @@ tw_status tw_judge_result(const tw_lowering *l, const tw_reading *operands, int 
     const tw_node *node = tensor->producer;
     leeway allowed = leeway_of(l, actual, is_approximated(node) ? APPROXIMATION_BITS : RESULT_BITS);
     if (tw_dtype_is_real(tensor->dtype) && shares_a_format(node))
-        for (int i = 0; i < node->in_count; i++)
-            if (node->in[i] && tw_dtype_is_real(node->in[i]->dtype))
-                allowed.error += ldexp(operands[i].magnitude, -SHARED_FORMAT_BITS);
+        allowed.error += shared_step(l, node, operands);
+    /* These are small for all negative operands, and their segments are fitted to the whole dip. */
+    if (tw_is_op(node, "Gelu Mish Swish"))
+        allowed.error += ldexp(fmin(operands[0].magnitude, 1), -APPROXIMATION_BITS - 1);
     comparison c = {allowed, .relevance = &l->slots[tensor->id].relevance};
     tw_status status = find_suspects(&c, actual, expected, err);
     for (int nudge = 0; status == TW_OK && c.count > 0 && nudge < NUDGES; nudge++) {
