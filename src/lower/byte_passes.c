@@ -7,7 +7,10 @@
 #include "lower/contract.h"
 #include "lower/state.h"
 
-enum { MOST_DIGITS = 3, RESULT_SLOT = TW_SPARE_SLOTS - 1 };
+enum { MOST_DIGITS = 3, RESULT_SLOT = TW_PASS_SLOTS - 1 };
+
+/* Further passes add little to the cycles of a contraction with up to this many products. */
+enum { MOST_CHEAP_MACS = 1 << 18 };
 
 /*
  * A tensor as the sum of (bytes[i] - zero) * step * 256^i. The digits share their zero, since a
@@ -28,22 +31,9 @@ typedef struct parts {
     int stacked; /* how many digits its one tensor holds, or 0 */
 } parts;
 
-/* A tensor that is in no graph, and so has no range, readers or destination. */
-static tw_tensor *stand_in(tw_lowering *l, const tw_shape *shape, int spare)
-{
-    tw_tensor *tensor = tw_lower_alloc(l, 1, sizeof *tensor);
-    *tensor = (tw_tensor){.name = "",
-                          .id = l->graph->tensor_count + spare,
-                          .dtype = TW_FLOAT,
-                          .has_shape = true,
-                          .shape = *shape};
-    l->slots[tensor->id] = (tw_slot){0};
-    return tensor;
-}
-
 static tw_tensor *bytes_stand_in(tw_lowering *l, tw_fx *bytes, double step, int zero, int spare)
 {
-    tw_tensor *tensor = stand_in(l, &bytes->shape, spare);
+    tw_tensor *tensor = tw_lower_stand_in(l, &bytes->shape, spare);
     tw_lower_define(l, tensor,
                     tw_real_of(l, bytes, tw_number(l, step), tw_number(l, -step * zero)));
     return tensor;
@@ -158,7 +148,7 @@ static parts split_weights(tw_lowering *l, tw_tensor *weights, int axis, int spa
         rest[i] =
             (float)(values[i] -
                     codes.data[i] * codes.scale->data[i / strides[axis] % codes.scale->count]);
-    tw_tensor *low = stand_in(l, &weights->shape, spare);
+    tw_tensor *low = tw_lower_stand_in(l, &weights->shape, spare);
     l->slots[low->id] = (tw_slot){.is_constant = true, .data = low->data = rest};
     return (parts){{low, weights}, .count = 2};
 }
@@ -196,12 +186,26 @@ static stacking find_stacking(const tw_node *node, int index)
     return (stacking){rank - 2 + (index ^ is_flipped(node, index)), result_rank - 2 + index};
 }
 
-/* Beside 16-bit weights, an operand that the model does not round at all gets 24 bits. */
+static bool is_unrounded(const tw_lowering *l, const tw_tensor *tensor)
+{
+    const tw_real *x = &l->slots[tensor->id].real;
+    if (is_dequantized(tensor) || tw_lower_is_constant(l, tensor))
+        return !is_dequantized(tensor);
+    return !tw_real_is_flat(x) ||
+           (double)x->terms[0].value->bounds.max - x->terms[0].value->bounds.min > UINT8_MAX;
+}
+
+/*
+ * An operand that the model does not round gets 24 bits beside 16-bit weights. Where the
+ * contraction is cheap it does anyway, and such weights get 16.
+ */
 static bool is_wide(const tw_lowering *l, const tw_node *node, int index)
 {
     const tw_tensor *operand = node->in[index], *other = node->in[!index];
-    return has_16_bits(operand) || (!is_dequantized(operand) && !tw_lower_is_constant(l, operand) &&
-                                    has_16_bits(other) && tw_lower_is_constant(l, other));
+    if (!is_unrounded(l, operand))
+        return has_16_bits(operand);
+    return (has_16_bits(other) && tw_lower_is_constant(l, other)) ||
+           (l->ranges && node->op->macs(node) <= MOST_CHEAP_MACS);
 }
 
 static parts split(tw_lowering *l, const tw_node *node, int index)
@@ -259,7 +263,7 @@ static tw_status multiply(tw_lowering *l, const tw_node *node, tw_tensor **opera
         shape = (tw_shape){2, {1, shape.dims[0]}};
     if (digits)
         shape.dims[axis] *= digits;
-    tw_tensor *result = stand_in(l, &shape, RESULT_SLOT);
+    tw_tensor *result = tw_lower_stand_in(l, &shape, RESULT_SLOT);
     tw_node pass = *node;
     pass.in = operands;
     pass.in_count = 2;
@@ -302,10 +306,9 @@ static tw_real bias_of(tw_lowering *l, const tw_node *node)
     return tw_real_affine(l, tw_lower_real(l, bias), tw_attr_float(node, "beta", 1), 0);
 }
 
-bool tw_needs_passes(const tw_node *node)
+bool tw_needs_passes(const tw_lowering *l, const tw_node *node)
 {
-    return tw_has_role(node, TW_ROLE_CONTRACTION) &&
-           (has_16_bits(node->in[0]) || has_16_bits(node->in[1]));
+    return tw_has_role(node, TW_ROLE_CONTRACTION) && (is_wide(l, node, 0) || is_wide(l, node, 1));
 }
 
 tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err)

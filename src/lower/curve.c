@@ -12,6 +12,9 @@ enum { POSITION_BITS = 13 };
 /* How far beyond its expected range an operand is followed, before it saturates. */
 static const double margin = 4;
 
+/* A height under this share of the other end's is a tail on its way to 0. */
+static const double vanishing = 1.0 / (1 << 16);
+
 static tw_fx *look_up(tw_lowering *l, tw_fx *index, const int32_t *entries)
 {
     tw_fx_builder *b = tw_lower_builder(l);
@@ -33,6 +36,9 @@ tw_real tw_real_curve(tw_lowering *l, const tw_node *node, tw_real x, tw_range c
     for (int i = 0; i <= SEGMENTS; i++)
         knots[i] = (float)(start + i * width);
     tw_lower_sample(l, node, (const void *[3]){knots}, heights, SEGMENTS + 1);
+    /* A tail that stayed above 0 would let a gate leak what it multiplies, however far it shuts. */
+    if (span.min == curved.min && fabsf(heights[0]) < vanishing * fabsf(heights[SEGMENTS]))
+        heights[0] = 0;
 
     double rises[SEGMENTS], steepest = 0, highest = 0;
     for (int i = 0; i < SEGMENTS; i++) {
@@ -42,7 +48,7 @@ tw_real tw_real_curve(tw_lowering *l, const tw_node *node, tw_real x, tw_range c
     }
     bool stops_low = span.min > curved.min || fabs(rises[0]) < steepest / 1000;
     bool stops_high = span.max < curved.max || fabs(rises[SEGMENTS - 1]) < steepest / 1000;
-    double followed = stops_low && stops_high ? 0 : magnitude;
+    double followed = fmax(stops_low ? 0 : fmax(-x.range.min, 0), stops_high ? 0 : x.range.max);
     int bits = (int)tw_max(TW_WIDE_BITS - ilogb(fmax(followed / width, SEGMENTS)), 0);
     double step = ldexp(width, -bits);
     double unit = fmax(ldexp(steepest * 1.001, -bits), tw_wide_unit(highest) / 8);

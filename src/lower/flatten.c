@@ -5,6 +5,9 @@
 /* The least precision of a result, in bits of its magnitude: in 32 bits, and on its way to 8. */
 enum { PRECISE_BITS = 18, PASSING_BITS = 13 };
 
+/* Of the smallest part of a tensor that its readers magnify. */
+enum { LEAST_DETAIL_BITS = 10 };
+
 /* How many times a result's range its terms and offset may be, and still set its unit. */
 static const double overshoot = 64;
 
@@ -17,6 +20,12 @@ static const double byte_tolerance = 1.0 / 32;
 double tw_wide_unit(double magnitude)
 {
     return ldexp(magnitude > 0 ? magnitude : 1, -TW_WIDE_BITS);
+}
+
+int tw_bits_for_detail(const tw_relevance *known, double magnitude, int most)
+{
+    double wanted = ceil(log2(magnitude / known->detail)) + LEAST_DETAIL_BITS;
+    return (int)fmin(fmax(wanted, TW_WIDE_BITS), most);
 }
 
 static tw_allowance allowance_for(const tw_real *x, const tw_term *term, double tolerance)

@@ -253,6 +253,33 @@ static tw_status builder_status(const tw_lowering *l, tw_error *err)
     return l->builder.error.status;
 }
 
+tw_tensor *tw_lower_stand_in(tw_lowering *l, const tw_shape *shape, int spare)
+{
+    tw_tensor *tensor = tw_lower_alloc(l, 1, sizeof *tensor);
+    *tensor = (tw_tensor){.name = "",
+                          .id = l->graph->tensor_count + spare,
+                          .dtype = TW_FLOAT,
+                          .has_shape = true,
+                          .shape = *shape};
+    l->slots[tensor->id] = (tw_slot){0};
+    return tensor;
+}
+
+tw_real tw_lower_on(tw_lowering *l, const tw_node *node, int index, tw_real x)
+{
+    tw_tensor *result = tw_lower_stand_in(l, &node->out[0]->shape, TW_PASS_SLOTS);
+    tw_node copy = *node;
+    copy.in = tw_arena_copy(&l->scratch, node->in, node->in_count * sizeof *node->in);
+    copy.in[index] = tw_lower_stand_in(l, &node->in[index]->shape, TW_PASS_SLOTS + 1);
+    copy.out = &result;
+    tw_lower_define(l, copy.in[index], x);
+    tw_error err;
+    if ((tw_needs_passes(l, &copy) ? tw_lower_in_passes : copy.op->lower)(l, &copy, &err) == TW_OK)
+        return tw_lower_real(l, result);
+    tw_lower_fail(l, err.status, err.message);
+    return x;
+}
+
 static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     if (reads_only_constants(l, node))
@@ -269,9 +296,9 @@ static tw_status lower_node(tw_lowering *l, const tw_node *node, tw_error *err)
     begin_origin(l, node);
     tw_check_integers(l, node);
     TW_TRY(builder_status(l, err));
-    if (tw_needs_passes(node))
+    if (tw_needs_passes(l, node))
         TW_TRY(tw_lower_in_passes(l, node, err));
-    else if (!tw_lower_as_table(l, node))
+    else if (!tw_lower_as_table(l, node) && !tw_lower_by_logarithms(l, node))
         TW_TRY(node->op->lower(l, node, err));
     return builder_status(l, err);
 }

@@ -178,6 +178,14 @@ static tw_real narrowed(tw_real x, tw_range range)
     return tw_magnitude(x.range) > 2 * tw_magnitude(range) ? tw_real_within(x, range) : x;
 }
 
+static double common_unit(const tw_lowering *l, const tw_tensor *result, double magnitude)
+{
+    int bits = result && result->id < l->graph->tensor_count
+                   ? tw_bits_for_detail(&l->slots[result->id].relevance, magnitude, TW_FULLEST_BITS)
+                   : TW_WIDE_BITS;
+    return ldexp(tw_wide_unit(magnitude), TW_WIDE_BITS - bits);
+}
+
 tw_fixed tw_lower_common(tw_lowering *l, tw_tensor *const *tensors, int count,
                          const tw_tensor *result, tw_fx **values)
 {
@@ -196,7 +204,7 @@ tw_fixed tw_lower_common(tw_lowering *l, tw_tensor *const *tensors, int count,
         return form;
     }
 
-    form.scale = is_real ? tw_wide_unit(tw_magnitude(form.range)) : 1;
+    form.scale = is_real ? common_unit(l, result, tw_magnitude(form.range)) : 1;
     form.offset = 0;
     int origin = l->builder.origin;
     for (int i = count - 1; i >= 0; i--) {

@@ -7,8 +7,8 @@
 /* For an input with no calibrated range, unless its scales need more room. */
 enum { DEFAULT_FRAC_BITS = 27 };
 
-/* The bits that the smallest part of an input should have, and the most that all of it may fill. */
-enum { LEAST_DETAIL_BITS = 10, MOST_INPUT_BITS = 29 };
+/* An input may fill this many bits, for the sake of a small part of it. */
+enum { MOST_INPUT_BITS = 29 };
 
 /* Keeps 2^frac_bits within the range of a float. */
 enum { MOST_FRAC_BITS = 100 };
@@ -64,13 +64,6 @@ static double quantized_magnitude(tw_lowering *l, const tw_tensor *tensor, int d
     return magnitude;
 }
 
-/* An input gives up headroom where readers magnify a part of it that would keep too few bits. */
-static int input_bits(const tw_relevance *known, double magnitude)
-{
-    double wanted = ceil(log2(magnitude / known->detail)) + LEAST_DETAIL_BITS;
-    return (int)fmin(fmax(wanted, TW_WIDE_BITS), MOST_INPUT_BITS);
-}
-
 static void add_real_input(tw_lowering *l, const tw_tensor *tensor)
 {
     const tw_relevance *known = &l->slots[tensor->id].relevance;
@@ -78,7 +71,7 @@ static void add_real_input(tw_lowering *l, const tw_tensor *tensor)
     double magnitude = tw_magnitude(range);
     int frac_bits;
     if (magnitude > 0 && tw_ranges_find(l->ranges, tensor->name, &seen) && tw_magnitude(seen) > 0) {
-        frac_bits = frac_bits_for(magnitude, input_bits(known, magnitude));
+        frac_bits = frac_bits_for(magnitude, tw_bits_for_detail(known, magnitude, MOST_INPUT_BITS));
         seen = tw_range_clamped(seen, (tw_range){-FLT_MAX, FLT_MAX});
     } else {
         /* One that was only ever 0 may be a mask, which must outweigh what it is added to. */

@@ -86,7 +86,9 @@ tw_real tw_real_log(tw_lowering *l, tw_real x)
     tw_real logarithm = tw_real_log2(l, centered);
     /* What is 0 here is either the guard that the model added, as in x + 1e-20, or really 0. */
     double guard = fmax(x.clamp.min, x.offset->count == 1 ? x.offset->min : 0);
-    bool is_guarded = guard > 0 && guard < centered.scale / 2;
+    /* But where calibration met no guard and did meet values under a step, it is one of those. */
+    bool underflows = x.range.min > 2 * guard && x.range.min < centered.scale;
+    bool is_guarded = guard > 0 && guard < centered.scale / 2 && !underflows;
     if (is_guarded || (x.range.min <= 0 && centered.scale > ldexp(x.range.max, -COARSE_BITS))) {
         tw_fixed y = tw_real_flatten(l, logarithm);
         double lowest = fmax(is_guarded ? log2(guard) : -INFINITY, y.offset - DEEPEST_LOG);

@@ -5,6 +5,14 @@
 #include "lower/real.h"
 #include "quant/relevance.h"
 
+/* Each says more than the one before. */
+typedef enum tw_sign_knowledge {
+    TW_SIGN_UNEXAMINED,
+    TW_MAY_BE_NEGATIVE,
+    TW_NEVER_NEGATIVE,
+    TW_HAS_LOGARITHM /* that follows from its operands, and is more precise than its own integers */
+} tw_sign_knowledge;
+
 /* All that is known of one tensor. */
 typedef struct tw_slot {
     bool is_constant, is_defined;
@@ -27,6 +35,10 @@ typedef struct tw_slot {
     /* When it is a function of some bytes: those, and its element for each of their 256 values. */
     tw_fx *source;
     const void *table;
+
+    /* For logarithms.c, once a reader has asked. */
+    tw_sign_knowledge sign;
+    tw_fx *logarithm;
 } tw_slot;
 
 struct tw_lowering {
@@ -50,6 +62,10 @@ void tw_lower_fail(tw_lowering *l, tw_status status, const char *reason);
 tw_status tw_lower_graph(tw_lowering *l, tw_status (*inspect)(tw_lowering *, void *, tw_error *),
                          void *context, tw_error *err);
 
+/* flatten.c: a tensor gives up headroom where readers magnify a part that would keep too few bits.
+ */
+int tw_bits_for_detail(const tw_relevance *known, double magnitude, int most);
+
 /* ports.c */
 void tw_lower_input(tw_lowering *l, const tw_tensor *tensor);
 void tw_lower_output(tw_lowering *l, const tw_tensor *tensor);
@@ -57,9 +73,20 @@ void tw_lower_output(tw_lowering *l, const tw_tensor *tensor);
 /* table.c: notes a node that is a function of some bytes. True if it is now a table. */
 bool tw_lower_as_table(tw_lowering *l, const tw_node *node);
 
-/* byte_passes.c: contractions with 16-bit operands. They use slots past those of the tensors. */
-enum { TW_SPARE_SLOTS = 7 };
-bool tw_needs_passes(const tw_node *node);
+/* logarithms.c: true if it has lowered a node by way of logarithms. */
+bool tw_lower_by_logarithms(tw_lowering *l, const tw_node *node);
+
+/* Slots past those of the tensors: seven for byte_passes.c, and two for tw_lower_on. */
+enum { TW_PASS_SLOTS = 7, TW_SPARE_SLOTS = TW_PASS_SLOTS + 2 };
+
+/* A tensor that is in no graph, and so has no range, readers or destination. */
+tw_tensor *tw_lower_stand_in(tw_lowering *l, const tw_shape *shape, int spare);
+
+/* What a node with one result gives when `x` takes the place of an operand. */
+tw_real tw_lower_on(tw_lowering *l, const tw_node *node, int index, tw_real x);
+
+/* byte_passes.c: contractions with operands of more than 8 bits. */
+bool tw_needs_passes(const tw_lowering *l, const tw_node *node);
 tw_status tw_lower_in_passes(tw_lowering *l, const tw_node *node, tw_error *err);
 
 /* rescale.c */

@@ -14,6 +14,10 @@ static const double slow_tail = 4096;
 /* An operand is delicate if its reader resolves this small a part of it. */
 static const double delicate_share = 1.0 / 256;
 
+/* Near a pole, the least value that calibration saw is rare. Those this much larger set a format.
+ */
+static const double usual_over_least = 16;
+
 /* Logits keep 7 fraction bits beside a mask up to this, so it keeps its value, as in the model. */
 static const double largest_exact_mask = 0x1p17;
 
@@ -265,12 +269,18 @@ static double gain_of(const reading *r)
     return gain;
 }
 
+static bool has_pole_at_zero(const reading *r)
+{
+    return tw_is_op(r->node, "Log Reciprocal ReduceLogSum") ||
+           (tw_node_is(r->node, "Div") && r->index == 1);
+}
+
 /* The least size in an operand that shows in the result as much as any other. */
 static double resolved_size(const reading *r)
 {
     const tw_node *node = r->node;
     tw_range x = r->x->whole;
-    if (tw_is_op(node, "Log Reciprocal ReduceLogSum") || (tw_node_is(node, "Div") && r->index == 1))
+    if (has_pole_at_zero(r))
         return fmax(fmax(x.min, -x.max), 0);
     if (tw_is_op(node, "Softmax LogSoftmax Exp Sin Cos Floor Ceil Round Mod") ||
         (tw_node_is(node, "Cast") && !tw_dtype_is_real(node->out[0]->dtype)))
@@ -328,6 +338,8 @@ static void read_operands(const tw_node *node, tw_relevance *by_id)
         r.x->is_delicate |= is_delicate(&r, has_delicate_result);
         if (gain_of(&r) > 0)
             r.x->detail = fmin(r.x->detail, detail / gain_of(&r));
+        if (has_pole_at_zero(&r) && resolved_size(&r) > 0)
+            r.x->detail = fmin(r.x->detail, usual_over_least * resolved_size(&r));
     }
 }
 

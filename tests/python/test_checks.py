@@ -24,7 +24,7 @@ def save(folder, builder, output):
 
 def lost_in_32_bits(folder):
     """Its small values are under one step of a format that holds its large one."""
-    m, x = Model(), noise(1, 64, low=1e-6, high=2e-6)
+    m, x = Model(), noise(1, 64, low=1e-9, high=2e-9)
     x[0, 0] = 1e4
     return save(folder, m, m.Log(m.input(x)))
 

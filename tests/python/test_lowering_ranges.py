@@ -118,3 +118,16 @@ def test_a_curve_that_stays_in_its_tail(tmp_path, op):
     x = noise(100, low=-40, high=-15)
     lowered = Lowered(tmp_path, m, getattr(m, op)(m.input(x)))
     assert decibels(np.exp(x), lowered.actual()) > 80
+
+
+def test_a_small_layer_that_a_quantized_model_leaves_in_float(tmp_path):
+    m = Model()
+    x = m.Add(m.quantized(m.input(noise(4, 32)), 0.01, np.int8(0)), m.input(noise(4, 32) + 100))
+    weights = noise(32, 8)
+    assert Lowered(tmp_path, m, m.MatMul(x, weights - weights.mean(0))).decibels() > 50
+
+
+def test_a_gate_that_is_shut_leaks_nothing(tmp_path):
+    m = Model()
+    gate = m.Sigmoid(m.input(np.array([[-50], [50]], "f")))
+    assert not Lowered(tmp_path, m, m.Mul(m.input(noise(2, 8) * 1e5), gate)).actual()[0].any()
