@@ -22,6 +22,9 @@ static const double folded_share = 0.85, inserted_share = 0.5, untabled_share = 
  */
 static const double bold_weight_spread = 64, bold_share = 0.1;
 
+/* Only such columns, and only from this error on, are worth a Mul after a move. */
+static const double least_error_after_a_move = 1e-3;
+
 /* A factor is reach^first / weight^second. */
 static const double exponents[][2] = {{0.5, 0.5}, {0.5, 0}, {0.8, 0.2}};
 
@@ -38,6 +41,7 @@ typedef struct candidate {
     channel_reader *readers;
     int reader_count;
     double share;
+    bool follows_a_move; /* which would have to move words in place of bytes */
 } candidate;
 
 typedef struct equalizer {
@@ -71,7 +75,7 @@ static bool can_insert(const tw_member *member, const tw_site *site)
     for (int i = 0; i < tensor->user_count; i++)
         if (!tw_weighs_member(tensor->users[i], member, &(tw_weights){0}))
             return false;
-    return !tw_moves_data(tensor->producer);
+    return true;
 }
 
 /* Going backwards meets a Concat's result before its parts. */
@@ -94,6 +98,7 @@ static void find_candidates(equalizer *e)
         if (!c.region.closed) {
             const tw_site *site = &sites[seed.tensor->id];
             c.region.member_count = 1;
+            c.follows_a_move = !site->precise && tw_moves_data(seed.tensor->producer);
             c.share = site->function && !site->precise ? untabled_share : inserted_share;
         }
         for (int i = 0; i < c.region.member_count; i++)
@@ -238,13 +243,20 @@ static float *choose_factors(const equalizer *e, const candidate *c)
     float *sightings = TW_NEW(e->scratch, float, count);
     measure_channels(c, reaches, sightings, weights);
     float *bold = bold_factors(reaches, weights, count, e->scratch);
+    if (c->follows_a_move && !bold)
+        return NULL;
     if (!temper(reaches, sightings, count, e->scratch) || !temper(weights, NULL, count, e->scratch))
         return NULL;
 
     float *ones = TW_NEW(e->scratch, float, count), *best = NULL;
     for (int64_t i = 0; i < count; i++)
         ones[i] = 1;
-    double least = total_error(e, c, ones) * c->share;
+    double plain = total_error(e, c, ones), least = plain * c->share;
+    if (c->follows_a_move) {
+        bool pays =
+            plain > least_error_after_a_move && total_error(e, c, bold) < bold_share * least;
+        return pays ? bold : NULL;
+    }
     for (size_t k = 0; k < sizeof exponents / sizeof *exponents; k++) {
         float *factors = TW_NEW(e->scratch, float, count);
         for (int64_t i = 0; i < count; i++)

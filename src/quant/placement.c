@@ -41,13 +41,29 @@ static bool gives_narrow_part(const tw_site *sites, const tw_node *node)
     return false;
 }
 
+/* Equalization after a move: it is there because one scale would ruin some of the channels. */
+static bool evens_moved_channels(const tw_node *node)
+{
+    const tw_tensor *factors = tw_node_is(node, "Mul") ? node->in[1] : NULL;
+    if (!factors || !tw_is_float_constant(factors) || !tw_moves_data(node->in[0]->producer) ||
+        !tw_is_contracted(node->out[0]))
+        return false;
+    const float *data = factors->data;
+    float least = INFINITY, most = 0;
+    for (int64_t i = 0; i < tw_shape_count(&factors->shape); i++) {
+        least = fminf(least, fabsf(data[i]));
+        most = fmaxf(most, fabsf(data[i]));
+    }
+    return least > 0 && least < narrow_share * most;
+}
+
 /* Whether the node itself bears 8-bit noise in this input. */
 static bool is_tolerant(const tw_site *sites, const tw_node *node, const tw_tensor *input)
 {
     for (int i = 0; i < node->out_count; i++)
         if (node->out[i] && node->out[i]->dtype != TW_FLOAT)
             return false;
-    if (gives_narrow_part(sites, node))
+    if (gives_narrow_part(sites, node) || evens_moved_channels(node))
         return false;
     if (tw_has_role(node, TW_ROLE_CONTRACTION))
         return node->in[0] == input || node->in[1] == input;

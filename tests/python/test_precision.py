@@ -64,6 +64,24 @@ def depth_beside_colour(m):
     return m.Add(m.Conv(colour, noise(4, 3, 3, 3)), m.Conv(depth, noise(4, 1, 3, 3) / 5000))
 
 
+def depth_joined_to_colour(m):
+    parts = m.input(noise(1, 3, 32, 32, low=0)), m.input(noise(1, 1, 32, 32, low=0) * 9000)
+    sizes = np.array([1, 1, 1, 9000], "f").reshape(4, 1, 1)
+    return m.Conv(m.Concat(*parts, axis=1), noise(4, 4, 3, 3) / sizes)
+
+
+def depth_among_channels_last(m):
+    sizes = np.array([1, 1, 1, 9000], "f")
+    x = m.Transpose(m.input(noise(1, 32, 32, 4, low=0) * sizes), perm=[0, 3, 1, 2])
+    return m.Conv(x, noise(4, 4, 3, 3) / sizes.reshape(4, 1, 1))
+
+
+def columns_joined_from_inputs(m):
+    sizes = np.array([0.01] * 5 + [5e4], "f")
+    parts = m.input(noise(40, 5) * sizes[:5]), m.input(noise(40, 1) * sizes[5:])
+    return m.MatMul(m.Concat(*parts, axis=1), noise(6, 5) / sizes[:, None])
+
+
 def hidden_beside_cell_state(m):
     state = m.input(noise(2, 8, 256) * np.array([1, 60], "f").reshape(2, 1, 1))
     hidden, cell = m.Gather(state, np.int64(0)), m.Gather(state, np.int64(1))
@@ -93,6 +111,7 @@ def index_in_a_column(m):
         depth_beside_colour,
         hidden_beside_cell_state,
         columns_of_a_table,
+        columns_joined_from_inputs,
         index_in_a_column,
     ],
 )
@@ -102,7 +121,14 @@ def test_what_8_bits_would_ruin_is_kept(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [depth_beside_colour, hidden_beside_cell_state, columns_of_a_table]
+    "kind",
+    [
+        depth_beside_colour,
+        depth_joined_to_colour,
+        depth_among_channels_last,
+        hidden_beside_cell_state,
+        columns_of_a_table,
+    ],
 )
 def test_slices_and_columns_are_scaled_apart_in_8_bits(tmp_path, kind):
     m = Model(17)
