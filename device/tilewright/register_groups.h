@@ -86,7 +86,31 @@ TW_INLINE tw_vec8 tw_repeat8(tw_vec x)
         return __riscv_vmacc_vx_i32m##n(sum, b, a, (n) * TW_PES);                 \
     }
 
+#define TW_AS_SIGNED(n, x) __riscv_vreinterpret_i32m##n(x)
+#define TW_AS_UNSIGNED(n, x) __riscv_vreinterpret_u32m##n(x)
+/* 1 where x is not 0. */
+#define TW_IS_SET(n, x) TW_AS_SIGNED(n, __riscv_vminu(TW_AS_UNSIGNED(n, x), 1, (n) * TW_PES))
+#define TW_IS_CLEAR(n, x) __riscv_vxor(TW_IS_SET(n, x), 1, (n) * TW_PES)
+#define TW_IS_NEGATIVE(n, x) TW_AS_SIGNED(n, __riscv_vsrl(TW_AS_UNSIGNED(n, x), 31, (n) * TW_PES))
+
+/* A mask has one bit in each PE, which is too few for a group. These do without. */
+#define TW_DEFINE_GROUP_CHOICES(n)                                                              \
+    TW_DEFINE_ON_GROUP(n, tw_less, TW_IS_NEGATIVE(n, tw_ssub(a, b)),                            \
+                       TW_IS_NEGATIVE(n, tw_ssub(a, b)))                                        \
+    TW_DEFINE_ON_GROUP(n, tw_equal, TW_IS_CLEAR(n, tw_sub(a, b)), TW_IS_CLEAR(n, tw_sub(a, b))) \
+    TW_OVERLOAD tw_vec##n tw_select(tw_vec##n condition, tw_vec##n if_true, tw_vec##n if_false) \
+    {                                                                                           \
+        return tw_add_product(if_false, TW_IS_SET(n, condition), tw_sub(if_true, if_false));    \
+    }                                                                                           \
+    TW_OVERLOAD tw_vec##n tw_lookup(const void *table, tw_vec##n index)                         \
+    {                                                                                           \
+        return __riscv_vluxei32((const int32_t *)table, TW_AS_UNSIGNED(n, tw_sll(index, 2)),    \
+                                (n) * TW_PES);                                                  \
+    }
+
 TW_DEFINE_GROUP_ARITHMETIC(4)
 TW_DEFINE_GROUP_ARITHMETIC(8)
+TW_DEFINE_GROUP_CHOICES(4)
+TW_DEFINE_GROUP_CHOICES(8)
 
 #endif

@@ -5,16 +5,38 @@
 #include <tilewright/dma.h>
 
 #ifdef TW_STANDARD_RVV
+#include <rvv/bytes.h>
 #include <rvv/core.h>
 #include <rvv/mac.h>
 #else
+#include <tilewright/bytes.h>
 #include <tilewright/core.h>
-#include <tilewright/mac.h>
 #endif
 
 #define TW_NOINLINE __attribute__((noinline))
 /* Hidden, so that it can be called from another file and yet is no entry point. */
 #define TW_KERNEL TW_NOINLINE __attribute__((visibility("hidden")))
+
+/* The setters of dma.h, with arguments that are named as the fields of a structure are. */
+#define TW_SET_FORMAT(transfer, ...)                                                         \
+    do {                                                                                     \
+        const struct {                                                                       \
+            int element_bytes, dims, bounds;                                                 \
+            uint32_t flags;                                                                  \
+        } set = {__VA_ARGS__};                                                               \
+        tw_transfer_format(&(transfer), set.element_bytes, set.dims, set.bounds, set.flags); \
+    } while (0)
+#define TW_SET_DIM(transfer, dim, ...)                                                           \
+    do {                                                                                         \
+        const struct tw_transfer_dim set = {__VA_ARGS__};                                        \
+        tw_transfer_dim(&(transfer), dim, set.count, set.source_stride, set.destination_stride); \
+    } while (0)
+#define TW_SET_BOUND(transfer, bound, ...)                                                       \
+    do {                                                                                         \
+        const struct tw_transfer_bound set = {__VA_ARGS__};                                      \
+        tw_transfer_bound(&(transfer), bound, set.extent, set.step[0], set.step[1], set.step[2], \
+                          set.step[3]);                                                          \
+    } while (0)
 
 TW_INLINE char *tw_l2(int offset)
 {

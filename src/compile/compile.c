@@ -1,6 +1,7 @@
 /* The compiler's passes, in order. */
 #include "compile/compile.h"
 
+#include "compile/build.h"
 #include "compile/custom.h"
 #include "compile/dump.h"
 #include "compile/emit.h"
@@ -99,6 +100,14 @@ static tw_status plan_kernels(compiler *c, tw_error *err)
     return check_external_size(&c->plan, err);
 }
 
+static tw_status select_operations(compiler *c, tw_error *err)
+{
+    (void)err;
+    for (int i = 0; i < c->plan.kernel_count; i++)
+        tw_select_operations(&c->plan, c->plan.kernels[i]);
+    return TW_OK;
+}
+
 static tw_status place(compiler *c, tw_error *err)
 {
     (void)err;
@@ -121,6 +130,14 @@ static tw_status schedule(compiler *c, tw_error *err)
 {
     (void)err;
     tw_schedule_plan(&c->plan);
+    return TW_OK;
+}
+
+static tw_status build_loops(compiler *c, tw_error *err)
+{
+    (void)err;
+    for (int i = 0; i < c->plan.kernel_count; i++)
+        c->plan.kernels[i]->function = tw_build_kernel(&c->plan, c->plan.kernels[i]);
     return TW_OK;
 }
 
@@ -168,23 +185,31 @@ static const struct pass {
     const char *name;
     tw_status (*run)(compiler *c, tw_error *err);
     void (*dump)(const tw_plan *plan, tw_code *code); /* NULL for the C itself */
+    void (*rewrite)(tw_function *function);           /* in place of `run`, for each kernel's IR */
 } passes[] = {
-    {"legalize", legalize, tw_dump_graph},
-    {"chain", chain, tw_dump_graph},
-    {"fuse", fuse, tw_dump_graph},
-    {"plan", plan_kernels, tw_dump_kernels},
-    {"place", place, tw_dump_buffers},
-    {"tile", tile, tw_dump_tilings},
-    {"allocate", allocate, tw_dump_blocks},
-    {"schedule", schedule, tw_dump_schedule},
-    {"emit", emit, NULL},
+    {"legalize", legalize, tw_dump_graph, NULL},
+    {"chain", chain, tw_dump_graph, NULL},
+    {"fuse", fuse, tw_dump_graph, NULL},
+    {"plan", plan_kernels, tw_dump_kernels, NULL},
+    {"select", select_operations, tw_dump_operations, NULL},
+    {"place", place, tw_dump_buffers, NULL},
+    {"tile", tile, tw_dump_tilings, NULL},
+    {"allocate", allocate, tw_dump_blocks, NULL},
+    {"schedule", schedule, tw_dump_schedule, NULL},
+    {"loops", build_loops, tw_dump_functions, NULL},
+    {"share", NULL, tw_dump_functions, tw_ir_share},
+    {"prefetch", NULL, tw_dump_functions, tw_ir_prefetch},
+    {"hoist", NULL, tw_dump_functions, tw_ir_hoist},
+    {"pipeline", NULL, tw_dump_functions, tw_ir_pipeline},
+    {"unroll", NULL, tw_dump_functions, tw_ir_unroll},
+    {"emit", emit, NULL, NULL},
 };
 
 enum { PASS_COUNT = sizeof passes / sizeof *passes };
 
 static tw_status find_pass(const char *name, const struct pass **out, tw_error *err)
 {
-    char names[128] = "";
+    char names[256] = "";
     for (*out = passes; *out < passes + PASS_COUNT; ++*out) {
         if (strcmp((*out)->name, name) == 0)
             return TW_OK;
@@ -207,8 +232,12 @@ static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *er
     TW_TRY(tw_check_kernel_files(c->model, c->options, err));
     TW_TRY(tw_check_stages(c->options, err));
     const struct pass *last = dumped ? dumped : &passes[PASS_COUNT - 1];
-    for (const struct pass *pass = passes; pass <= last; pass++)
-        TW_TRY(pass->run(c, err));
+    for (const struct pass *pass = passes; pass <= last; pass++) {
+        if (pass->run)
+            TW_TRY(pass->run(c, err));
+        for (int i = 0; pass->rewrite && i < c->plan.kernel_count; i++)
+            pass->rewrite(c->plan.kernels[i]->function);
+    }
     if (!dumped)
         return c->options->standard_rvv ? TW_OK : build(c, err);
     if (!dumped->dump)
@@ -228,7 +257,8 @@ static tw_status compile(const tw_fx_graph *graph, const tw_hardware *hw,
                        .graph = &c.graph,
                        .hw = hw,
                        .byte_ports = options->byte_ports,
-                       .steady_state = options->steady_state};
+                       .steady_state = options->steady_state,
+                       .is_standard = options->standard_rvv};
     tw_status status = run_passes(&c, dumped, err);
     tw_arena_free(&c.graph.arena);
     if (status != TW_OK)

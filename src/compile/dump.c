@@ -3,6 +3,8 @@
 
 #include "base/table.h"
 #include "compile/bands.h"
+#include "compile/ir.h"
+#include "compile/select.h"
 
 #include <inttypes.h>
 
@@ -81,6 +83,33 @@ void tw_dump_kernels(const tw_plan *plan, tw_code *code)
     }
 }
 
+static const char *term_text(const tw_planned_kernel *kernel, tw_lane_term term,
+                             const tw_code *code)
+{
+    if (!tw_term_is_vector(term))
+        return TEXT("%" PRId32, term.number);
+    if (term.kind == TW_TERM_LEAF)
+        return TEXT("v%d", kernel->leaves[term.index].value->id);
+    return term.kind == TW_TERM_SUM ? "sum" : TEXT("t%d", term.index);
+}
+
+void tw_dump_operations(const tw_plan *plan, tw_code *code)
+{
+    for (int i = 0; i < plan->kernel_count; i++) {
+        const tw_planned_kernel *kernel = plan->kernels[i];
+        const tw_selection *s = kernel->selection;
+        dump_heading(plan, i, code);
+        for (const tw_operation *o = s->operations; o < s->operations + s->count; o++) {
+            const char *terms = o->table ? TEXT("b%d", o->table->buffer->id) : "";
+            for (int k = 0; k < o->in_count; k++)
+                terms = tw_code_list(code, terms, term_text(kernel, o->in[k], code));
+            LINE("  t%d = %s(%s)", (int)(o - s->operations), tw_operation_function(o), terms);
+        }
+        LINE("  gives %s, in %.0f cycles an element and %d registers",
+             term_text(kernel, s->result, code), s->cycles, s->values);
+    }
+}
+
 void tw_dump_buffers(const tw_plan *plan, tw_code *code)
 {
     static const char *const roles[] = {[TW_BUFFER_TEMPORARY] = "temporary",
@@ -110,6 +139,8 @@ void tw_dump_tilings(const tw_plan *plan, tw_code *code)
                 LINE("  a%d < %" PRId64 " in tiles of %" PRId64 "%s", axis,
                      kernel->axes[axis].extent, t->tile[axis], lies);
         }
+        LINE("  block %d, repeats %d, width %d%s%s", t->block, t->repeats, t->width,
+             t->overlaps ? ", overlapped" : "", t->through_mesh ? ", taps through the mesh" : "");
         LINE("  groups %d, rows a group %d, planes %" PRId64 ", steps %" PRId64 ", bands %" PRId64
              ", estimated cycles %.0f",
              t->groups, t->rows, tw_planes_used(kernel), tw_steps_inside(kernel, -1),
@@ -156,4 +187,12 @@ void tw_dump_schedule(const tw_plan *plan, tw_code *code)
             LINE("  await all %s but %d", a->kind == TW_ACTION_AWAIT_LOADS ? "loads" : "stores",
                  a->unfinished);
         }
+}
+
+void tw_dump_functions(const tw_plan *plan, tw_code *code)
+{
+    for (int i = 0; i < plan->kernel_count; i++) {
+        dump_heading(plan, i, code);
+        tw_ir_print(plan->kernels[i]->function, NULL, code);
+    }
 }

@@ -1,8 +1,8 @@
 #include "compile/emit.h"
 
+#include "compile/build.h"
 #include "compile/compile.h"
 #include "compile/custom.h"
-#include "compile/emit_kernel.h"
 #include "compile/functions.h"
 
 #include <inttypes.h>
@@ -66,6 +66,22 @@ static void write_copy(program *p, const tw_copy *copy, bool stores)
     LINE("%s(%s);", in_rows ? of_rows : "tw_copy_box", arguments);
 }
 
+static const char *tensor_text(program *p, const tw_fx *value)
+{
+    return TEXT("%s %s", tw_fx_type_name(value->type), tw_shape_format(&value->shape).text);
+}
+
+static void write_shapes(program *p, const tw_planned_kernel *kernel)
+{
+    const char *read = "";
+    for (int k = 0; kernel->source && k < kernel->source->in_count; k++)
+        read = tw_code_list(&p->code, read, tensor_text(p, kernel->source->in[k]));
+    for (int i = 0; i < kernel->leaf_count; i++)
+        if (kernel->operands[kernel->leaves[i].operand].role == TW_OPERAND_INPUT)
+            read = tw_code_list(&p->code, read, tensor_text(p, kernel->leaves[i].value));
+    LINE("/* %s from %s */", tensor_text(p, kernel->root), *read ? read : "numbers");
+}
+
 static void write_run(program *p, const tw_kernel_call *run)
 {
     const tw_planned_kernel *kernel = p->plan->kernels[run->kernel];
@@ -86,6 +102,8 @@ static void write_run(program *p, const tw_kernel_call *run)
     }
     if (tw_kernel_takes_steps(kernel, p->plan->hw))
         arguments = TEXT("%s, %" PRId64 ", %" PRId64, arguments, run->first, run->last);
+    if (run->first == 0)
+        write_shapes(p, kernel);
     LINE("%s(%s%s);", p->sites[run->kernel].function, arguments, p->sites[run->kernel].numbers);
 }
 

@@ -9,15 +9,20 @@ typedef struct tw_estimate {
     double edge; /* for each call: setting up, the first load and the last store */
 } tw_estimate;
 
-/* Cycles that the epilogue takes for one element in every PE, loads and stores included. */
-double tw_element_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw);
+/* A core's part of the bytes a cycle at one of L2's ports. */
+static inline double tw_l2_share(const tw_hardware *hw, const tw_port *port)
+{
+    return tw_port_rate(hw, port) / hw->cores;
+}
 
-/* The least that one index of the serial axis can cost, with `lanes` PEs at work. */
-double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw,
-                              double element_cycles, int64_t lanes);
+/* How long `steps` steps of weights, or one of a group load, hold L2. */
+double tw_stream_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw, int registers,
+                        int64_t steps);
 
-/* False if the tiling's transfers cannot be described. */
-bool tw_estimate_tiling(const tw_planned_kernel *kernel, const tw_hardware *hw,
-                        double element_cycles, tw_estimate *estimate);
+/* The least that one index of the serial axis can cost, in a tile of the shape that is set. */
+double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw);
+
+/* Completes the tiling with its best turns. False if its transfers cannot be described. */
+bool tw_estimate_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, tw_estimate *estimate);
 
 #endif

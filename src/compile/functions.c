@@ -1,42 +1,42 @@
 #include "compile/functions.h"
 
 #include "base/names.h"
-#include "compile/emit_kernel.h"
+#include "compile/ir.h"
 
 #include <string.h>
 
 /* Fixed, and not taken from the host's cores, so that every host makes the same program. */
 enum { MOST_FUNCTIONS_IN_A_BATCH = 32 };
 
-/* Kernels whose text is the same when every number is a parameter. */
+/* Kernels whose text is the same when every constant is a parameter. */
 typedef struct kernel_family {
     const tw_planned_kernel *first;
-    tw_values numbers; /* the first one's */
-    tw_values varying; /* those of them that differ in some other */
+    bool *varies; /* for each constant: whether some other kernel has it different */
     const char *name;
 } kernel_family;
 
-static tw_code write_kernel(const tw_plan *plan, const tw_planned_kernel *kernel,
-                            tw_values parameters)
+static tw_code write_kernel(const tw_function *function, const bool *is_parameter)
 {
-    tw_code code = {.arena = plan->arena};
-    tw_emit_kernel(&(tw_emitter){&code, kernel, plan->hw, parameters});
+    tw_code code = {.arena = function->arena};
+    tw_ir_print(function, is_parameter, &code);
     return code;
 }
 
 static kernel_family *join_family(const tw_plan *plan, const tw_planned_kernel *kernel,
-                                  tw_values numbers, tw_names *families)
+                                  tw_names *families)
 {
-    const char *text = write_kernel(plan, kernel, numbers).text;
+    const tw_function *function = kernel->function;
+    int count = function->constant_count;
+    bool *all = memset(TW_NEW(plan->arena, bool, count + 1), true, count);
+    const char *text = write_kernel(function, all).text;
     kernel_family *f = tw_names_find(families, text);
     if (!f) {
         f = TW_NEW(plan->arena, kernel_family, 1);
-        *f = (kernel_family){kernel, numbers, {0}, NULL};
+        *f = (kernel_family){kernel, TW_NEW(plan->arena, bool, count), NULL};
         tw_names_put(plan->arena, families, text, f);
     }
-    for (int i = 0; i < numbers.count; i++)
-        if (tw_fx_element(numbers.items[i], 0) != tw_fx_element(f->numbers.items[i], 0))
-            tw_values_add(plan->arena, &f->varying, f->numbers.items[i]);
+    for (int i = 0; i < count; i++)
+        f->varies[i] |= function->constants[i] != f->first->function->constants[i];
     return f;
 }
 
@@ -49,10 +49,9 @@ static void append_named(tw_code *code, const char *text, size_t size, const cha
             tw_code_append(code, text, 1);
 }
 
-static void write_function(const tw_plan *plan, const kernel_family *f, tw_code *batch,
-                           tw_code *prototypes)
+static void write_function(const kernel_family *f, tw_code *batch, tw_code *prototypes)
 {
-    tw_code code = write_kernel(plan, f->first, f->varying);
+    tw_code code = write_kernel(f->first->function, f->varies);
     append_named(batch, code.text, code.size, f->name);
     tw_code_line(batch, "%s", "");
     const char *head = strstr(code.text, "TW_KERNEL ");
@@ -60,13 +59,13 @@ static void write_function(const tw_plan *plan, const kernel_family *f, tw_code 
     tw_code_line(prototypes, ";");
 }
 
-static const char *arguments(const tw_code *code, const kernel_family *f, tw_values numbers)
+static const char *arguments(const tw_code *code, const kernel_family *f,
+                             const tw_function *function)
 {
     const char *list = "";
-    for (int i = 0; i < f->varying.count; i++) {
-        const tw_fx *number = numbers.items[tw_values_find(&f->numbers, f->varying.items[i])];
-        list = TW_TEXT(code, "%s, %s", list, tw_code_number(code, tw_fx_element(number, 0)));
-    }
+    for (int i = 0; i < function->constant_count; i++)
+        if (f->varies[i])
+            list = TW_TEXT(code, "%s, %s", list, tw_code_number(code, function->constants[i]));
     return list;
 }
 
@@ -74,11 +73,8 @@ tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
 {
     tw_names known = {0};
     kernel_family **families = TW_NEW(plan->arena, kernel_family *, plan->kernel_count);
-    tw_values *numbers = TW_NEW(plan->arena, tw_values, plan->kernel_count);
-    for (int i = 0; i < plan->kernel_count; i++) {
-        numbers[i] = tw_epilogue_numbers(plan->arena, plan->kernels[i]);
-        families[i] = join_family(plan, plan->kernels[i], numbers[i], &known);
-    }
+    for (int i = 0; i < plan->kernel_count; i++)
+        families[i] = join_family(plan, plan->kernels[i], &known);
 
     int batches = (int)tw_ceil_div((int64_t)known.count, MOST_FUNCTIONS_IN_A_BATCH);
     tw_functions all = {TW_NEW(plan->arena, tw_call_site, plan->kernel_count),
@@ -92,9 +88,10 @@ tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
             batch->arena = plan->arena;
             f->name = TW_TEXT(batch, "k%zu_%s", i,
                               tw_code_word(batch, layers->items[f->first->layer].name));
-            write_function(plan, f, batch, &all.prototypes);
+            write_function(f, batch, &all.prototypes);
         }
-        all.sites[i] = (tw_call_site){f->name, arguments(&all.prototypes, f, numbers[i])};
+        all.sites[i] =
+            (tw_call_site){f->name, arguments(&all.prototypes, f, plan->kernels[i]->function)};
     }
     return all;
 }

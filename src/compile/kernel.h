@@ -67,10 +67,16 @@ typedef struct tw_leaf {
 /*
  * A step works on one tile. Axes x and y lie along the PEs of a group of mesh rows. The serial axis
  * is shared out among the groups, and each PE runs through its group's part a block at a time.
+ * It does so `repeats` times, for successive indices of y or, without that, for further runs of x.
  */
 typedef struct tw_tiling {
     int x, y, serial;
-    int groups, rows, block;
+    int groups, rows, block, repeats;
+    int64_t pitch;     /* PEs from one run of x to the next */
+    int spacing;       /* and from one result in a run to the next */
+    bool through_mesh; /* the MACs take a window's columns from neighbours, and not from planes */
+    int width;         /* registers that an instruction of the epilogue works through */
+    bool overlaps;     /* the MACs work a turn ahead of the ALUs */
     int64_t tile[TW_MAX_AXES]; /* the last tile of an axis moves back, so all are this size */
     int loops[TW_MAX_AXES];    /* the axes of several tiles, outermost first, reduced ones last */
     int loop_count;
@@ -88,12 +94,16 @@ typedef struct tw_planned_kernel {
     tw_leaf *leaves;
     int leaf_count;
     const tw_fx *biased; /* an addition that the sums start from, so that it costs nothing */
-    int64_t bias_row;
-    bool nibbles; /* the weights have 4 bits */
+    int64_t bias_row;    /* of the weights; 0 if the sums start from no row */
+    bool multiplies;     /* the MACs do its sums */
+    bool nibbles;        /* the weights have 4 bits */
+    bool is_standard;    /* it is for a standard RISC-V core */
+    const struct tw_selection *selection;
 
     tw_axis axes[TW_MAX_AXES];
     int axis_count;
     int serial; /* the axis that must be serial, or TW_NO_AXIS to leave the choice to the tiler */
+    int window_rows, window_columns; /* the reduced axes of a window, or TW_NO_AXIS */
     tw_operand *operands;
     int operand_count;
 
@@ -102,6 +112,7 @@ typedef struct tw_planned_kernel {
     int64_t block_bytes, block_address;
     int64_t l2_bytes; /* all that is in use while it runs */
     int layer;
+    struct tw_function *function;
     const struct tw_custom_call *call; /* made when this kernel's output is in external memory */
 } tw_planned_kernel;
 
@@ -133,11 +144,6 @@ const tw_leaf *tw_kernel_leaf(const tw_planned_kernel *kernel, const tw_fx *valu
 static inline bool tw_is_contraction(const tw_fx *value)
 {
     return value->op == TW_FX_CONV || value->op == TW_FX_MATMUL;
-}
-
-static inline bool tw_kernel_multiplies(const tw_planned_kernel *kernel)
-{
-    return kernel->source && tw_is_contraction(kernel->source);
 }
 
 /* Of the weights for one word of inputs and four outputs. */

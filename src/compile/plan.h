@@ -17,6 +17,7 @@ typedef struct tw_plan {
     const tw_fx_graph *graph;
     const tw_hardware *hw;
     bool byte_ports, steady_state;
+    bool is_standard;      /* it is for a standard RISC-V core */
     const tw_usage *usage; /* of each value */
     tw_planned_kernel **kernels;
     int kernel_count;

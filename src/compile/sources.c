@@ -66,12 +66,22 @@ static tw_operand *add_source_operand(tw_nest *nest, const tw_view *view)
     return operand;
 }
 
+static void add_window_rows(tw_planned_kernel *kernel)
+{
+    kernel->window_rows = tw_kernel_add_axis(kernel, kernel->source->window.size[0], true);
+}
+
+/* The window's columns become the innermost axis, and its rows the next unless they have one. */
 static void add_window_dims(tw_nest *nest, tw_operand *operand, const tw_view *view)
 {
-    const tw_fx_window *window = &nest->kernel->source->window;
+    tw_planned_kernel *kernel = nest->kernel;
+    const tw_fx_window *window = &kernel->source->window;
+    if (kernel->window_rows == TW_NO_AXIS)
+        add_window_rows(kernel);
+    kernel->window_columns = tw_kernel_add_axis(kernel, window->size[1], true);
     for (int i = 0; i < 2; i++) {
         int64_t results = nest->shape.dims[2 + i], stride = window->stride[i];
-        int taps = tw_kernel_add_axis(nest->kernel, window->size[i], true);
+        int taps = i ? kernel->window_columns : kernel->window_rows;
         tw_dim *dim = tw_operand_add_dim(operand, view, 2 + i);
         dim->offset = -window->pad[i];
         dim->step[nest->axes[2 + i]] = stride;
@@ -94,6 +104,8 @@ static void add_conv(tw_storage *s, tw_nest *nest, const tw_group *group)
     tw_operand *operand = add_source_operand(nest, &view);
     tw_nest_follow(nest, operand, &view, 0);
     tw_dim *channels = tw_operand_add_dim(operand, &view, 1);
+    if (tw_sums_row_by_row(group->source))
+        add_window_rows(kernel);
     channels->step[tw_kernel_add_axis(kernel, words, true)] = 1;
     if (bundles.count > 1)
         channels->step[is_one_word(bundles) ? nest->axes[1] : nest->group_axis] = words;
@@ -176,6 +188,7 @@ static void add_gather(tw_storage *s, tw_nest *nest, const tw_view *view)
 void tw_add_source(tw_storage *s, tw_nest *nest, const tw_group *group, const tw_view *output)
 {
     const tw_fx *source = group->source;
+    nest->kernel->multiplies = tw_is_contraction(source);
     if (source->op == TW_FX_CONV) {
         add_conv(s, nest, group);
         return;
@@ -193,4 +206,7 @@ void tw_add_source(tw_storage *s, tw_nest *nest, const tw_group *group, const tw
         tw_dim *walked = add_walked(nest, &view, reduced_axis(source));
         walked->step[tw_kernel_add_axis(nest->kernel, walked->extent, true)] = 1;
     }
+    bool sums = source->op == TW_FX_WINDOW_SUM || source->op == TW_FX_REDUCE_SUM;
+    if (sums && view.packed != TW_WIDE && !nest->kernel->is_standard)
+        tw_add_unit_weights(nest);
 }

@@ -26,6 +26,56 @@ int64_t tw_summed_in_step(const tw_planned_kernel *kernel)
     return summed;
 }
 
+int64_t tw_summed_in_all(const tw_planned_kernel *kernel)
+{
+    int64_t summed = 1;
+    for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--)
+        summed *= kernel->axes[axis].extent;
+    return summed;
+}
+
+int64_t tw_window_slide(const tw_planned_kernel *kernel)
+{
+    const tw_operand *source = kernel->operands;
+    int y = kernel->tiling.y, rows = kernel->window_rows;
+    if (y == TW_NO_AXIS || rows == TW_NO_AXIS)
+        return 0;
+    for (const tw_dim *dim = source->dims; dim < source->dims + source->dim_count; dim++)
+        if (dim->step[rows] && dim->step[y] % dim->step[rows] == 0 &&
+            dim->step[y] / dim->step[rows] < kernel->axes[rows].extent)
+            return dim->step[y] / dim->step[rows];
+    return 0;
+}
+
+int64_t tw_least_source_planes(const tw_planned_kernel *kernel)
+{
+    int64_t planes = tw_summed_in_all(kernel) / tw_mesh_taps(kernel);
+    int64_t slide = tw_window_slide(kernel), rows = kernel->axes[kernel->window_rows].extent;
+    return slide ? planes / rows * (rows + slide * (kernel->tiling.repeats - 1)) : planes;
+}
+
+/* The same slide, if this tiling lets the repeats share the planes of those rows. */
+static int64_t shared_slide(const tw_planned_kernel *kernel, const tw_operand *operand)
+{
+    const tw_tiling *t = &kernel->tiling;
+    if (t->repeats == 1 || operand->role != TW_OPERAND_SOURCE || kernel->window_rows == TW_NO_AXIS)
+        return 0;
+    for (int outer = kernel->window_rows - 1; kernel->axes[outer].reduced; outer--)
+        if (t->tile[outer] > 1)
+            return 0;
+    int64_t slide = tw_window_slide(kernel);
+    return slide < t->tile[kernel->window_rows] ? slide : 0;
+}
+
+/* Indices of a reduced axis that the source's tile has planes for. */
+static int64_t taps_held(const tw_planned_kernel *kernel, int axis)
+{
+    const tw_tiling *t = &kernel->tiling;
+    if (axis == kernel->window_rows)
+        return t->tile[axis] + shared_slide(kernel, kernel->operands) * (t->repeats - 1);
+    return axis == kernel->window_columns && t->through_mesh ? 1 : t->tile[axis];
+}
+
 int64_t tw_weight_step(const tw_planned_kernel *kernel)
 {
     return tw_operand_stride(tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS), kernel->axis_count - 1);
@@ -52,14 +102,15 @@ int64_t tw_tile_period(const tw_planned_kernel *kernel, const tw_operand *operan
     return tw_steps_inside(kernel, loop);
 }
 
-/* From the inside out, planes run along the reduced axes, the bytes and the serial axis. */
+/* From the inside out, planes run along the reduced axes, the bytes, the serial axis and the
+ * repeats. */
 static int64_t planes_inside(const tw_planned_kernel *kernel, const tw_operand *operand, int axis)
 {
     int64_t planes = 1;
     for (int inner = kernel->axis_count - 1; kernel->axes[inner].reduced; inner--) {
         if (inner == axis)
             return planes;
-        planes *= operand->role == TW_OPERAND_SOURCE ? kernel->tiling.tile[inner] : 1;
+        planes *= operand->role == TW_OPERAND_SOURCE ? taps_held(kernel, inner) : 1;
     }
     return axis != TW_BYTE_AXIS && tw_operand_varies(operand, TW_BYTE_AXIS) ? 4 * planes : planes;
 }
@@ -69,11 +120,30 @@ int64_t tw_plane_step(const tw_planned_kernel *kernel, const tw_operand *operand
     return tw_operand_varies(operand, axis) ? planes_inside(kernel, operand, axis) : 0;
 }
 
-int64_t tw_tile_planes(const tw_planned_kernel *kernel, const tw_operand *operand)
+static int64_t planes_of_a_repeat(const tw_planned_kernel *kernel, const tw_operand *operand)
 {
     int serial = kernel->tiling.serial;
     return planes_inside(kernel, operand, serial) *
            (tw_operand_varies(operand, serial) ? tw_serial_length(kernel) : 1);
+}
+
+static bool has_planes_for_each_repeat(const tw_planned_kernel *kernel, const tw_operand *operand)
+{
+    return kernel->tiling.repeats > 1 && !shared_slide(kernel, operand) &&
+           tw_operand_varies(operand, tw_repeated_axis(&kernel->tiling));
+}
+
+int64_t tw_repeat_step(const tw_planned_kernel *kernel, const tw_operand *operand)
+{
+    if (has_planes_for_each_repeat(kernel, operand))
+        return planes_of_a_repeat(kernel, operand);
+    return shared_slide(kernel, operand) * planes_inside(kernel, operand, kernel->window_rows);
+}
+
+int64_t tw_tile_planes(const tw_planned_kernel *kernel, const tw_operand *operand)
+{
+    return planes_of_a_repeat(kernel, operand) *
+           (has_planes_for_each_repeat(kernel, operand) ? kernel->tiling.repeats : 1);
 }
 
 int tw_tile_copies(const tw_planned_kernel *kernel, const tw_operand *operand)
@@ -95,7 +165,8 @@ int64_t tw_first_plane(const tw_planned_kernel *kernel, int operand)
 
 int64_t tw_planes_used(const tw_planned_kernel *kernel)
 {
-    int64_t sums = tw_serial_length(kernel) * kernel->axes[TW_BYTE_AXIS].extent;
+    int64_t sums =
+        kernel->tiling.repeats * tw_serial_length(kernel) * kernel->axes[TW_BYTE_AXIS].extent;
     return tw_first_plane(kernel, kernel->operand_count) + (tw_part_count(kernel) > 1 ? sums : 0);
 }
 
@@ -204,12 +275,22 @@ bool tw_tile_describe(const tw_planned_kernel *kernel, const tw_operand *operand
     if (!find_bounds(kernel, operand, hw->cores, tile))
         return false;
 
-    add_dim(tile, operand, t->x, t->tile[t->x], 1, 4);
-    add_dim(tile, operand, t->y, t->tile[t->y], 1, 4 * t->tile[t->x]);
+    bool is_source = operand->role == TW_OPERAND_SOURCE;
+    int64_t run = tw_lanes_along(t, t->x);
+    tile->margin = is_source ? 0 : tw_margin(kernel, hw);
+    if (is_source && t->through_mesh)
+        add_dim(tile, operand, kernel->window_columns,
+                (run - 1) * t->spacing + tw_mesh_taps(kernel), 1, 4);
+    else
+        add_dim(tile, operand, t->x, run, 1, 4 * t->spacing);
+    add_dim(tile, operand, t->y, tw_lanes_along(t, t->y), t->repeats, 4 * t->pitch);
+    if (has_planes_for_each_repeat(kernel, operand))
+        add_dim(tile, operand, tw_repeated_axis(t), t->repeats, t->y == TW_NO_AXIS ? run : 1,
+                plane_bytes * tw_repeat_step(kernel, operand));
     for (int axis = TW_BYTE_AXIS; axis < kernel->axis_count; axis++)
         if ((axis == TW_BYTE_AXIS || kernel->axes[axis].reduced) &&
             tw_operand_varies(operand, axis))
-            add_dim(tile, operand, axis, t->tile[axis], 1,
+            add_dim(tile, operand, axis, taps_held(kernel, axis), 1,
                     plane_bytes * tw_plane_step(kernel, operand, axis));
     bool by_group = tw_operand_varies(operand, t->serial);
     tile->broadcast = !by_group && t->groups > 1;

@@ -1,7 +1,7 @@
 /* Searches the ways to lay a kernel on the mesh. */
 #include "compile/bands.h"
 #include "compile/passes.h"
-#include "machine/banks.h"
+#include "compile/turns.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,14 +9,13 @@
 /* Splits are tried one by one up to here, and then ever more sparsely. */
 enum { DENSELY_TRIED_SPLITS = 6, LEAST_PARTS_TO_PIPELINE = 4, MOST_WORDS_IN_A_MAC = 0xffff };
 
-/* Tables may fill this much of an LRM, and each entry takes about so long to copy to every PE. */
-enum { TABLES_PERCENT_OF_LRM = 60, SPREAD_CYCLES_AN_ENTRY = 1 };
+/* A step that is shorter than this may gain from repeats, which spread what every step costs. */
+enum { SHORT_STEP_CYCLES = 400, MOST_REPEATS = 16 };
 
 typedef struct tiling_search {
     tw_planned_kernel trial;
     const tw_hardware *hw;
     int64_t room;
-    double element_cycles;
     bool frugal; /* only the smallest tiles, for an L2 that holds no others */
     tw_tiling best;
     double best_cost, best_cycles;
@@ -79,7 +78,7 @@ static void consider(tiling_search *s)
 {
     tw_planned_kernel *k = &s->trial;
     tw_estimate estimate;
-    if (!tw_estimate_tiling(k, s->hw, s->element_cycles, &estimate))
+    if (!tw_estimate_tiling(k, s->hw, &estimate))
         return;
     int64_t units = tw_steps_inside(k, -1) / tw_part_count(k);
     double cycles = (double)tw_ceil_div(units, s->hw->cores) * estimate.unit + estimate.edge;
@@ -104,6 +103,12 @@ static void cut_sum(tw_planned_kernel *kernel, int64_t most, bool serial_inside)
     order_loops(kernel, serial_inside);
 }
 
+/* Repeats share the planes of a sliding window, and the transfers of a gather. */
+static bool shares_with_repeats(const tw_planned_kernel *kernel)
+{
+    return tw_window_slide(kernel) || (kernel->source && kernel->source->op == TW_FX_GATHER);
+}
+
 static void try_parts(tiling_search *s, bool serial_inside)
 {
     tw_planned_kernel *k = &s->trial;
@@ -111,22 +116,26 @@ static void try_parts(tiling_search *s, bool serial_inside)
     int64_t summed = tw_summed_in_step(k), most = summed;
     if (fits_lrm(s))
         consider(s);
-    if (summed == 1)
+    if (summed == 1 || (k->tiling.repeats > 1 && !shares_with_repeats(k)))
         return;
 
-    /* Once the sum is cut, the source takes planes in proportion to the words in a part. */
-    cut_sum(k, 1, serial_inside);
-    int64_t per_word = 2 * tw_tile_planes(k, k->operands);
-    int64_t spare = s->hw->lrm_bytes / 4 - tw_planes_used(k);
-    if (spare < 0)
-        return;
-    int64_t largest = tw_min(1 + spare / per_word, MOST_WORDS_IN_A_MAC);
+    /* The largest part that fits. The MACs take a row of taps from the mesh whole. */
+    int64_t least = tw_mesh_taps(k), largest = least - 1;
+    for (int64_t too_large = summed; largest + 1 < too_large;) {
+        int64_t middle = (largest + too_large) / 2;
+        cut_sum(k, middle, serial_inside);
+        if (fits_lrm(s))
+            largest = middle;
+        else
+            too_large = middle;
+    }
     int64_t sizes[] = {largest, summed / LEAST_PARTS_TO_PIPELINE};
-    for (int i = 0; i < 2; i++)
-        if (sizes[i] >= 1 && sizes[i] < most) {
+    for (int i = 0; i < 2 && largest >= least; i++)
+        if (sizes[i] >= least && sizes[i] < most) {
             cut_sum(k, sizes[i], serial_inside);
             most = tw_summed_in_step(k);
-            consider(s);
+            if (fits_lrm(s))
+                consider(s);
         }
 }
 
@@ -145,9 +154,7 @@ static void try_serial_lengths(tiling_search *s)
     tw_tiling *t = &k->tiling;
     int64_t extent = k->axes[t->serial].extent, others = lane_tiles(k);
     int64_t per_block = (int64_t)t->groups * t->block, blocks = tw_ceil_div(extent, per_block);
-    double least = (double)(others * t->block) / s->hw->cores *
-                   tw_least_serial_cycles(k, s->hw, s->element_cycles,
-                                          t->groups * t->tile[t->x] * t->tile[t->y]);
+    double least = (double)(others * t->block) / s->hw->cores * tw_least_serial_cycles(k, s->hw);
     if (tw_least_banded_cost(k, s->hw, least * (double)blocks) >= s->best_cost)
         return;
 
@@ -161,7 +168,70 @@ static void try_serial_lengths(tiling_search *s)
         try_parts(s, true);
         if (tiles > 1 && others > 1)
             try_parts(s, false);
+        if (t->repeats > 1 && !shares_with_repeats(k))
+            break;
     }
+}
+
+/* False if the axis is too short for so many. */
+static bool set_repeats(tw_planned_kernel *kernel, int64_t run, int64_t runs, int repeats)
+{
+    tw_tiling *t = &kernel->tiling;
+    int64_t height = kernel->axes[t->y].extent;
+    t->repeats = repeats;
+    t->tile[t->x] = run;
+    if (t->y == TW_NO_AXIS) {
+        t->tile[t->x] = run * repeats;
+        return t->tile[t->x] <= kernel->axes[t->x].extent;
+    }
+    runs = tw_min(runs, height / repeats);
+    if (runs)
+        t->tile[t->y] = tw_round_up(even_tile(height, runs * repeats), repeats);
+    return runs > 0;
+}
+
+static bool may_gain_from_repeats(const tiling_search *s)
+{
+    const tw_planned_kernel *k = &s->trial;
+    if (s->frugal)
+        return false;
+    int64_t length = tw_ceil_div(k->axes[k->tiling.serial].extent, k->tiling.groups);
+    return shares_with_repeats(k) ||
+           (double)length * tw_least_serial_cycles(k, s->hw) < SHORT_STEP_CYCLES;
+}
+
+/* For runs of x that are `run` PEs long. */
+static void try_repeats(tiling_search *s, int64_t run)
+{
+    tw_planned_kernel *k = &s->trial;
+    const tw_tiling *t = &k->tiling;
+    int64_t runs = s->frugal ? 1 : (int64_t)t->rows * s->hw->mesh_side / t->pitch;
+    set_repeats(k, run, runs, 1);
+    int64_t tiles = tw_tile_count(k, tw_repeated_axis(t));
+    int tried = DENSELY_TRIED_SPLITS;
+    for (int64_t repeats = may_gain_from_repeats(s) ? even_tile(tiles, MOST_REPEATS) : 1; repeats;
+         repeats = smaller_tile(tiles, repeats, &tried))
+        if (set_repeats(k, run, runs, (int)repeats))
+            try_serial_lengths(s);
+}
+
+/*
+ * PEs from one result to the next, if the MACs take the columns of the window from the PEs beside
+ * each other along x. 0 if they cannot.
+ */
+static int spacing_for_mesh_taps(const tiling_search *s)
+{
+    const tw_planned_kernel *k = &s->trial;
+    const tw_operand *source = k->operands;
+    int columns = k->window_columns;
+    int64_t taps = k->axes[columns].extent;
+    if (!k->multiplies || k->is_standard || s->frugal || taps == 1 ||
+        taps > 2 * s->hw->border_width + 1)
+        return 0;
+    for (const tw_dim *dim = source->dims; dim < source->dims + source->dim_count; dim++)
+        if (dim->step[columns] && dim->step[k->tiling.x] % dim->step[columns] == 0)
+            return (int)tw_min(dim->step[k->tiling.x] / dim->step[columns], s->hw->mesh_side);
+    return 0;
 }
 
 static void try_lane_shapes(tiling_search *s)
@@ -169,12 +239,28 @@ static void try_lane_shapes(tiling_search *s)
     tw_planned_kernel *k = &s->trial;
     tw_tiling *t = &k->tiling;
     int64_t lanes = (int64_t)t->rows * s->hw->mesh_side, width = k->axes[t->x].extent;
+    /* A run and the columns that it reaches then keep to one row of the mesh. */
+    t->spacing = spacing_for_mesh_taps(s);
+    t->through_mesh = t->spacing > 0;
+    for (t->pitch = s->hw->mesh_side; t->through_mesh && t->pitch >= tw_mesh_taps(k) + t->spacing;
+         t->pitch /= 2)
+        try_repeats(s, even_tile(width, 1 + (t->pitch - tw_mesh_taps(k)) / t->spacing));
+    t->through_mesh = false;
+    t->spacing = 1;
     int tried = 0;
-    for (int64_t x = even_tile(width, lanes); x; x = smaller_tile(width, x, &tried)) {
-        t->tile[t->x] = x;
-        t->tile[t->y] = even_tile(k->axes[t->y].extent, s->frugal ? 1 : lanes / x);
-        try_serial_lengths(s);
-    }
+    for (t->pitch = even_tile(width, lanes); t->pitch;
+         t->pitch = smaller_tile(width, t->pitch, &tried))
+        try_repeats(s, t->pitch);
+}
+
+/* Indices of the serial axis that a turn makes: enough for 8 sums of one source, or 4 elements. */
+static int largest_block(const tw_planned_kernel *kernel)
+{
+    int serial = kernel->tiling.serial;
+    int64_t extent = kernel->axes[serial].extent;
+    if (kernel->source && tw_is_contraction(kernel->source))
+        return extent > 1 && !tw_operand_varies(kernel->operands, serial) ? 2 : 1;
+    return kernel->axes[TW_BYTE_AXIS].extent == 1 && extent >= 4 && !kernel->is_standard ? 4 : 1;
 }
 
 static void try_groups(tiling_search *s)
@@ -183,10 +269,8 @@ static void try_groups(tiling_search *s)
     tw_tiling *t = &k->tiling;
     int side = s->hw->mesh_side;
     int64_t extent = k->axes[t->serial].extent;
-    bool shares_source = tw_kernel_multiplies(k) && !tw_operand_varies(k->operands, t->serial);
     bool one_group = s->frugal || (k->source && k->source->op == TW_FX_GATHER);
-    int largest_block = shares_source && extent > 1 ? 2 : 1;
-    for (t->block = largest_block; t->block >= 1; t->block--) {
+    for (t->block = largest_block(k); t->block; t->block = t->block > 1) {
         int64_t most_groups = one_group ? 1 : tw_min(side, extent / t->block);
         for (int groups = 1; groups <= most_groups; groups++) {
             t->groups = groups;
@@ -245,28 +329,13 @@ static void try_serial_axes(tiling_search *s)
         try_serial_axis(s, k->serial);
 }
 
-/* A copy in every PE pays once a kernel looks up more than a few planes. */
-static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw)
-{
-    double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
-    double from_l2 = tw_lookup_rounds(hw, lookups);
-    int64_t planes = hw->lrm_bytes / 4 * TABLES_PERCENT_OF_LRM / 100;
-    for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
-        int64_t entries = o->dims[0].extent;
-        o->spread = o->role == TW_OPERAND_TABLE && entries <= planes &&
-                    SPREAD_CYCLES_AN_ENTRY * (double)entries < from_l2;
-        planes -= o->spread ? entries : 0;
-    }
-}
-
 bool tw_choose_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].stride = o->dims[d].home_stride;
-    choose_table_places(kernel, hw);
 
-    tiling_search s = {*kernel, hw, room, tw_element_cycles(kernel, hw), .best_cost = INFINITY};
+    tiling_search s = {*kernel, hw, room, .best_cost = INFINITY};
     try_serial_axes(&s);
     s.frugal = isinf(s.best_cost);
     if (s.frugal)

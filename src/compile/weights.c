@@ -1,6 +1,6 @@
 #include "compile/weights.h"
 
-enum { LEAST_BLOCKS_IN_L2 = 32 };
+enum { LEAST_BLOCKS_IN_L2 = 32, MOST_WORDS_ROW_BY_ROW = 160 };
 
 tw_bundles tw_conv_bundles(const tw_fx *conv)
 {
@@ -15,6 +15,12 @@ tw_bundles tw_conv_bundles(const tw_fx *conv)
     return (tw_bundles){1, groups, inputs * groups, outputs * groups};
 }
 
+bool tw_sums_row_by_row(const tw_fx *conv)
+{
+    int64_t words = tw_ceil_div(tw_conv_bundles(conv).inputs, 4);
+    return words * conv->window.size[0] * conv->window.size[1] <= MOST_WORDS_ROW_BY_ROW;
+}
+
 bool tw_has_constant_weights(const tw_fx *contraction)
 {
     const tw_fx *weights = contraction->in[1];
@@ -27,12 +33,19 @@ static void fill_from_conv(const tw_fx *conv, uint8_t *matrix, int64_t columns)
 {
     const int64_t *dims = conv->in[1]->shape.dims;
     const uint8_t *weight = conv->in[1]->data;
-    int64_t taps = dims[2] * dims[3], bundled = tw_conv_bundles(conv).groups;
+    tw_bundles bundles = tw_conv_bundles(conv);
+    int64_t word_step = dims[2] * dims[3], row_step = dims[3];
+    if (tw_sums_row_by_row(conv)) {
+        word_step = dims[3];
+        row_step = dims[3] * tw_ceil_div(bundles.inputs, 4);
+    }
     for (int64_t output = 0; output < dims[0]; output++) {
-        int64_t first = output / (dims[0] / conv->groups) % bundled * dims[1];
+        int64_t first = output / (dims[0] / conv->groups) % bundles.groups * dims[1];
         for (int64_t input = first; input < first + dims[1]; input++)
-            for (int64_t tap = 0; tap < taps; tap++)
-                matrix[4 * ((input / 4 * taps + tap) * columns + output) + input % 4] = *weight++;
+            for (int64_t tap = 0; tap < dims[2] * dims[3]; tap++) {
+                int64_t row = input / 4 * word_step + tap / dims[3] * row_step + tap % dims[3];
+                matrix[4 * (row * columns + output) + input % 4] = *weight++;
+            }
     }
 }
 
@@ -65,12 +78,14 @@ static const tw_fx *find_bias(const tw_storage *s, tw_nest *nest, const tw_group
     return NULL;
 }
 
-/* Gives the bias and each per-channel constant a row, from `rows` on. Returns the row count. */
+/*
+ * Gives the bias and each per-channel constant a row, from `rows` on. Returns the row count.
+ * Without a bias its row is of zeros, which load faster than the ALU would make them.
+ */
 static int64_t assign_rows(tw_nest *nest, const tw_group *group, const tw_fx *bias, int64_t rows)
 {
     tw_planned_kernel *kernel = nest->kernel;
-    int64_t bias_row = kernel->bias_row = rows;
-    rows += bias != NULL;
+    int64_t bias_row = kernel->bias_row = rows++;
     for (int i = 0; i < group->inputs.count; i++) {
         const tw_fx *input = group->inputs.items[i];
         if (varies_only_along(input, nest->packed))
@@ -152,4 +167,16 @@ void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group 
     operand->dims[operand->dim_count++] = rows;
     tw_nest_follow_words(nest, tw_operand_add_dim(operand, &view, 1),
                          tw_weight_block_bytes(kernel) / 4);
+}
+
+void tw_add_unit_weights(tw_nest *nest)
+{
+    static const uint32_t identity[4] = {1, 1 << 8, 1 << 16, 1 << 24};
+    int64_t bytes;
+    tw_view view = tw_view_dense(&(tw_shape){1, {4}}, TW_WIDE, tw_order_row_major(), &bytes);
+    view.buffer = tw_plan_add_buffer(nest->plan, TW_BUFFER_CONSTANT, bytes);
+    view.buffer->data = identity;
+    tw_operand *weights = tw_nest_add_operand(nest, TW_OPERAND_WEIGHTS, &view, TW_FX_I32);
+    tw_operand_add_dim(weights, &view, 0)->whole = true;
+    nest->kernel->multiplies = true;
 }

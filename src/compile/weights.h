@@ -17,10 +17,19 @@ typedef struct tw_bundles {
 
 tw_bundles tw_conv_bundles(const tw_fx *conv);
 
+/*
+ * Whether a window's rows are the outermost axis of the sum, so that neighbouring results can share
+ * their planes. A long sum has the channels there, since it is cut along them.
+ */
+bool tw_sums_row_by_row(const tw_fx *conv);
+
 /* Whether the right operand is one constant matrix for the whole result. */
 bool tw_has_constant_weights(const tw_fx *contraction);
 
 /* Comes after the kernel's reduced axes have been added. */
 void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group);
+
+/* Has the MACs sum packed bytes, each into an accumulator of its own. */
+void tw_add_unit_weights(tw_nest *nest);
 
 #endif
