@@ -1,6 +1,7 @@
 """Where the command and the optional test data are, and how tests call the command."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ os.environ["TILEWRIGHT_CACHE"] = ""
 os.environ["TILEWRIGHT_BUILD"] = str(BUILD)
 # The command hands some work to the Python package.
 os.environ["TILEWRIGHT_PYTHON"] = sys.executable
+# A shell starts background jobs with Ctrl-C ignored, and the tests of it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 # In CI a skipped test fails, unless its file matches a pattern here and it gives that reason.
