@@ -10,7 +10,8 @@ from runs import report_of
 import tilewright as tw
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits" / "digits.onnx"
-PASSES = ["legalize", "chain", "fuse", "plan", "place", "tile", "allocate", "schedule", "emit"]
+PASSES = ["legalize", "chain", "fuse", "plan", "select", "place", "tile", "allocate", "schedule"]
+PASSES += ["loops", "share", "prefetch", "hoist", "pipeline", "unroll", "emit"]
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def test_dumps_agree_with_the_program(run):
     report = report_of(run)
     kernels = re.findall(r"^(k\d+): \S+ for (v\d+), from '(.*)'$", texts["plan"], re.MULTILINE)
     assert {layer for _, _, layer in kernels} == {layer["name"] for layer in report["layers"]}
-    for name in "tile", "allocate", "schedule":
+    for name in "select", "tile", "allocate", "schedule", "loops":
         assert re.findall(r"^k\d+", texts[name], re.MULTILINE) == [k for k, _, _ in kernels]
     stored = re.findall(r"^(v\d+) = .*, stored", texts["fuse"], re.MULTILINE)
     assert {value for _, value, _ in kernels} <= set(stored)
@@ -38,6 +39,15 @@ def test_dumps_agree_with_the_program(run):
     assert set(re.findall(r" (b\d+)\[", texts["plan"])) == set(re.findall(r"b\d+", texts["place"]))
     in_use = re.findall(r"(\d+) bytes of L2 in use", texts["allocate"])
     assert max(map(int, in_use)) == report["max_l2_bytes"]
+
+
+def test_the_passes_of_the_kernel_ir(run):
+    flags = ["--product=QC-N", "--cores=2"]
+    names = PASSES[PASSES.index("loops") : -1]
+    texts = {name: dump(run / "fixed.onnx", name, *flags) for name in names}
+    assert "tw_share_steps" not in texts["loops"] and "tw_share_steps" in texts["share"]
+    assert "next_sums" not in texts["hoist"] and "next_sums" in texts["pipeline"]
+    assert " < 1; " in texts["pipeline"] and " < 1; " not in texts["unroll"]
 
 
 def test_a_dump_can_go_with_a_program(run, tmp_path):

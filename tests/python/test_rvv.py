@@ -83,7 +83,7 @@ def test_random_network(tilewright, tmp_path, seed):
         (["--target", "arm"], "neither mesh nor rvv"),
         (["--vlen", "128"], "needs --target rvv"),
         (["--target", "rvv", "--vlen", "64"], "a power of two from 128"),
-        (["--target", "rvv", "--vlen", "wide"], "not a whole number"),
+        (["--target", "rvv", "--vlen", "wide"], "not a number of bits"),
         (["--target", "rvv", "--cores", "2"], "--cores does not go with --target rvv"),
         (["--target", "rvv", "--steady-state"], "steady-state does not go with"),
         (["--target", "rvv", "-o", DIGITS], "a folder is wanted"),
