@@ -8,7 +8,7 @@
 
 /* It takes a pointer for each operand, a range of steps if this says so, and then its numbers. */
 bool tw_kernel_takes_steps(const tw_planned_kernel *kernel, const tw_hardware *hw);
-tw_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel);
+tw_ir_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel);
 
 /* What stands for those terms of an operation that are numbers. */
 typedef struct tw_operation_numbers {
@@ -16,7 +16,7 @@ typedef struct tw_operation_numbers {
 } tw_operation_numbers;
 
 typedef struct tw_kernel_builder {
-    tw_function *f;
+    tw_ir_function *f;
     const tw_planned_kernel *kernel;
     const tw_hardware *hw;
     tw_statements *at; /* where statements are added */

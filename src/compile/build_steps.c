@@ -249,11 +249,11 @@ static void set_up_mesh(const tw_kernel_builder *b)
              -tw_margin(kernel, b->hw));
 }
 
-tw_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel)
+tw_ir_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel)
 {
-    tw_function *f = TW_NEW(plan->arena, tw_function, 1);
-    *f = (tw_function){plan->arena, .cores = plan->hw->cores,
-                       .steps_in_unit = tw_part_count(kernel)};
+    tw_ir_function *f = TW_NEW(plan->arena, tw_ir_function, 1);
+    *f = (tw_ir_function){plan->arena, .cores = plan->hw->cores,
+                          .steps_in_unit = tw_part_count(kernel)};
     const tw_selection *selection = kernel->selection;
     const tw_kernel_builder *b = &(tw_kernel_builder){
         f, kernel, plan->hw, &f->body, TW_NEW(plan->arena, tw_operation_numbers, selection->count)};

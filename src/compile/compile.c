@@ -185,7 +185,7 @@ static const struct pass {
     const char *name;
     tw_status (*run)(compiler *c, tw_error *err);
     void (*dump)(const tw_plan *plan, tw_code *code); /* NULL for the C itself */
-    void (*rewrite)(tw_function *function);           /* in place of `run`, for each kernel's IR */
+    void (*rewrite)(tw_ir_function *function);        /* in place of `run`, for each kernel's IR */
 } passes[] = {
     {"legalize", legalize, tw_dump_graph, NULL},
     {"chain", chain, tw_dump_graph, NULL},

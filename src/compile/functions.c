@@ -15,7 +15,7 @@ typedef struct kernel_family {
     const char *name;
 } kernel_family;
 
-static tw_code write_kernel(const tw_function *function, const bool *is_parameter)
+static tw_code write_kernel(const tw_ir_function *function, const bool *is_parameter)
 {
     tw_code code = {.arena = function->arena};
     tw_ir_print(function, is_parameter, &code);
@@ -25,7 +25,7 @@ static tw_code write_kernel(const tw_function *function, const bool *is_paramete
 static kernel_family *join_family(const tw_plan *plan, const tw_planned_kernel *kernel,
                                   tw_names *families)
 {
-    const tw_function *function = kernel->function;
+    const tw_ir_function *function = kernel->function;
     int count = function->constant_count;
     bool *all = memset(TW_NEW(plan->arena, bool, count + 1), true, count);
     const char *text = write_kernel(function, all).text;
@@ -60,7 +60,7 @@ static void write_function(const kernel_family *f, tw_code *batch, tw_code *prot
 }
 
 static const char *arguments(const tw_code *code, const kernel_family *f,
-                             const tw_function *function)
+                             const tw_ir_function *function)
 {
     const char *list = "";
     for (int i = 0; i < function->constant_count; i++)

@@ -3,26 +3,26 @@
 
 #include <string.h>
 
-static tw_expr *new_expr(tw_function *f, tw_expr expr)
+static tw_expr *new_expr(tw_ir_function *f, tw_expr expr)
 {
     tw_expr *e = TW_NEW(f->arena, tw_expr, 1);
     *e = expr;
     return e;
 }
 
-const tw_expr *tw_ir_number(tw_function *f, int64_t number)
+const tw_expr *tw_ir_number(tw_ir_function *f, int64_t number)
 {
     return new_expr(f, (tw_expr){TW_EXPR_SUM, .number = number});
 }
 
-static tw_expr *new_variable(tw_function *f, const char *name, int registers)
+static tw_expr *new_variable(tw_ir_function *f, const char *name, int registers)
 {
     tw_variable *variable = TW_NEW(f->arena, tw_variable, 1);
     *variable = (tw_variable){.name = name, .registers = registers};
     return new_expr(f, (tw_expr){TW_EXPR_VARIABLE, .variable = variable});
 }
 
-const tw_expr *tw_ir_name(tw_function *f, const char *name)
+const tw_expr *tw_ir_name(tw_ir_function *f, const char *name)
 {
     tw_expr *known = tw_names_find(&f->variables, name);
     if (!known)
@@ -30,17 +30,17 @@ const tw_expr *tw_ir_name(tw_function *f, const char *name)
     return known;
 }
 
-const tw_expr *tw_ir_vector(tw_function *f, const char *prefix, int registers)
+const tw_expr *tw_ir_vector(tw_ir_function *f, const char *prefix, int registers)
 {
     return new_variable(f, tw_arena_printf(f->arena, "%s%d", prefix, f->vectors++), registers);
 }
 
-const tw_expr *tw_ir_read(tw_function *f, tw_variable *variable)
+const tw_expr *tw_ir_read(tw_ir_function *f, tw_variable *variable)
 {
     return new_expr(f, (tw_expr){TW_EXPR_VARIABLE, .variable = variable});
 }
 
-const tw_expr *tw_ir_constant(tw_function *f, int32_t number)
+const tw_expr *tw_ir_constant(tw_ir_function *f, int32_t number)
 {
     *TW_PUSH(f->arena, f->constants, f->constant_count) = number;
     return new_expr(f, (tw_expr){TW_EXPR_CONSTANT, .number = f->constant_count - 1});
@@ -61,7 +61,7 @@ static void accumulate(tw_expr *sum, const tw_expr *term, int64_t factor)
         accumulate(sum, term->operands[i], factor * term->factors[i]);
 }
 
-const tw_expr *tw_ir_add(tw_function *f, const tw_expr *sum, const tw_expr *term, int64_t factor)
+const tw_expr *tw_ir_add(tw_ir_function *f, const tw_expr *sum, const tw_expr *term, int64_t factor)
 {
     term = term ? term : tw_ir_number(f, 1);
     int room = sum->count + term->count + 2;
@@ -74,7 +74,7 @@ const tw_expr *tw_ir_add(tw_function *f, const tw_expr *sum, const tw_expr *term
     return is_one_term ? total->operands[0] : total;
 }
 
-const tw_expr *tw_ir_apply(tw_function *f, tw_expr_kind kind, const char *text,
+const tw_expr *tw_ir_apply(tw_ir_function *f, tw_expr_kind kind, const char *text,
                            const tw_expr *const *operands, int count)
 {
     if (kind == TW_EXPR_OPERATOR && !strcmp(text, "/") && tw_ir_is_number(operands[1]) &&
@@ -98,7 +98,7 @@ bool tw_ir_equal(const tw_expr *a, const tw_expr *b)
     return true;
 }
 
-const tw_expr *tw_ir_replace(tw_function *f, const tw_expr *e)
+const tw_expr *tw_ir_replace(tw_ir_function *f, const tw_expr *e)
 {
     if (e->variable && e->variable->replacement)
         return e->variable->replacement;
@@ -116,7 +116,7 @@ const tw_expr *tw_ir_replace(tw_function *f, const tw_expr *e)
     return tw_ir_apply(f, e->kind, e->text, operands, e->count);
 }
 
-tw_statement *tw_ir_append(tw_function *f, tw_statements *list, tw_statement statement)
+tw_statement *tw_ir_append(tw_ir_function *f, tw_statements *list, tw_statement statement)
 {
     tw_statement *added = TW_NEW(f->arena, tw_statement, 1);
     *added = statement;

@@ -80,7 +80,7 @@ typedef struct tw_statement {
     int copies;           /* of the body that clang is to make */
 } tw_statement;
 
-typedef struct tw_function {
+typedef struct tw_ir_function {
     tw_arena *arena;
     const char *summary, *parameters;
     tw_statements body;
@@ -92,20 +92,21 @@ typedef struct tw_function {
     /* Its parameters `first` and `last` are steps, which this many cores share in whole units. */
     int cores;
     int64_t steps_in_unit;
-} tw_function;
+} tw_ir_function;
 
 /* ir.c */
 
-const tw_expr *tw_ir_number(tw_function *f, int64_t number);
+const tw_expr *tw_ir_number(tw_ir_function *f, int64_t number);
 /* The one scalar of that name. */
-const tw_expr *tw_ir_name(tw_function *f, const char *name);
+const tw_expr *tw_ir_name(tw_ir_function *f, const char *name);
 /* A new variable, whose name starts with `prefix`. */
-const tw_expr *tw_ir_vector(tw_function *f, const char *prefix, int registers);
-const tw_expr *tw_ir_read(tw_function *f, tw_variable *variable);
-const tw_expr *tw_ir_constant(tw_function *f, int32_t number);
+const tw_expr *tw_ir_vector(tw_ir_function *f, const char *prefix, int registers);
+const tw_expr *tw_ir_read(tw_ir_function *f, tw_variable *variable);
+const tw_expr *tw_ir_constant(tw_ir_function *f, int32_t number);
 /* sum + term * factor, where a NULL term stands for 1. */
-const tw_expr *tw_ir_add(tw_function *f, const tw_expr *sum, const tw_expr *term, int64_t factor);
-const tw_expr *tw_ir_apply(tw_function *f, tw_expr_kind kind, const char *text,
+const tw_expr *tw_ir_add(tw_ir_function *f, const tw_expr *sum, const tw_expr *term,
+                         int64_t factor);
+const tw_expr *tw_ir_apply(tw_ir_function *f, tw_expr_kind kind, const char *text,
                            const tw_expr *const *operands, int count);
 
 #define TW_IR_OPERANDS(...) \
@@ -121,9 +122,9 @@ static inline bool tw_ir_is_number(const tw_expr *e)
 
 bool tw_ir_equal(const tw_expr *a, const tw_expr *b);
 /* With each variable's replacement, if it has one, in its place. */
-const tw_expr *tw_ir_replace(tw_function *f, const tw_expr *e);
+const tw_expr *tw_ir_replace(tw_ir_function *f, const tw_expr *e);
 
-tw_statement *tw_ir_append(tw_function *f, tw_statements *list, tw_statement statement);
+tw_statement *tw_ir_append(tw_ir_function *f, tw_statements *list, tw_statement statement);
 
 /* ir_print.c */
 
@@ -131,19 +132,19 @@ tw_statement *tw_ir_append(tw_function *f, tw_statements *list, tw_statement sta
 #define TW_KERNEL_NAME "@"
 
 /* The constants that `is_parameter` marks become the last parameters. NULL marks none. */
-void tw_ir_print(const tw_function *f, const bool *is_parameter, tw_code *code);
+void tw_ir_print(const tw_ir_function *f, const bool *is_parameter, tw_code *code);
 
 /* ir_passes.c */
 
 /* Narrows the function's steps to those of the core that runs it. */
-void tw_ir_share(tw_function *f);
+void tw_ir_share(tw_ir_function *f);
 /* Starts streamed loads at the top of their turn, so that nothing waits for them. */
-void tw_ir_prefetch(tw_function *f);
+void tw_ir_prefetch(tw_ir_function *f);
 /* Keeps in registers what every turn of a loop would compute again. */
-void tw_ir_hoist(tw_function *f);
+void tw_ir_hoist(tw_ir_function *f);
 /* Starts each turn's products a turn early, where a loop asks for that. */
-void tw_ir_pipeline(tw_function *f);
+void tw_ir_pipeline(tw_ir_function *f);
 /* Drops loops of one turn, and chooses how many copies of a short body pay. */
-void tw_ir_unroll(tw_function *f);
+void tw_ir_unroll(tw_ir_function *f);
 
 #endif

@@ -9,15 +9,15 @@
 enum { TURNS_THAT_PAY_FOR_A_COPY = 16, MOST_COPIES = 9 };
 
 /* Appends what stands for the loop to `out`. */
-typedef void loop_rewriter(tw_function *f, tw_statement *loop, tw_statements *out);
+typedef void loop_rewriter(tw_ir_function *f, tw_statement *loop, tw_statements *out);
 
-static void keep(tw_function *f, tw_statements *list, tw_statement *statement)
+static void keep(tw_ir_function *f, tw_statements *list, tw_statement *statement)
 {
     *TW_PUSH(f->arena, list->items, list->count) = statement;
 }
 
 /* Inner loops come first. */
-static void rewrite_loops(tw_function *f, tw_statements *list, loop_rewriter *rewrite)
+static void rewrite_loops(tw_ir_function *f, tw_statements *list, loop_rewriter *rewrite)
 {
     tw_statements out = {0};
     for (int i = 0; i < list->count; i++) {
@@ -32,7 +32,7 @@ static void rewrite_loops(tw_function *f, tw_statements *list, loop_rewriter *re
     *list = out;
 }
 
-void tw_ir_share(tw_function *f)
+void tw_ir_share(tw_ir_function *f)
 {
     if (f->cores == 1)
         return;
@@ -85,7 +85,7 @@ static bool is_hoisted(const tw_statement *s)
 }
 
 /* The most registers that a turn has in use. A result may take those of a dying operand. */
-static int registers_in_use(tw_function *f, const tw_statement *loop)
+static int registers_in_use(tw_ir_function *f, const tw_statement *loop)
 {
     const tw_statements *body = &loop->body;
     int *dying = TW_NEW(f->arena, int, body->count), live = 0, most = 0, held = 0;
@@ -114,7 +114,7 @@ static void move_statement(tw_statements *list, int from, int to)
     list->items[to] = moved;
 }
 
-static void prefetch(tw_function *f, tw_statement *loop, tw_statements *out)
+static void prefetch(tw_ir_function *f, tw_statement *loop, tw_statements *out)
 {
     mark_as_varying(loop, true);
     for (int i = 0, top = 0; loop->registers && i < loop->body.count; i++) {
@@ -131,7 +131,7 @@ static void prefetch(tw_function *f, tw_statement *loop, tw_statements *out)
     keep(f, out, loop);
 }
 
-void tw_ir_prefetch(tw_function *f)
+void tw_ir_prefetch(tw_ir_function *f)
 {
     rewrite_loops(f, &f->body, prefetch);
 }
@@ -144,7 +144,7 @@ static bool varies(const tw_expr *e)
     return e->variable && e->variable->varies;
 }
 
-static void hoist(tw_function *f, tw_statement *loop, tw_statements *out)
+static void hoist(tw_ir_function *f, tw_statement *loop, tw_statements *out)
 {
     mark_as_varying(loop, true);
     for (int i = 0; loop->registers && i < loop->body.count; i++) {
@@ -162,12 +162,12 @@ static void hoist(tw_function *f, tw_statement *loop, tw_statements *out)
     keep(f, out, loop);
 }
 
-void tw_ir_hoist(tw_function *f)
+void tw_ir_hoist(tw_ir_function *f)
 {
     rewrite_loops(f, &f->body, hoist);
 }
 
-static const tw_expr *at_turn(tw_function *f, const tw_statement *loop, const tw_expr *e,
+static const tw_expr *at_turn(tw_ir_function *f, const tw_statement *loop, const tw_expr *e,
                               const tw_expr *counter)
 {
     loop->variable->replacement = counter;
@@ -177,7 +177,7 @@ static const tw_expr *at_turn(tw_function *f, const tw_statement *loop, const tw
 }
 
 /* The body without its products, under new names. It has no loops. */
-static void append_last_turn(tw_function *f, const tw_statement *loop, const tw_expr *counter,
+static void append_last_turn(tw_ir_function *f, const tw_statement *loop, const tw_expr *counter,
                              tw_statements *out)
 {
     for (int i = 0; i < loop->body.count; i++) {
@@ -196,7 +196,7 @@ static void append_last_turn(tw_function *f, const tw_statement *loop, const tw_
             loop->body.items[i]->variable->replacement = NULL;
 }
 
-static void pipeline(tw_function *f, tw_statement *loop, tw_statements *out)
+static void pipeline(tw_ir_function *f, tw_statement *loop, tw_statements *out)
 {
     tw_statement *products = NULL;
     for (int i = 0; loop->overlaps && i < loop->body.count; i++)
@@ -220,12 +220,12 @@ static void pipeline(tw_function *f, tw_statement *loop, tw_statements *out)
     loop->copies = 2; /* in which the two sets of sums swap roles, and are never copied */
 }
 
-void tw_ir_pipeline(tw_function *f)
+void tw_ir_pipeline(tw_ir_function *f)
 {
     rewrite_loops(f, &f->body, pipeline);
 }
 
-static void replace_in(tw_function *f, const tw_statements *list)
+static void replace_in(tw_ir_function *f, const tw_statements *list)
 {
     for (int i = 0; i < list->count; i++) {
         tw_statement *s = list->items[i];
@@ -235,7 +235,7 @@ static void replace_in(tw_function *f, const tw_statements *list)
     }
 }
 
-static void unroll(tw_function *f, tw_statement *loop, tw_statements *out)
+static void unroll(tw_ir_function *f, tw_statement *loop, tw_statements *out)
 {
     if (tw_ir_is_number(loop->start) && tw_ir_is_number(loop->value) &&
         loop->start->number + loop->step == loop->value->number) {
@@ -254,7 +254,7 @@ static void unroll(tw_function *f, tw_statement *loop, tw_statements *out)
     keep(f, out, loop);
 }
 
-void tw_ir_unroll(tw_function *f)
+void tw_ir_unroll(tw_ir_function *f)
 {
     rewrite_loops(f, &f->body, unroll);
 }

@@ -9,7 +9,7 @@
 #define TEXT(...) TW_TEXT(p->code, __VA_ARGS__)
 
 typedef struct ir_printer {
-    const tw_function *function;
+    const tw_ir_function *function;
     const bool *is_parameter;
     tw_code *code;
 } ir_printer;
@@ -134,7 +134,7 @@ static void print_statements(const ir_printer *p, const tw_statements *list)
     }
 }
 
-void tw_ir_print(const tw_function *f, const bool *is_parameter, tw_code *code)
+void tw_ir_print(const tw_ir_function *f, const bool *is_parameter, tw_code *code)
 {
     const ir_printer *p = &(ir_printer){f, is_parameter, code};
     const char *parameters = f->parameters;

@@ -112,7 +112,7 @@ typedef struct tw_planned_kernel {
     int64_t block_bytes, block_address;
     int64_t l2_bytes; /* all that is in use while it runs */
     int layer;
-    struct tw_function *function;
+    struct tw_ir_function *function;
     const struct tw_custom_call *call; /* made when this kernel's output is in external memory */
 } tw_planned_kernel;
 
