@@ -33,7 +33,7 @@ def layers(x: str, y: str) -> Iterator[NodeProto]:
 def obstacles(x: str, y: str) -> Iterator[NodeProto]:
     """Every other node will not compile, and the others all read the model's input."""
     yield helper.make_node("Mul", [x, "t0"], [y + "m"])
-    yield helper.make_node("RandomUniformLike", [y + "m"], [y])
+    yield helper.make_node("Unique", [y + "m"], [y])
 
 
 def write_model(block: Block, size: int, path: Path) -> str:

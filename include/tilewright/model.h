@@ -20,7 +20,10 @@ TW_API void tw_model_free(tw_model *model);
 /* Warns if the model's opset is newer than any that this version knows. A job does so itself. */
 TW_API void tw_model_warn_of_opset(const tw_model *model, const tw_observer *observer);
 
-/* Pins an input's free dimensions, as in "images=1x3x224x224". Must come before the calls below. */
+/* "input-shape", "input-value" or "max-boxes", as a job takes them. Must come before simplifying.
+ */
+TW_API tw_status tw_model_set(tw_model *model, const char *key, const char *value, tw_error *err);
+/* The first of those: pins an input's free dimensions, as in "images=1x3x224x224". */
 TW_API tw_status tw_model_pin_shape(tw_model *model, const char *shape, tw_error *err);
 
 /* Infers shapes and folds constants, in place. After a failure the model can only be freed. */

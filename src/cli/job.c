@@ -112,9 +112,12 @@ tw_status cli_read_model(const cli_args *args, tw_model **model, tw_error *err)
 {
     TW_TRY(tw_model_read(args->operands[0], model, err));
     tw_model_warn_of_opset(*model, &cli_observer);
-    cli_list shapes = cli_values(args, "input-shape");
-    for (int i = 0; i < shapes.count; i++)
-        TW_TRY(tw_model_pin_shape(*model, shapes.items[i], err));
+    static const char *const keys[] = {"input-shape", "input-value", "max-boxes"};
+    for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
+        cli_list values = cli_values(args, keys[k]);
+        for (int i = 0; i < values.count; i++)
+            TW_TRY(tw_model_set(*model, keys[k], values.items[i], err));
+    }
     return TW_OK;
 }
 

@@ -28,7 +28,7 @@ tw_status cli_open_job(const cli_args *args, const char *model, tw_job **job, tw
 /* Does what --calibrate asks for, if it is given. */
 tw_status cli_calibrate(tw_job *job, const cli_args *args, tw_error *err);
 
-/* Reads the first operand, and applies --input-shape. The caller owns it on failure too. */
+/* Reads the first operand, and applies what is pinned. The caller owns it on failure too. */
 tw_status cli_read_model(const cli_args *args, tw_model **model, tw_error *err);
 
 /* What cli_cut_group says: patterns, or else the tensors at both ends. */

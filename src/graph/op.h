@@ -5,10 +5,11 @@
 #include "graph/graph.h"
 
 typedef struct tw_lowering tw_lowering;
+typedef struct tw_steps tw_steps;
 
 /* What the quantizer needs to know of an operator. */
 typedef enum tw_op_role {
-    TW_ROLE_SHAPE,         /* only ever folded away: Shape, Constant, Range */
+    TW_ROLE_SHAPE,         /* only ever folded away or rewritten: Shape, Range, LSTM */
     TW_ROLE_CONTRACTION,   /* inputs 0 and 1 must be 8-bit */
     TW_ROLE_SELECTION,     /* outputs are elements of the inputs: Reshape, Concat, MaxPool */
     TW_ROLE_CLAMP,         /* Relu, Clip */
@@ -46,6 +47,9 @@ typedef enum tw_op_trait {
     /* What quantization does to it. */
     TW_OP_BEARS_NOISE = 1 << 18,   /* 8-bit inputs do it no harm, though its role does not say so */
     TW_OP_WORTH_A_TABLE = 1 << 19, /* computing it costs more than looking it up */
+    /* What a rewrite does. */
+    TW_OP_GIVES_OTHER_TYPE = 1 << 28, /* one that is not known until it is rewritten */
+    TW_OP_SELECTS = 1 << 29,          /* the length of its result depends on the data */
 } tw_op_trait;
 
 struct tw_op {
@@ -75,6 +79,12 @@ struct tw_op {
     /* Of a contraction: the axis of input 1 that runs over the result's channels. */
     int (*weight_axis)(const tw_node *node);
 
+    /*
+     * Optional: rewrites the node as other operators, by passes/steps.h. It comes after `infer`, if
+     * there is one, unless the node is folded or invalid. A failure leaves the node unresolved.
+     */
+    tw_status (*expand)(tw_steps *steps, tw_error *err);
+
     unsigned traits;    /* of tw_op_trait */
     const void *detail; /* for functions that a family of operators shares */
 };
@@ -103,6 +113,15 @@ const tw_op *tw_op_find(const char *domain, const char *name);
 
 /* Operator `index` of the table, or NULL past its end. */
 const tw_op *tw_op_at(int index);
+
+/* What `infer` and `expand` rely on: the number of inputs, and that each has a type and a shape. */
+tw_status tw_node_check_inputs(const tw_node *node, tw_error *err);
+
+/* The one small input of the model that a tensor follows from in a few nodes, or NULL. */
+const tw_tensor *tw_deciding_input(const tw_tensor *tensor);
+
+/* Whether it is a constant, or a few nodes from constants, as dequantized weights are. */
+bool tw_comes_from_constants(const tw_tensor *tensor);
 
 /*
  * Checks what `infer` relies on, calls it, and checks the sizes that it gives. On failure the

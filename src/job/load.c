@@ -188,7 +188,10 @@ static tw_status prepare_graph(tw_job *job, tw_graph *graph, const char *path, t
     const tw_pinned_shapes *pinned = &job->settings.pinned;
     TW_TRY(tw_progress(&job->observer, "simplify", 0, 0, err));
     tw_warn_of_opset(graph, &job->observer);
+    if (pinned->most_boxes)
+        TW_TRY(tw_graph_limit_boxes(graph, pinned->most_boxes, err));
     TW_TRY(tw_graph_simplify(graph, pinned->shapes, pinned->count, err));
+    TW_TRY(tw_graph_fit_device(graph, err));
     TW_TRY(tw_graph_require_compilable(graph, err));
     TW_TRY(describe_graph(job, graph, err));
     job->loaded = tw_graph_is_quantized(graph) ? TW_STAGE_QUANTIZED : TW_STAGE_FLOAT;

@@ -78,16 +78,28 @@ static tw_status name_file(const tw_model *model, tw_status status, tw_error *er
     return status != TW_OK && model->path ? tw_error_wrap(err, "%s", model->path) : status;
 }
 
+tw_status tw_model_set(tw_model *model, const char *key, const char *value, tw_error *err)
+{
+    const tw_option *option = tw_option_find(tw_job_options, key);
+    if (!option || option->topic != TW_TOPIC_SHAPES)
+        return tw_fail(err, TW_ERROR_INPUT, "a model has no option '%s'", key);
+    if (model->is_simplified)
+        return tw_fail(err, TW_ERROR_INPUT, "--%s: the model is simplified already", option->name);
+    TW_GUARD(&model->arena, err);
+    tw_settings settings = {.pinned = model->pinned};
+    settings.pinned.most_boxes = 0;
+    if (tw_option_set(option, &settings, value, &model->arena, err) != TW_OK)
+        return tw_error_wrap(err, "--%s", option->name);
+    model->pinned = settings.pinned;
+    model->words = tw_arena_printf(&model->arena, "%s --%s %s", model->words, option->name,
+                                   tw_shell_word(&model->arena, value));
+    int64_t most = settings.pinned.most_boxes;
+    return most ? name_file(model, tw_graph_limit_boxes(model->graph, most, err), err) : TW_OK;
+}
+
 tw_status tw_model_pin_shape(tw_model *model, const char *shape, tw_error *err)
 {
-    if (model->is_simplified)
-        return tw_fail(err, TW_ERROR_INPUT, "--input-shape: the model is simplified already");
-    TW_GUARD(&model->arena, err);
-    if (tw_pin_shape(&model->pinned, shape, &model->arena, err) != TW_OK)
-        return tw_error_wrap(err, "--input-shape");
-    model->words = tw_arena_printf(&model->arena, "%s --input-shape %s", model->words,
-                                   tw_shell_word(&model->arena, shape));
-    return TW_OK;
+    return tw_model_set(model, "input-shape", shape, err);
 }
 
 tw_status tw_model_simplify(tw_model *model, tw_error *err)
@@ -100,14 +112,30 @@ tw_status tw_model_simplify(tw_model *model, tw_error *err)
         err);
 }
 
-tw_status tw_model_inspect(tw_model *model, tw_format format, char **report, tw_error *err)
+static tw_status inspect(const tw_model *model, tw_graph *graph, tw_format format, char **report,
+                         tw_error *err)
 {
-    TW_TRY(tw_model_simplify(model, err));
+    TW_TRY(name_file(model, tw_graph_fit_device(graph, err), err));
     tw_inspection *inspection;
-    TW_TRY(tw_graph_inspect(model->graph, model->words, &inspection, err));
+    TW_TRY(tw_graph_inspect(graph, model->words, &inspection, err));
     tw_status status = format == TW_FORMAT_JSON ? tw_inspection_json(inspection, report, err)
                                                 : tw_inspection_text(inspection, report, err);
     tw_inspection_free(inspection);
+    return status;
+}
+
+tw_status tw_model_inspect(tw_model *model, tw_format format, char **report, tw_error *err)
+{
+    TW_TRY(tw_model_simplify(model, err));
+    if (tw_graph_fits_device(model->graph))
+        return inspect(model, model->graph, format, report, err);
+    /* The model itself must go on computing what its file does. */
+    tw_graph *copy;
+    TW_TRY(tw_graph_copy(model->graph, &copy, err));
+    tw_status status = tw_graph_simplify(copy, NULL, 0, err);
+    if (status == TW_OK)
+        status = inspect(model, copy, format, report, err);
+    tw_graph_free(copy);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MOST_THREADS = 1024, CHANNELS = 3 };
 
@@ -29,7 +30,7 @@ static bool parse_dims(const char *text, tw_shape *shape)
     for (shape->rank = 0; shape->rank < TW_MAX_RANK && isdigit((unsigned char)*text);) {
         char *end;
         long long dim = strtoll(text, &end, 10);
-        if (dim < 1 || dim > TW_MAX_ELEMENTS)
+        if (dim < 0 || dim > TW_MAX_ELEMENTS)
             return false;
         shape->dims[shape->rank++] = dim;
         text = end + strspn(end, " \t");
@@ -48,12 +49,43 @@ tw_status tw_pin_shape(void *pinned, const char *text, tw_arena *arena, tw_error
     tw_input_shape pin = {0};
     if (!parse_dims(equals ? equals + 1 : text, &pin.shape))
         return tw_fail(err, TW_ERROR_INPUT,
-                       "expected NAME=1x3x224x224, with at most %d positive dimensions, not '%s'",
+                       "expected NAME=1x3x224x224, with at most %d dimensions, not '%s'",
                        TW_MAX_RANK, text);
     if (equals)
         pin.name = tw_arena_printf(arena, "%.*s", (int)(equals - text), text);
     tw_pinned_shapes *list = pinned;
     *TW_PUSH(arena, list->shapes, list->count) = pin;
+    return TW_OK;
+}
+
+static const char *scan_value(const char *text, double *value)
+{
+    static const char *const truths[] = {"false", "true"};
+    text += strspn(text, " \t");
+    for (int i = 0; i < 2; i++) {
+        size_t length = strlen(truths[i]);
+        *value = i;
+        if (!strncasecmp(text, truths[i], length))
+            return text + length + strspn(text + length, " \t");
+    }
+    return tw_scan_real(text, value);
+}
+
+tw_status tw_pin_value(void *pinned, const char *text, tw_arena *arena, tw_error *err)
+{
+    const char *equals = strrchr(text, '='), *rest = NULL;
+    double *values = NULL;
+    int count = 0;
+    if (equals && equals > text)
+        rest = scan_value(skip_opening(equals + 1), TW_PUSH(arena, values, count));
+    while (rest && *rest == ',' && !is_closing(rest + 1))
+        rest = scan_value(rest + 1, TW_PUSH(arena, values, count));
+    if (!rest || !is_closing(rest + (*rest == ',')))
+        return tw_fail(err, TW_ERROR_INPUT, "expected NAME=16000, or NAME=1,2,3, not '%s'", text);
+    const char *name = tw_arena_printf(arena, "%.*s", (int)(equals - text), text);
+    tw_pinned_shapes *list = pinned;
+    *TW_PUSH(arena, list->shapes, list->count) =
+        (tw_input_shape){name, .values = values, .value_count = count};
     return TW_OK;
 }
 
@@ -149,6 +181,10 @@ static tw_status parse_gdb_port(void *member, const char *text, tw_arena *arena,
 const tw_option tw_job_options[] = {
     {"input-shape", "NAME=DIMS", "pins free dimensions, as in x=1x3x224x224",
      USE(SHAPES, LOAD, pinned), .parse = tw_pin_shape, .flags = TW_OPTION_REPEATS},
+    {"input-value", "NAME=VALUE", "makes an input a constant, as in sr=16000",
+     USE(SHAPES, LOAD, pinned), .parse = tw_pin_value, .flags = TW_OPTION_REPEATS},
+    {"max-boxes", "N", "the most boxes of a class that a NonMaxSuppression keeps",
+     USE(SHAPES, LOAD, pinned.most_boxes), .unit = TW_UNIT_COUNT, .low = 1, .high = INT32_MAX},
     {"tranges", "FILE", "a quantized model's ranges (MODEL.tranges)",
      USE(MODEL, LOAD, ranges_path)},
 

@@ -27,14 +27,18 @@ typedef enum tw_job_step {
     TW_STEP_SIMULATE
 } tw_job_step;
 
-/* Shapes for tw_graph_simplify. */
+/* Shapes and values for tw_graph_simplify. */
 typedef struct tw_pinned_shapes {
     tw_input_shape *shapes;
     int count;
+    int64_t most_boxes; /* 0 for as many as the model says */
 } tw_pinned_shapes;
 
 /* Adds "images=1x3x224x224" to a tw_pinned_shapes. With one input the name may be left out. */
 tw_status tw_pin_shape(void *pinned, const char *text, tw_arena *arena, tw_error *err);
+
+/* Likewise "sr=16000". */
+tw_status tw_pin_value(void *pinned, const char *text, tw_arena *arena, tw_error *err);
 
 typedef struct tw_given_option {
     const tw_option *option;

@@ -14,7 +14,7 @@ typedef struct splice {
     tw_graph *graph;
     tw_node *call;
     tw_names names;                      /* from the body's to the graph's */
-    const Onnx__FunctionProto *function; /* NULL for a branch, which sees the names around it */
+    const Onnx__FunctionProto *function; /* NULL for a subgraph, which sees the names around it */
 } splice;
 
 static char *prefixed(const splice *s, const char *name)
@@ -145,16 +145,17 @@ static tw_status add_node(const splice *s, const Onnx__NodeProto *proto, tw_node
 }
 
 /* A result may be an input, a constant or another result, so each passes through an Identity. */
-static tw_status add_result(const splice *s, int index, const char *name, tw_error *err)
+static tw_status add_result(const splice *s, tw_tensor **out, int index, const char *name,
+                            tw_error *err)
 {
     tw_tensor *result = name ? tw_graph_find(s->graph, name) : NULL;
-    if (!s->call->out[index])
+    if (!out[index])
         return TW_OK;
     if (!result || result->producer == s->call)
         return tw_fail(err, TW_ERROR_INPUT, "its body gives no output %d", index);
     TW_TRY(require_defined(s, result, err));
     tw_node *identity = tw_graph_add_node(s->graph, s->call, "Identity", prefixed(s, "Identity"),
-                                          &result, 1, &s->call->out[index], 1);
+                                          &result, 1, &out[index], 1);
     *TW_PUSH(&s->graph->arena, result->users, result->user_count) = identity;
     return TW_OK;
 }
@@ -234,7 +235,7 @@ static tw_status inline_call(library *l, tw_node *call, int depth, tw_error *err
         TW_TRY(inline_call(l, node, depth + 1, err));
     }
     for (int i = 0; i < call->out_count; i++)
-        TW_TRY(add_result(&s, i, tw_names_find(&s.names, function->output[i]), err));
+        TW_TRY(add_result(&s, call->out, i, tw_names_find(&s.names, function->output[i]), err));
     tw_graph_remove_node(graph, call);
     return TW_OK;
 }
@@ -287,15 +288,44 @@ tw_status tw_drop_unused_functions(tw_graph *graph, tw_error *err)
     return TW_OK;
 }
 
-tw_status tw_inline_branch(tw_graph *graph, tw_node *node, bool condition, tw_error *err)
+static const Onnx__GraphProto *subgraph_of(const tw_node *node, const char *name)
 {
-    const tw_attr *attr =
-        tw_attr_find(node, condition ? "then_branch" : "else_branch", TW_ATTR_OPAQUE);
+    const tw_attr *attr = tw_attr_find(node, name, TW_ATTR_OPAQUE);
     const Onnx__AttributeProto *proto = attr ? attr->source : NULL;
-    if (!proto || !proto->g || proto->g->n_input || proto->g->n_output != (size_t)node->out_count)
-        return tw_fail(err, TW_ERROR_INPUT, "its branch is missing, or does not fit it");
-    Onnx__GraphProto *body = proto->g;
+    return proto ? proto->g : NULL;
+}
+
+tw_listed_string tw_attr_listed_string(const tw_node *node, const char *name, size_t index)
+{
+    const tw_attr *attr = tw_attr_find(node, name, TW_ATTR_OPAQUE);
+    const Onnx__AttributeProto *proto = attr ? attr->source : NULL;
+    if (!proto || index >= proto->n_strings)
+        return (tw_listed_string){0};
+    return (tw_listed_string){(const char *)proto->strings[index].data, proto->strings[index].len};
+}
+
+tw_subgraph_size tw_size_of_subgraph(const tw_node *node, const char *name)
+{
+    const Onnx__GraphProto *body = subgraph_of(node, name);
+    if (!body)
+        return (tw_subgraph_size){0};
+    return (tw_subgraph_size){(int64_t)body->n_node,
+                              (int64_t)onnx__graph_proto__get_packed_size(body)};
+}
+
+tw_status tw_inline_subgraph(tw_graph *graph, tw_node *node, const char *name, tw_tensor *const *in,
+                             int in_count, tw_tensor **out, int out_count, tw_error *err)
+{
+    const Onnx__GraphProto *original = subgraph_of(node, name);
+    if (!original || original->n_input != (size_t)in_count ||
+        original->n_output != (size_t)out_count)
+        return tw_fail(err, TW_ERROR_INPUT, "its %s is missing, or does not fit it",
+                       strstr(name, "branch") ? "branch" : name);
+    Onnx__GraphProto *body = tw_proto_copy(&graph->arena, original);
     splice s = {.graph = graph, .call = node};
+    for (int i = 0; i < in_count; i++)
+        tw_names_put(&graph->arena, &s.names, tw_proto_text(original->input[i]->name),
+                     (char *)in[i]->name);
     for (size_t i = 0; i < body->n_initializer; i++)
         declare_local(&s, body->initializer[i]->name);
     for (size_t i = 0; i < body->n_node; i++)
@@ -307,9 +337,8 @@ tw_status tw_inline_branch(tw_graph *graph, tw_node *node, bool condition, tw_er
     TW_TRY(tw_import_constants(graph, body, err));
     for (size_t i = 0; i < body->n_node; i++)
         TW_TRY(add_node(&s, body->node[i], &added, err));
-    for (int i = 0; i < node->out_count; i++)
-        TW_TRY(add_result(&s, i, body->output[i]->name, err));
-    tw_graph_remove_node(graph, node);
+    for (int i = 0; i < out_count; i++)
+        TW_TRY(add_result(&s, out, i, body->output[i]->name, err));
     return TW_OK;
 }
 

@@ -8,8 +8,27 @@
 tw_status tw_inline_functions(tw_graph *graph, tw_error *err);
 tw_status tw_drop_unused_functions(tw_graph *graph, tw_error *err);
 
-/* Replaces an If with one of its branches. */
-tw_status tw_inline_branch(tw_graph *graph, tw_node *node, bool condition, tw_error *err);
+/*
+ * Puts a copy of the node's subgraph of that name before it. The copy reads `in`, and gives those
+ * of `out` that are not NULL.
+ */
+tw_status tw_inline_subgraph(tw_graph *graph, tw_node *node, const char *name, tw_tensor *const *in,
+                             int in_count, tw_tensor **out, int out_count, tw_error *err);
+
+typedef struct tw_subgraph_size {
+    int64_t nodes, bytes;
+} tw_subgraph_size;
+
+tw_subgraph_size tw_size_of_subgraph(const tw_node *node, const char *name);
+
+/* Its text is not terminated, and is NULL where the node has no such attribute or entry. */
+typedef struct tw_listed_string {
+    const char *text;
+    size_t length;
+} tw_listed_string;
+
+/* An entry of a list of strings, which a graph holds only as the file had it. */
+tw_listed_string tw_attr_listed_string(const tw_node *node, const char *name, size_t index);
 
 /* Calls `edit` on each subgraph of the node, as a graph, and stores the result in its place. */
 tw_status tw_edit_subgraphs(tw_graph *graph, const tw_node *node,

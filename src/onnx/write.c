@@ -3,6 +3,7 @@
 #include "onnx/custom.h"
 #include "onnx/messages.h"
 #include "onnx/onnx.h"
+#include "onnx/suppression.h"
 
 #include <stdlib.h>
 
@@ -98,6 +99,7 @@ static tw_status pack_model(tw_arena *arena, const tw_graph *graph, bool keeps_m
     tw_proto_add_opset(arena, model, "", graph->opset);
     for (int i = 0; i < graph->import_count; i++)
         tw_proto_add_opset(arena, model, graph->imports[i].domain, graph->imports[i].version);
+    tw_define_suppression(arena, graph, model);
     if (!keeps_markers)
         TW_TRY(tw_close_custom_ops(arena, graph, model, err));
     return tw_onnx_pack(model, out, err);

@@ -14,6 +14,7 @@ typedef struct function {
     tw_real (*lower)(tw_lowering *l, const tw_node *node, tw_real x, double a, double b);
     parameter a, b;
     tw_range curved; /* for lower_curve: it is straight outside this */
+    double small;    /* for an operand under this, its lowering would cancel, and a curve is used */
 } function;
 
 static inline float sigmoid(float x)
@@ -64,6 +65,18 @@ static inline float softplus(float x)
     X(log,          logf(x))                                                        \
     X(sin,          sinf(x))                                                        \
     X(cos,          cosf(x))                                                        \
+    X(asin,         asinf(x))                                                       \
+    X(acos,         acosf(x))                                                       \
+    X(atan,         atanf(x))                                                       \
+    X(atan_of_share, atan2f(x, 1 - fabsf(x)))                                       \
+    X(asinh_rest,   copysignf(logf(fabsf(x) + hypotf(x, 1 - fabsf(x))), x))         \
+    X(sinh,         sinhf(x))                                                       \
+    X(cosh,         coshf(x))                                                       \
+    X(asinh,        asinhf(x))                                                      \
+    X(acosh,        acoshf(x))                                                      \
+    X(atanh,        atanhf(x))                                                      \
+    X(expm1,        expm1f(x))                                                      \
+    X(log1p,        log1pf(x))                                                      \
     X(erf,          fast_erf(x))                                                    \
     X(tanh,         fast_tanh(x))                                                   \
     X(sigmoid,      sigmoid(x))                                                     \
@@ -266,11 +279,95 @@ LOWERING(softsign)
     return tw_real_divide(l, x, divisor, node->out[0]);
 }
 
+/* Another formula than the node's own, as a curve that stops at plus and minus `end`. */
+static tw_real other_curve(tw_lowering *l, const tw_node *node, function f, tw_real x, double end)
+{
+    tw_op op = *node->op;
+    tw_node other = *node;
+    op.detail = &f;
+    other.op = &op;
+    return tw_real_curve(l, &other, tw_real_clamp(x, -end, end), (tw_range){-end, end});
+}
+
+static tw_real root_of(tw_lowering *l, tw_real x, double factor, double addend)
+{
+    return tw_real_power(l, tw_real_affine(l, x, factor, addend), 0.5, NULL);
+}
+
+static tw_real scaled_sum(tw_lowering *l, double scale, tw_real a, double sign, tw_real b)
+{
+    return tw_real_affine(l, tw_real_add(l, a, tw_real_affine(l, b, sign, 0)), scale, 0);
+}
+
+static tw_real exponential(tw_lowering *l, tw_real x)
+{
+    return tw_real_exp2_up_to(l, tw_real_affine(l, x, M_LOG2E, 0), exp(fmin(x.range.max, 88)));
+}
+
+/* These are steep at 1 and -1, and the sine of half the angle stays away from there. */
+LOWERING(arcsine)
+{
+    tw_real sine = scaled_sum(l, 0.5, root_of(l, x, 1, 1), -1, root_of(l, x, -1, 1));
+    tw_real half = other_curve(l, node, (function){.apply = apply_asin}, sine, 0.75);
+    return tw_node_is(node, "Asin") ? tw_real_affine(l, half, 2, 0)
+                                    : tw_real_affine(l, half, -2, M_PI_2);
+}
+
+/* Softsign brings all of the line between -1 and 1. */
+LOWERING(atan)
+{
+    tw_real share = lower_softsign(l, node, x, 0, 0);
+    return other_curve(l, node, (function){.apply = apply_atan_of_share}, share, 1);
+}
+
+LOWERING(hyperbolic)
+{
+    tw_real rising = exponential(l, x), falling = exponential(l, tw_real_affine(l, x, -1, 0));
+    return scaled_sum(l, 0.5, rising, tw_node_is(node, "Sinh") ? -1 : 1, falling);
+}
+
+/* 2 log((sqrt(x + 1) + sqrt(x - 1)) / sqrt(2)), which squares nothing. */
+LOWERING(acosh)
+{
+    tw_real roots = scaled_sum(l, M_SQRT1_2, root_of(l, x, 1, 1), 1, root_of(l, x, 1, -1));
+    return tw_real_affine(l, tw_real_log(l, roots), 2, 0);
+}
+
+/* With u = x / (1 + |x|), it is log(1 + |x|) and a bounded curve of u, with the sign of x. */
+LOWERING(asinh)
+{
+    x = tw_real_from(l, tw_real_center(l, x));
+    tw_real growth = tw_real_log(l, tw_real_affine(l, lower_abs(l, node, x, 0, 0), 1, 1));
+    growth = tw_real_multiply(l, growth, lower_sign(l, node, x, 0, 0));
+    tw_real share = lower_softsign(l, node, x, 0, 0);
+    return tw_real_add(l, growth,
+                       other_curve(l, node, (function){.apply = apply_asinh_rest}, share, 1));
+}
+
+LOWERING(atanh)
+{
+    tw_real above = tw_real_log(l, tw_real_affine(l, x, 1, 1));
+    return scaled_sum(l, 0.5, above, -1, tw_real_log(l, tw_real_affine(l, x, -1, 1)));
+}
+
+LOWERING(expm1)
+{
+    return tw_real_affine(l, exponential(l, x), 1, -1);
+}
+
+LOWERING(log1p)
+{
+    return tw_real_log(l, tw_real_affine(l, x, 1, 1));
+}
+
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     (void)err;
     const function *f = node->op->detail;
     tw_real x = tw_lower_real(l, node->in[0]);
+    double magnitude = tw_magnitude(x.range);
+    if (magnitude > 0 && magnitude < f->small)
+        return tw_lower_finish(l, node, tw_real_curve(l, node, x, (tw_range){-0.8, 0.8}));
     return tw_lower_finish(
         l, node, f->lower(l, node, x, parameter_of(node, f->a), parameter_of(node, f->b)));
 }
@@ -297,6 +394,16 @@ const tw_op tw_ops_activation[] = {
     ROW("Log", ACTIVATION, 0, log, log, ),
     ROW("Sin", ACTIVATION, 0, sin, periodic, ),
     ROW("Cos", ACTIVATION, 0, cos, periodic, ),
+    ROW("Asin", ACTIVATION, 0, asin, arcsine, .small = 0.1),
+    ROW("Acos", ACTIVATION, 0, acos, arcsine, ),
+    ROW("Atan", ACTIVATION, TW_OP_WORTH_A_TABLE, atan, atan, .small = 0.1),
+    ROW("Sinh", ACTIVATION, 0, sinh, hyperbolic, .small = 0.1),
+    ROW("Cosh", ACTIVATION, 0, cosh, hyperbolic, ),
+    ROW("Asinh", ACTIVATION, 0, asinh, asinh, .small = 0.1),
+    ROW("Acosh", ACTIVATION, 0, acosh, acosh, ),
+    ROW("Atanh", ACTIVATION, 0, atanh, atanh, .small = 0.1),
+    ROW("Expm1", ACTIVATION, 0, expm1, expm1, .small = 0.1),
+    ROW("Log1p", ACTIVATION, 0, log1p, log1p, .small = 0.1),
     ROW("Erf", ACTIVATION, TW_OP_WORTH_A_TABLE, erf, curve, .curved = {-3.5, 3.5}),
     ROW("Tanh", ACTIVATION, TW_OP_BEARS_NOISE | TW_OP_WORTH_A_TABLE, tanh, curve,
         .curved = {-6, 6}),

@@ -1,6 +1,7 @@
 /* Element-wise arithmetic on operands that broadcast. */
 #include "lower/integers.h"
 #include "ops/numeric.h"
+#include "ops/rewrites.h"
 
 typedef enum arithmetic_kind {
     ADD,
@@ -174,11 +175,50 @@ static bool is_natural_number(const tw_tensor *tensor)
 
 static const char *refusal(const tw_node *node)
 {
-    if (tw_dtype_is_real(node->in[0]->dtype))
-        return NULL;
-    if (kind_of(node) == POW && !is_natural_number(node->in[1]))
-        return "an integer's exponent must be one constant whole number, 0 or more";
-    return kind_of(node) == PRELU ? "its input must be real" : NULL;
+    return kind_of(node) == PRELU && !tw_dtype_is_real(node->in[0]->dtype)
+               ? "its input must be real"
+               : NULL;
+}
+
+/* By squaring. From the 32nd power on, only 0, 1 and -1 fit a word, and parity tells those. */
+static tw_tensor *whole_power(tw_steps *s, tw_tensor *base, tw_tensor *exponent)
+{
+    enum { EXPONENT_BITS = 5 };
+    tw_tensor *parity = tw_step_number(s, "Mod", exponent, 2);
+    tw_tensor *most = tw_step_number(s, "Add", parity, (1 << EXPONENT_BITS) - 2);
+    tw_tensor *left = tw_step_binary(s, "Min", tw_step_unary(s, "Abs", exponent), most);
+    tw_tensor *is_fraction = tw_step_number(s, "Greater", tw_step_unary(s, "Abs", base), 1);
+    is_fraction = tw_step_binary(s, "And", is_fraction, tw_step_number(s, "Less", exponent, 0));
+    tw_tensor *power = tw_step_mask(s, is_fraction, tw_step_scalar(s, base->dtype, 0), 1);
+    for (int bit = 0; bit < EXPONENT_BITS; bit++) {
+        tw_tensor *is_odd = tw_step_cast(s, tw_step_number(s, "Mod", left, 2), TW_BOOL);
+        power = tw_step_multiply(s, power, tw_step_mask(s, is_odd, base, 1));
+        left = tw_step_number(s, "Div", left, 2);
+        /* A square that is not needed may not fit. */
+        base = tw_step_mask(s, tw_step_cast(s, left, TW_BOOL), base, 1);
+        base = tw_step_multiply(s, base, base);
+    }
+    return power;
+}
+
+/* An integer base, with any exponent but the one constant that its lowering takes. */
+static tw_status expand(tw_steps *s, tw_error *err)
+{
+    (void)err;
+    const tw_node *node = s->node;
+    if (kind_of(node) != POW || tw_dtype_is_real(node->in[0]->dtype) ||
+        is_natural_number(node->in[1]))
+        return TW_OK;
+    tw_tensor *base = node->in[0], *exponent = node->in[1];
+    if (!tw_dtype_is_real(exponent->dtype))
+        return tw_steps_give(s, 0, whole_power(s, base, tw_step_cast(s, exponent, TW_INT64)));
+    const double rounding = 1e-5;
+    tw_tensor *whole = tw_step_unary(s, "Round", exponent);
+    tw_tensor *y = whole_power(s, base, tw_step_cast(s, whole, TW_INT64));
+    tw_tensor *real = tw_step_binary(s, "Pow", tw_step_cast(s, base, TW_FLOAT), exponent);
+    tw_tensor *fraction = tw_step_unary(s, "Abs", tw_step_binary(s, "Sub", exponent, whole));
+    tw_tensor *is_whole = tw_step_number(s, "Less", fraction, rounding);
+    return tw_steps_give(s, 0, tw_step_where(s, is_whole, y, tw_step_cast(s, real, base->dtype)));
 }
 
 static tw_fx *combine_words(tw_lowering *l, arithmetic_kind how, tw_fx *a, tw_fx *b, tw_dtype dtype)
@@ -319,13 +359,13 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_finish(l, node, y);
 }
 
-#define ROW(name, how, least, most, flags)                                        \
-    {                                                                             \
-        name, NULL, TW_ROLE_ARITHMETIC, least, most, infer, eval, lower, refusal, \
-            .traits = (flags), .detail = &(const arithmetic_kind)                 \
-        {                                                                         \
-            how                                                                   \
-        }                                                                         \
+#define ROW(name, how, least, most, flags)                                          \
+    {                                                                               \
+        name, NULL, TW_ROLE_ARITHMETIC, least, most, infer, eval, lower, refusal,   \
+            .expand = expand, .traits = (flags), .detail = &(const arithmetic_kind) \
+        {                                                                           \
+            how                                                                     \
+        }                                                                           \
     }
 
 const tw_op tw_ops_arithmetic[] = {

@@ -1,5 +1,6 @@
 /* Identity, Dropout, Cast and CastLike: the same elements, perhaps in another type. */
 #include "ops/moving.h"
+#include "ops/rewrites.h"
 
 #include <string.h>
 
@@ -38,9 +39,14 @@ static tw_status eval_dropout(const tw_node *node, const void *const *in, void *
     return tw_eval_copy(node, in, out, err);
 }
 
-static const char *refuse_dropout(const tw_node *node)
+static tw_status expand_dropout(tw_steps *s, tw_error *err)
 {
-    return mask_of(node) ? "its mask is used, and only training has one" : NULL;
+    tw_tensor *x = s->node->in[0];
+    TW_TRY(infer_dropout(s->node, err));
+    if (!mask_of(s->node))
+        return TW_OK;
+    tw_steps_give(s, 1, tw_step_filled(s, TW_BOOL, x->shape, 1));
+    return tw_steps_give(s, 0, x);
 }
 
 static tw_status infer_cast(tw_node *node, tw_error *err)
@@ -76,7 +82,7 @@ const tw_op tw_ops_cast[] = {
     {"Identity", .role = TW_ROLE_SELECTION, 1, 1, infer_identity, tw_eval_copy, tw_lower_identity,
      .traits = TW_OP_MAY_COPY},
     {"Dropout", .role = TW_ROLE_SELECTION, 1, 3, infer_dropout, eval_dropout, tw_lower_identity,
-     refuse_dropout, .traits = TW_OP_MAY_COPY | TW_OP_TRAINING_OUTPUTS},
+     .expand = expand_dropout, .traits = TW_OP_MAY_COPY | TW_OP_TRAINING_OUTPUTS},
     {"Cast", .role = TW_ROLE_ARITHMETIC, 1, 1, infer_cast, eval_cast, tw_lower_cast,
      .traits = TW_OP_MAY_COPY | TW_OP_BEARS_NOISE},
     {"CastLike", .role = TW_ROLE_ARITHMETIC, 2, 2, infer_cast_like, eval_cast, tw_lower_cast,

@@ -1,5 +1,6 @@
 /* Operators whose result is known before the model runs, and which are therefore always folded. */
 #include "ops/moving.h"
+#include "ops/rewrites.h"
 
 #include <math.h>
 #include <string.h>
@@ -181,5 +182,5 @@ const tw_op tw_ops_constant[] = {
     {"Range", .role = TW_ROLE_SHAPE, 3, 3, infer_range, eval_range},
     {"EyeLike", .role = TW_ROLE_SHAPE, 1, 1, infer_eye, eval_eye, .traits = TW_OP_READS_NO_VALUES},
     {"NonZero", .role = TW_ROLE_SHAPE, 1, 1, infer_nonzero, eval_nonzero,
-     .traits = TW_OP_GIVES_INT64},
+     .expand = tw_expand_nonzero, .traits = TW_OP_GIVES_INT64 | TW_OP_SELECTS},
     {0}};

@@ -1,6 +1,7 @@
 /* Conv and ConvTranspose. */
 #include "lower/contract.h"
 #include "ops/depthwise.h"
+#include "ops/rewrites.h"
 #include "ops/winograd.h"
 
 #include <stdlib.h>
@@ -8,9 +9,6 @@
 /* The columns of one matrix product: enough to pay for packing the weights, and few enough to
  * cache. */
 enum { TILE_COLUMNS = 1024 };
-
-/* Weights may be a few nodes away from constants: dequantized, scaled, reshaped. */
-enum { MOST_STEPS_TO_WEIGHTS = 6 };
 
 typedef struct convolution {
     tw_window window;
@@ -192,23 +190,6 @@ static tw_status eval_transposed(const tw_node *node, const void *const *in, voi
     return has_memory ? TW_OK : tw_out_of_memory(err);
 }
 
-static bool comes_from_constants(const tw_tensor *tensor, int depth)
-{
-    const tw_node *producer = tensor->producer;
-    for (int i = 0; producer && i < producer->in_count; i++)
-        if (producer->in[i] && (depth == 0 || !comes_from_constants(producer->in[i], depth - 1)))
-            return false;
-    return producer || tensor->data;
-}
-
-static const char *refusal(const tw_node *node)
-{
-    for (int i = 1; i < node->in_count; i++)
-        if (node->in[i] && !comes_from_constants(node->in[i], MOST_STEPS_TO_WEIGHTS))
-            return "its weights and bias must be constants";
-    return tw_window_refusal(node);
-}
-
 /* One number for each of the node's channels, in the order (group, phase, channel). */
 static const tw_numbers *for_each_phase(tw_lowering *l, const convolution *c,
                                         const tw_numbers *numbers, int64_t phase_count)
@@ -324,9 +305,9 @@ static int weight_axis(const tw_node *node)
 }
 
 const tw_op tw_ops_conv[] = {
-    {"Conv", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_conv, lower_conv, refusal, .macs = macs,
-     .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
+    {"Conv", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_conv, lower_conv,
+     .expand = tw_expand_conv, .macs = macs, .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
     {"ConvTranspose", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval_transposed, lower_transposed,
-     refusal, .macs = macs, .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
+     .expand = tw_expand_conv, .macs = macs, .weight_axis = weight_axis, .traits = TW_OP_CONVOLVES},
     {0},
 };

@@ -2,9 +2,12 @@
 #include "lower/contract.h"
 #include "ops/moving.h"
 #include "ops/numeric.h"
+#include "ops/rewrites.h"
 
 /* The rows that one thread takes: enough to pay for packing the right operand. */
 enum { TILE_ROWS = 512 };
+
+enum { BATCHED_GEMM_OPSET = 29 };
 
 /* Both operators, as a batch of [rows, depth] times [depth, columns]. */
 typedef struct product {
@@ -47,6 +50,9 @@ static tw_status infer(tw_node *node, tw_error *err)
 {
     product p;
     TW_TRY(tw_require_floats(node, err));
+    TW_SUPPORT(!tw_node_is(node, "Gemm") || node->opset < BATCHED_GEMM_OPSET ||
+                   node->in[0]->shape.rank == 2,
+               "its first input is not a matrix");
     TW_TRY(read_product(node, &p, err));
     tw_shape shape = p.batch;
     if (node->in[0]->shape.rank > 1)
@@ -216,9 +222,9 @@ static int weight_axis(const tw_node *node)
 }
 
 const tw_op tw_ops_matmul[] = {
-    {"Gemm", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval, lower, .macs = macs,
-     .weight_axis = weight_axis},
-    {"MatMul", NULL, TW_ROLE_CONTRACTION, 2, 2, infer, eval, lower, .macs = macs,
-     .weight_axis = weight_axis},
+    {"Gemm", NULL, TW_ROLE_CONTRACTION, 2, 3, infer, eval, lower, .expand = tw_expand_gemm,
+     .macs = macs, .weight_axis = weight_axis},
+    {"MatMul", NULL, TW_ROLE_CONTRACTION, 2, 2, infer, eval, lower, .expand = tw_expand_matmul,
+     .macs = macs, .weight_axis = weight_axis},
     {0},
 };

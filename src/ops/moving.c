@@ -1,5 +1,7 @@
 #include "ops/moving.h"
 
+#include "lower/real.h"
+
 #include <string.h>
 
 enum { MAX_RUNS = 4 };
@@ -114,4 +116,18 @@ tw_status tw_lower_moved(tw_lowering *l, const tw_node *node, tw_fixed like, tw_
     tw_lower_result(l, node->out[0], like,
                     tw_fx_reshape(tw_lower_builder(l), value, &node->out[0]->shape));
     return TW_OK;
+}
+
+tw_fx *tw_lower_counting(tw_lowering *l, int64_t count, int64_t step, int trailing)
+{
+    int32_t *numbers = tw_lower_alloc(l, count, sizeof *numbers);
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = (int32_t)(i * step);
+    tw_shape shape = {1 + trailing, {count, 1, 1, 1, 1, 1, 1, 1}};
+    return tw_lower_checked(l, tw_fx_constant(tw_lower_builder(l), TW_FX_I32, &shape, numbers));
+}
+
+tw_fx *tw_lower_reshape(tw_lowering *l, tw_fx *x, tw_shape shape)
+{
+    return tw_lower_checked(l, tw_fx_reshape(tw_lower_builder(l), x, &shape));
 }

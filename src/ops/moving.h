@@ -31,6 +31,12 @@ tw_fx *tw_fx_run(tw_fx_builder *b, tw_fx *x, int axis, int64_t start, int64_t st
 /* The given positions along one axis. A few regular runs are slices, which are only addressing. */
 tw_fx *tw_fx_pick(tw_fx_builder *b, tw_fx *x, int axis, const int32_t *positions, int64_t count);
 
+/* 0, `step`, twice that and so on, followed by `trailing` axes of 1. */
+tw_fx *tw_lower_counting(tw_lowering *l, int64_t count, int64_t step, int trailing);
+
+/* As tw_fx_reshape, but never NULL. */
+tw_fx *tw_lower_reshape(tw_lowering *l, tw_fx *x, tw_shape shape);
+
 /* Defines output 0 as `value` in that output's shape, with the scale and offset of `like`. */
 tw_status tw_lower_moved(tw_lowering *l, const tw_node *node, tw_fixed like, tw_fx *value);
 

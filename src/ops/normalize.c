@@ -1,5 +1,6 @@
 /* The norms: batch, layer, instance, group, RMS, and local response. */
 #include "ops/numeric.h"
+#include "ops/rewrites.h"
 
 /* Every norm that measures its input does so over rows: runs of `length` elements. */
 typedef struct norm {
@@ -154,14 +155,6 @@ static tw_status eval_batch(const tw_node *node, const void *const *in, void *co
     return TW_OK;
 }
 
-static const char *refusal(const tw_node *node)
-{
-    for (int i = 1; i < node->out_count; i++)
-        if (node->out[i] && (node->out[i]->user_count > 0 || node->out[i]->is_output))
-            return "the device gives only its first output";
-    return NULL;
-}
-
 /* A constant for each channel, or for each group of them, in a shape that broadcasts. */
 static const tw_numbers *per_channel(tw_lowering *l, const tw_node *node, int index)
 {
@@ -292,12 +285,15 @@ static tw_status lower_response(tw_lowering *l, const tw_node *node, tw_error *e
 }
 
 const tw_op tw_ops_normalize[] = {
-    {"BatchNormalization", NULL, TW_ROLE_ARITHMETIC, 5, 5, infer, eval_batch, .lower = lower_batch},
+    {"BatchNormalization", NULL, TW_ROLE_ARITHMETIC, 5, 5, infer, eval_batch, .lower = lower_batch,
+     .expand = tw_expand_batch_norm},
     {"LayerNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 3, infer, eval, lower,
-     .refusal = refusal, .traits = TW_OP_TRAINING_OUTPUTS},
+     .expand = tw_expand_layer_norm, .traits = TW_OP_TRAINING_OUTPUTS},
     {"RMSNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 2, infer, eval, .lower = lower},
-    {"InstanceNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, .lower = lower},
-    {"GroupNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, .lower = lower},
+    {"InstanceNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, lower,
+     .expand = tw_expand_channel_norm},
+    {"GroupNormalization", NULL, TW_ROLE_NORMALIZATION, 3, 3, infer, eval, lower,
+     .expand = tw_expand_channel_norm},
     {"LRN", NULL, TW_ROLE_NORMALIZATION, 1, 1, infer_response, eval_response,
      .lower = lower_response},
     {0},

@@ -1,5 +1,6 @@
 #include "ops/operands.h"
 
+#include <math.h>
 #include <string.h>
 
 tw_status tw_resolve_axis(int64_t axis, int rank, int *out, tw_error *err)
@@ -41,11 +42,22 @@ tw_status tw_resolve_axes(tw_int_list *axes, int rank, unsigned *mask, tw_error 
 tw_status tw_require_constant(const tw_node *node, int index, const char *what, tw_error *err)
 {
     const tw_tensor *tensor = tw_node_input(node, index);
-    if (tensor && !tensor->data)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED,
-                       "its %s ('%s') must be constant, but is computed as the model runs", what,
-                       tensor->name);
-    return TW_OK;
+    if (!tensor || tensor->data)
+        return TW_OK;
+    tw_error_set(err, TW_ERROR_UNSUPPORTED,
+                 "its %s ('%s') must be constant, but is computed as the model runs", what,
+                 tensor->name);
+    return tw_suggest_input_value(tensor, err);
+}
+
+tw_status tw_suggest_input_value(const tw_tensor *tensor, tw_error *err)
+{
+    const tw_tensor *input = tw_deciding_input(tensor);
+    tw_error cause = *err;
+    if (input)
+        tw_error_set(err, cause.status, "%s; give --input-value %s=VALUE", cause.message,
+                     input->name);
+    return cause.status;
 }
 
 tw_status tw_read_int_list(const tw_node *node, int index, const char *what, tw_int_list *out,
@@ -98,5 +110,21 @@ tw_status tw_give(tw_node *node, tw_dtype dtype, const tw_shape *shape)
 {
     node->out[0]->dtype = dtype;
     node->out[0]->shape = *shape;
+    return TW_OK;
+}
+
+tw_status tw_read_number(const tw_node *node, int index, const char *what, double fallback,
+                         double *out, tw_error *err)
+{
+    const tw_tensor *tensor = tw_node_input(node, index);
+    *out = fallback;
+    TW_TRY(tw_require_constant(node, index, what, err));
+    if (!tensor)
+        return TW_OK;
+    TW_REQUIRE(tw_shape_count(&tensor->shape) == 1, "its %s must have one element", what);
+    *out = tw_element(tensor->dtype, tensor->data, 0);
+    TW_REQUIRE(!isnan(*out), "its %s is NaN", what);
+    /* So that callers may convert it to an integer. */
+    *out = fmax(fmin(*out, 0x1p62), -0x1p62);
     return TW_OK;
 }

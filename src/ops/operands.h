@@ -36,6 +36,9 @@ tw_status tw_resolve_axes(tw_int_list *axes, int rank, unsigned *mask, tw_error 
 /* Unsupported unless input `index` is constant or omitted. `what` is its name in messages. */
 tw_status tw_require_constant(const tw_node *node, int index, const char *what, tw_error *err);
 
+/* Adds to a failure the flag that would make `tensor` a constant, if any. Gives its status. */
+tw_status tw_suggest_input_value(const tw_tensor *tensor, tw_error *err);
+
 /* The elements of a constant input, or none when it is omitted. */
 tw_status tw_read_int_list(const tw_node *node, int index, const char *what, tw_int_list *out,
                            tw_error *err);
@@ -45,6 +48,10 @@ tw_status tw_read_dims(const tw_node *node, int index, tw_shape *out, tw_error *
 
 /* The one element of an input, or `fallback` when it is omitted. `data` holds the input. */
 int64_t tw_optional_int(const tw_node *node, int index, const void *data, int64_t fallback);
+
+/* Input `index`, which must be a constant of one element; or `fallback` when it is omitted. */
+tw_status tw_read_number(const tw_node *node, int index, const char *what, double fallback,
+                         double *out, tw_error *err);
 
 /* The element type that an integer attribute names. */
 tw_status tw_read_dtype(const tw_node *node, const char *name, tw_dtype fallback, tw_dtype *out,

@@ -1,6 +1,7 @@
 /* Pad, in every mode. Pads below zero crop first; what is left is then padded. */
 #include "lower/real.h"
 #include "ops/moving.h"
+#include "ops/rewrites.h"
 
 #include <string.h>
 
@@ -176,18 +177,25 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     return tw_lower_moved(l, node, x, value);
 }
 
-static const char *refusal(const tw_node *node)
+/* Negative pads may leave nothing but padding. */
+static tw_status expand(tw_steps *s, tw_error *err)
 {
+    const tw_node *node = s->node;
     padding p;
-    tw_error ignored;
-    for (int i = 0; plan(node, &p, &ignored) == TW_OK && i < p.shape.rank; i++)
-        if (p.axes[i].kept <= 0)
-            return "it keeps nothing of its input";
-    return NULL;
+    TW_TRY(plan(node, &p, err));
+    for (int i = 0; i < p.shape.rank; i++) {
+        if (p.axes[i].kept > 0)
+            continue;
+        TW_SUPPORT(p.mode == CONSTANT, "it keeps nothing of its input");
+        tw_tensor *fill = fill_of(node) ? tw_step_reshape(s, node->in[2], (tw_shape){0})
+                                        : tw_step_scalar(s, node->in[0]->dtype, 0);
+        return tw_steps_give(s, 0, tw_step_expand(s, fill, p.shape));
+    }
+    return TW_OK;
 }
 
 const tw_op tw_ops_pad[] = {
-    {"Pad", .role = TW_ROLE_SELECTION, 2, 4, infer, eval, lower, refusal,
+    {"Pad", .role = TW_ROLE_SELECTION, 2, 4, infer, eval, lower, .expand = expand,
      .traits = TW_OP_ZERO_IS_NEUTRAL},
     {0},
 };

@@ -1,4 +1,5 @@
 /* MaxPool and AveragePool. The global pools are reductions. */
+#include "ops/rewrites.h"
 #include "ops/window.h"
 
 #include <stdlib.h>
@@ -135,9 +136,9 @@ static tw_status lower_average(tw_lowering *l, const tw_node *node, tw_error *er
 }
 
 const tw_op tw_ops_pool[] = {
-    {"MaxPool", NULL, TW_ROLE_SELECTION, 1, 1, infer, eval, lower_max, .refusal = tw_window_refusal,
+    {"MaxPool", NULL, TW_ROLE_SELECTION, 1, 1, infer, eval, lower_max, .expand = tw_expand_pool,
      .traits = TW_OP_RESAMPLES | TW_OP_TRAINING_OUTPUTS},
     {"AveragePool", NULL, TW_ROLE_AVERAGE, 1, 1, infer, eval, lower_average,
-     .refusal = tw_window_refusal, .traits = TW_OP_RESAMPLES},
+     .expand = tw_expand_pool, .traits = TW_OP_RESAMPLES},
     {0},
 };

@@ -1,5 +1,6 @@
 /* ScatterElements and ScatterND, which is how exporters write an assignment to a slice. */
 #include "ops/indexing.h"
+#include "ops/rewrites.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -92,8 +93,6 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     tw_fx_builder *b = tw_lower_builder(l);
     tw_indexing x;
     TW_TRY(tw_plan_indexing(node, &x, err));
-    if (x.lookups == 0)
-        return tw_lower_identity(l, node, err);
     int64_t rows = x.matrix.dims[0];
     int32_t *sources = tw_lower_alloc(l, rows, sizeof *sources);
     for (int64_t row = 0; row < rows; row++)
@@ -112,14 +111,128 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
                           tw_fx_pick(b, tw_fx_concat(b, parts, 2, 0), 0, sources, rows));
 }
 
-static const char *refusal(const tw_node *node)
+/*
+ * With computed indices, each place of the result compares itself with every index. The data is
+ * seen as [outer, places, inner], and the updates and the indices as [outer, lookups, inner]. The
+ * indices have dimensions of 1 where they do not vary.
+ */
+typedef struct scattering {
+    tw_tensor *data, *indices, *updates;
+} scattering;
+
+static tw_tensor *around_axis(tw_steps *s, tw_tensor *x, int axis)
 {
-    if (!node->in[1]->data)
-        return "its indices must be constant";
-    return reduction_of(node) == NONE ? NULL : "it can replace elements, but not reduce them";
+    const tw_shape *shape = &x->shape;
+    return tw_step_reshape(s, x,
+                           TW_DIMS(tw_dims_product(shape, 0, axis), shape->dims[axis],
+                                   tw_dims_product(shape, axis + 1, shape->rank)));
+}
+
+/* Exporters expand a list of rows to the updates' shape. Gives that list, or NULL. */
+static tw_tensor *list_before_expansion(const tw_tensor *indices, int axis)
+{
+    while (tw_node_is(indices->producer, "Identity"))
+        indices = indices->producer->in[0];
+    tw_tensor *list = tw_node_is(indices->producer, "Expand") ? indices->producer->in[0] : NULL;
+    bool is_list = list && list->shape.rank == indices->shape.rank &&
+                   list->shape.dims[axis] == indices->shape.dims[axis] &&
+                   list->shape.dims[axis] == tw_shape_count(&list->shape);
+    return is_list ? list : NULL;
+}
+
+static scattering by_elements(tw_steps *s, int axis)
+{
+    tw_tensor *data = s->node->in[0], *indices = s->node->in[1], *updates = s->node->in[2];
+    tw_tensor *list = list_before_expansion(indices, axis);
+    int64_t places = data->shape.dims[axis];
+    indices = tw_step_from_start(s, indices, places);
+    for (int i = 0; i < data->shape.rank; i++) {
+        int64_t missing = i == axis ? 0 : data->shape.dims[i] - s->node->in[1]->shape.dims[i];
+        indices = tw_step_pad(s, indices, i, 0, missing, (double)places);
+        updates = tw_step_pad(s, updates, i, 0, missing, 0);
+        list = missing ? NULL : list;
+    }
+    indices = list ? tw_step_from_start(s, list, places) : indices;
+    data = around_axis(s, data, axis);
+    indices = around_axis(s, indices, axis);
+    return (scattering){data, indices, around_axis(s, updates, axis)};
+}
+
+static scattering by_rows(tw_steps *s, const tw_indexing *x)
+{
+    tw_tensor *tuples = tw_step_reshape(s, s->node->in[1], TW_DIMS(x->lookups, x->depth));
+    tw_tensor *rows = tw_step_filled(s, TW_INT64, TW_DIMS(x->lookups), 0);
+    for (int i = 0; i < x->depth; i++) {
+        tw_tensor *index = tw_step_from_start(s, tw_step_at(s, tuples, 1, i), x->dims[i]);
+        rows = tw_step_add(s, rows, tw_step_number(s, "Mul", index, (double)x->strides[i]));
+    }
+    int64_t width = x->matrix.dims[1];
+    tw_tensor *data = tw_step_reshape(s, s->node->in[0], TW_DIMS(1, x->matrix.dims[0], width));
+    rows = tw_step_reshape(s, rows, TW_DIMS(1, x->lookups, 1));
+    return (scattering){data, rows,
+                        tw_step_reshape(s, s->node->in[2], TW_DIMS(1, x->lookups, width))};
+}
+
+/* `hits` is [outer, places, lookups, inner]. The last update of a place wins. */
+static tw_tensor *replace(tw_steps *s, const scattering *v, tw_tensor *hits)
+{
+    int64_t places = v->data->shape.dims[1], lookups = v->updates->shape.dims[1];
+    tw_tensor *added = tw_step_number(s, "Add", tw_step_positions(s, lookups, 1), (double)places);
+    tw_tensor *sources = tw_step_where(s, hits, added, tw_step_positions(s, places, 2));
+    sources = tw_step_reduce(s, "ReduceMax", sources, 2);
+    tw_tensor *all = tw_step_concat(s, TW_IN(v->data, v->updates), 1);
+    return tw_shape_count(&sources->shape) == places
+               ? tw_step_gather(s, all, tw_step_column(s, sources, 0), 1)
+               : tw_step_gather_along(s, all, sources, 1);
+}
+
+static tw_tensor *reduce_hits(tw_steps *s, const scattering *v, tw_tensor *hits, reduction r)
+{
+    static const char *const op_types[REDUCTION_COUNT][2] = {[ADD] = {"ReduceSum", "Add"},
+                                                             [MUL] = {"ReduceProd", "Mul"},
+                                                             [MAX] = {"ReduceMax", "Max"},
+                                                             [MIN] = {"ReduceMin", "Min"},
+                                                             [MEAN] = {"ReduceSum", "Add"}};
+    tw_dtype dtype = v->data->dtype;
+    tw_tensor *neutral = r == MAX || r == MIN ? tw_step_unsqueeze(s, v->data, 2)
+                                              : tw_step_scalar(s, dtype, r == MUL);
+    tw_tensor *terms = tw_step_where(s, hits, tw_step_unsqueeze(s, v->updates, 1), neutral);
+    tw_tensor *y =
+        tw_step_binary(s, op_types[r][1], v->data, tw_step_reduce(s, op_types[r][0], terms, 2));
+    if (r != MEAN)
+        return y;
+    tw_tensor *count = tw_step_reduce(s, "ReduceSum", tw_step_cast(s, hits, TW_INT32), 2);
+    count = tw_step_cast(s, tw_step_number(s, "Add", count, 1), dtype);
+    if (!tw_dtype_is_real(dtype))
+        y = tw_step_binary(s, "Sub", y, tw_step_binary(s, "Mod", y, count));
+    return tw_step_binary(s, "Div", y, count);
+}
+
+static tw_status expand(tw_steps *s, tw_error *err)
+{
+    const tw_node *node = s->node;
+    reduction r = reduction_of(node);
+    tw_indexing x;
+    TW_TRY(tw_plan_indexing(node, &x, err));
+    if (x.lookups == 0)
+        return tw_steps_give(s, 0, node->in[0]);
+    if (node->in[1]->data && r == NONE)
+        return TW_OK;
+    int axis = 0;
+    bool has_rows = tw_node_is(node, "ScatterND");
+    TW_TRY(has_rows ? TW_OK : tw_read_axis(node, 0, &axis, err));
+    scattering v = has_rows ? by_rows(s, &x) : by_elements(s, axis);
+    int64_t places = v.data->shape.dims[1];
+    TW_SUPPORT(places * tw_shape_count(r == NONE ? &v.indices->shape : &v.updates->shape) <=
+                   TW_MOST_PAIRS,
+               "it would compare more than the limit of 2^26 places and updates");
+    tw_tensor *indices = tw_step_unsqueeze(s, v.indices, 1);
+    tw_tensor *hits = tw_step_binary(s, "Equal", indices, tw_step_positions(s, places, 2));
+    tw_tensor *y = r == NONE ? replace(s, &v, hits) : reduce_hits(s, &v, hits, r);
+    return tw_steps_give(s, 0, tw_step_reshape(s, y, node->in[0]->shape));
 }
 
 const tw_op tw_ops_scatter[] = {
-    {"ScatterElements", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, refusal},
-    {"ScatterND", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, refusal},
+    {"ScatterElements", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, .expand = expand},
+    {"ScatterND", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, .expand = expand},
     {0}};

@@ -1,5 +1,6 @@
 /* Slice and Split. */
 #include "ops/moving.h"
+#include "ops/rewrites.h"
 
 typedef struct slice_box {
     tw_shape shape;
@@ -136,10 +137,27 @@ static tw_status lower_split(tw_lowering *l, const tw_node *node, tw_error *err)
     int64_t start = 0;
     for (int i = 0; i < node->out_count; i++) {
         int64_t size = node->out[i]->shape.dims[axis];
-        if (size)
-            tw_lower_result(l, node->out[i], x,
-                            tw_fx_run(tw_lower_builder(l), x.value, axis, start, 1, size));
+        tw_lower_result(l, node->out[i], x,
+                        tw_fx_run(tw_lower_builder(l), x.value, axis, start, 1, size));
         start += size;
+    }
+    return TW_OK;
+}
+
+/* The device has no empty tensor, and a Slice that gives one is folded away. */
+static tw_status expand_split(tw_steps *s, tw_error *err)
+{
+    tw_node *node = s->node;
+    int axis;
+    TW_TRY(infer_split(node, err));
+    TW_TRY(tw_read_axis(node, 0, &axis, err));
+    bool has_empty_part = false;
+    for (int i = 0; i < node->out_count; i++)
+        has_empty_part |= node->out[i]->shape.dims[axis] == 0;
+    for (int64_t i = 0, start = 0; has_empty_part && i < node->out_count; i++) {
+        int64_t end = start + node->out[i]->shape.dims[axis];
+        s->results[i] = tw_step_slice(s, node->in[0], axis, start, end);
+        start = end;
     }
     return TW_OK;
 }
@@ -147,5 +165,5 @@ static tw_status lower_split(tw_lowering *l, const tw_node *node, tw_error *err)
 const tw_op tw_ops_slice[] = {
     {"Slice", .role = TW_ROLE_SELECTION, 3, 5, infer_slice, eval_slice, lower_slice},
     {"Split", .role = TW_ROLE_SELECTION, 1, 2, infer_split, eval_split, lower_split,
-     .traits = TW_OP_MAY_COPY | TW_OP_ALONG_AXIS},
+     .expand = expand_split, .traits = TW_OP_MAY_COPY | TW_OP_ALONG_AXIS},
     {0}};

@@ -170,9 +170,19 @@ tw_span *tw_window_spans(const tw_window *window)
     return spans;
 }
 
-const char *tw_window_refusal(const tw_node *node)
+int64_t tw_window_place(const tw_window *window, int axis, int64_t out, int64_t tap)
 {
-    return node->in[0]->shape.rank > 4 ? "the device has no 3-D convolutions or pools" : NULL;
+    for (int later = TW_WINDOW_AXES - 1; later > axis; later--) {
+        out /= window->axes[later].out;
+        tap /= window->axes[later].size;
+    }
+    const tw_window_axis *a = &window->axes[axis];
+    return position(a, out % a->out, tap % a->size);
+}
+
+int64_t tw_window_reach(const tw_window_axis *axis)
+{
+    return (axis->out - 1) * axis->stride + extent_of(axis);
 }
 
 tw_fx_window tw_window_primitive(const tw_window *window)

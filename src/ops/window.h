@@ -37,8 +37,11 @@ typedef struct tw_span {
 /* Indexed by row * taps + tap. From malloc, and NULL when memory runs out. */
 tw_span *tw_window_spans(const tw_window *window);
 
-/* For a tw_op: the device has no windows with depth. */
-const char *tw_window_refusal(const tw_node *node);
+/* Where a tap of a window lies on one axis. Both are numbered in row-major order. */
+int64_t tw_window_place(const tw_window *window, int axis, int64_t out, int64_t tap);
+
+/* From the start of the first window on an axis to the end of the last. */
+int64_t tw_window_reach(const tw_window_axis *axis);
 
 tw_fx_window tw_window_primitive(const tw_window *window);
 

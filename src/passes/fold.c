@@ -1,7 +1,9 @@
 /* Shape inference and constant folding. They go together, since each feeds the other. */
-#include "passes/rewrite.h"
+#include "passes/fold.h"
 
 #include "onnx/inline.h"
+#include "passes/rewrite.h"
+#include "passes/selections.h"
 
 /* A few bytes of model can ask for any amount of memory or work. A fuzzer has less of each. */
 #ifdef TW_FUZZ
@@ -11,11 +13,6 @@ static const int64_t max_folded_bytes = (int64_t)1 << 31, max_folded_macs = (int
 #endif
 
 enum { MAX_CHAIN = 16 };
-
-typedef struct folder {
-    tw_graph *graph;
-    int64_t bytes, macs;
-} folder;
 
 /* Exporters name outputs that only training reads. */
 static void drop_unread_extras(tw_node *node)
@@ -59,15 +56,21 @@ static bool is_foldable(const tw_node *node)
     return !tw_node_is(node, "DequantizeLinear");
 }
 
-static tw_status fold(folder *f, tw_node *node, tw_error *err)
+tw_status tw_folder_spend(tw_folder *f, int64_t bytes, int64_t macs, tw_error *err)
 {
-    tw_arena *arena = &f->graph->arena;
-    int64_t bytes = result_bytes(node), macs = node->op->macs ? node->op->macs(node) : 0;
     if (bytes > max_folded_bytes - f->bytes || macs > max_folded_macs - f->macs)
         return tw_fail(err, TW_ERROR_UNSUPPORTED,
                        "the model's computed constants are beyond the limit of 2 GB or 2^36 MACs");
     f->bytes += bytes;
     f->macs += macs;
+    return TW_OK;
+}
+
+static tw_status fold(tw_folder *f, tw_node *node, tw_error *err)
+{
+    tw_arena *arena = &f->graph->arena;
+    int64_t bytes = result_bytes(node);
+    TW_TRY(tw_folder_spend(f, bytes, node->op->macs ? node->op->macs(node) : 0, err));
     const void **in = TW_NEW(arena, const void *, node->in_count);
     void **out = TW_NEW(arena, void *, node->out_count);
     for (int i = 0; i < node->in_count; i++)
@@ -105,7 +108,7 @@ static bool ends_weights(const tw_node *node)
            reads_only_weights(node, &(int){MAX_CHAIN});
 }
 
-static tw_status fold_chain(folder *f, tw_node *node, tw_error *err)
+static tw_status fold_chain(tw_folder *f, tw_node *node, tw_error *err)
 {
     for (int i = 0; i < node->in_count; i++)
         if (node->in[i] && !node->in[i]->data)
@@ -113,7 +116,46 @@ static tw_status fold_chain(folder *f, tw_node *node, tw_error *err)
     return fold(f, node, err);
 }
 
-static tw_status resolve(folder *f, tw_node *node, tw_error *err)
+/* An Identity gives each output, since a result may be an input, a constant or another result. */
+static tw_status replace_with_results(tw_steps *s, tw_error *err)
+{
+    tw_node *node = s->node;
+    for (int i = 0; i < node->out_count; i++)
+        if (!s->results[i] && tw_steps_want(s, i))
+            return tw_fail(err, TW_ERROR_UNSUPPORTED, "its output '%s' is not supported",
+                           node->out[i]->name);
+    for (int i = 0; i < node->out_count; i++) {
+        if (!s->results[i] || !node->out[i])
+            continue;
+        const char *name = tw_arena_printf(&s->graph->arena, "%s/Identity", node->name);
+        tw_node *outlet =
+            tw_graph_add_node(s->graph, node, "Identity", name, NULL, 0, &node->out[i], 1);
+        tw_use(s->graph, outlet, 0, s->results[i]);
+        TW_TRY(tw_resolve_node(s->folder, outlet, err));
+    }
+    tw_graph_remove_node(s->graph, node);
+    return TW_OK;
+}
+
+/* `inferred` is what the node's shape rule said, with its message in `err`. */
+static tw_status rewrite(tw_folder *f, tw_node *node, tw_status inferred, tw_error *err)
+{
+    tw_error declined;
+    if (!node->op || !node->op->expand || tw_node_check_inputs(node, &declined) != TW_OK)
+        return inferred;
+    tw_steps s = tw_steps_before(f, node);
+    tw_status status = node->op->expand(&s, &declined);
+    /* A node that cannot be rewritten may still be cut around. */
+    if (tw_steps_failed(&s) || status != TW_OK)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED, "%s",
+                       (tw_steps_failed(&s) ? s.error : declined).message);
+    for (int i = 0; i < node->out_count; i++)
+        if (s.results[i])
+            return replace_with_results(&s, err);
+    return inferred;
+}
+
+tw_status tw_resolve_node(tw_folder *f, tw_node *node, tw_error *err)
 {
     drop_unread_extras(node);
     settle_cast_like(f->graph, node);
@@ -123,6 +165,8 @@ static tw_status resolve(folder *f, tw_node *node, tw_error *err)
         status = fold(f, node, err);
     else if (status == TW_OK && ends_weights(node))
         status = fold_chain(f, node, err);
+    else if (status == TW_OK || status == TW_ERROR_UNSUPPORTED)
+        status = rewrite(f, node, status, err);
     if (status != TW_ERROR_UNSUPPORTED)
         return status;
     node->unresolved = tw_arena_printf(&f->graph->arena, "%s", err->message);
@@ -136,24 +180,39 @@ static bool is_decided_if(const tw_node *node)
            tw_shape_count(&node->in[0]->shape) == 1;
 }
 
-tw_status tw_fold_constants(tw_graph *graph, tw_error *err)
+tw_status tw_resolve_between(tw_folder *f, tw_node *after, const tw_node *before, tw_error *err)
 {
-    folder f = {.graph = graph};
-    for (tw_node *node = graph->first, *next; node; node = next) {
+    for (tw_node *node = after ? after->next : f->graph->first, *next; node != before;
+         node = next) {
         tw_node *previous = node->prev;
-        tw_status status = TW_OK;
-        bool is_replaced = true;
+        tw_status status;
+        next = node->next;
         if (is_decided_if(node)) {
-            status = tw_inline_branch(graph, node, !tw_is_all(node->in[0], 0), err);
-        } else if (!tw_expand_composite(graph, node)) {
-            status = resolve(&f, node, err);
-            is_replaced = false;
+            const char *branch = tw_is_all(node->in[0], 0) ? "else_branch" : "then_branch";
+            status = tw_inline_subgraph(f->graph, node, branch, NULL, 0, node->out, node->out_count,
+                                        err);
+            tw_graph_remove_node(f->graph, node);
+            next = previous ? previous->next : f->graph->first;
+        } else {
+            status =
+                f->selections ? tw_resolve_selecting(f, node, err) : tw_resolve_node(f, node, err);
         }
         if (status != TW_OK)
             return tw_node_blame(node, err);
-        tw_node *replacement = previous ? previous->next : graph->first;
-        next = is_replaced ? replacement : node->next;
     }
+    return TW_OK;
+}
+
+tw_status tw_fold_constants(tw_graph *graph, tw_error *err)
+{
+    TW_TRY(tw_resolve_between(&(tw_folder){.graph = graph}, NULL, NULL, err));
     tw_guess_dtypes_from_readers(graph);
     return TW_OK;
+}
+
+tw_status tw_fold_for_device(tw_graph *graph, tw_error *err)
+{
+    tw_folder f = {.graph = graph, .selections = &(tw_selections){0}};
+    TW_TRY(tw_resolve_between(&f, NULL, NULL, err));
+    return tw_finish_selections(&f, err);
 }

@@ -6,10 +6,6 @@
 
 #include <limits.h>
 
-/* These have no row in the op table to say so. */
-static const char unsupported_that_keep_type[] =
-    "TopK RoiAlign GridSample Einsum Compress LSTM GRU RNN";
-
 static tw_dtype input_dtype(const tw_node *node, int index)
 {
     return tw_node_input(node, index) ? node->in[index]->dtype : TW_DTYPE_UNKNOWN;
@@ -18,16 +14,16 @@ static tw_dtype input_dtype(const tw_node *node, int index)
 /* Whether its first output has the type of its first input. */
 static bool keeps_dtype(const tw_node *node)
 {
-    if (tw_has_trait(node, TW_OP_GIVES_INT64 | TW_OP_GIVES_BOOL | TW_OP_GIVES_SECOND_TYPE) ||
+    if (tw_has_trait(node, TW_OP_GIVES_INT64 | TW_OP_GIVES_BOOL | TW_OP_GIVES_SECOND_TYPE |
+                               TW_OP_GIVES_OTHER_TYPE) ||
         tw_is_op(node, "Cast ConstantOfShape EyeLike QuantizeLinear"))
         return false;
-    return (node->op && !node->domain[0]) || tw_is_op(node, unsupported_that_keep_type);
+    return node->op && !node->domain[0];
 }
 
 static tw_dtype dtype_of_output(const tw_node *node, int index)
 {
-    if (tw_has_trait(node, TW_OP_GIVES_INT64) || tw_node_is(node, "NonMaxSuppression") ||
-        (index == 1 && tw_is_op(node, "TopK MaxPool")))
+    if (tw_has_trait(node, TW_OP_GIVES_INT64) || (index == 1 && tw_is_op(node, "TopK MaxPool")))
         return TW_INT64;
     if (tw_has_trait(node, TW_OP_GIVES_BOOL))
         return TW_BOOL;

@@ -47,8 +47,6 @@ static tw_status check_input(const tw_tensor *input, tw_error *err)
         return tw_fail(
             err, TW_ERROR_INPUT, "input '%s' has free dimensions (%s); pin them with --input-shape",
             input->name, input->has_shape ? tw_shape_format(&input->shape).text : "of any rank");
-    if (tw_shape_count(&input->shape) == 0)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED, "input '%s' has no elements", input->name);
     return TW_OK;
 }
 
@@ -128,7 +126,7 @@ static void tally(inspector *in, const tw_node *node, tw_names *by_type)
 
 static bool is_waiting(const inspector *in, const tw_node *node)
 {
-    if (!node->unresolved || !(node->op || tw_is_composite(node)))
+    if (!node->unresolved || !node->op)
         return false;
     for (int i = 0; i < node->in_count; i++) {
         const tw_tensor *input = node->in[i];

@@ -113,6 +113,13 @@ static void count_outputs(tw_graph *graph, tw_node *node)
         tw_node_set_int(graph, node, "num_outputs", node->out_count);
 }
 
+static void move_transform_axis(tw_graph *graph, tw_node *node)
+{
+    tw_use_constant(graph, node, 2, TW_INT64, &(tw_shape){0},
+                    &(int64_t){tw_attr_int(node, "axis", 1)});
+    tw_node_remove_attr(node, "axis");
+}
+
 static void rename_sampling_mode(tw_graph *graph, tw_node *node)
 {
     if (mode_is(node, "mode", "bilinear") || mode_is(node, "mode", "bicubic"))
@@ -163,6 +170,7 @@ static const struct change {
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSumSquare",
      .attribute = "axes", .input = 1},
+    {20, "DFT", .apply = move_transform_axis},
     {20, "GridSample", .apply = rename_sampling_mode},
     {21, "GroupNormalization", .apply = spread_over_channels},
 };
@@ -221,7 +229,7 @@ static bool needs_opset_28(const tw_node *node)
         return tw_attr_find(node, "mode", TW_ATTR_STRING);
     if (tw_node_is(node, "Mod"))
         return tw_dtype_is_real(node->in[0]->dtype) && !tw_attr_int(node, "fmod", 0);
-    return tw_is_op(node, "BitShift SwiGLU");
+    return tw_is_op(node, "BitShift");
 }
 
 /* onnxruntime loads opset 28, but has no QuantizeLinear or DequantizeLinear for it. */

@@ -58,8 +58,7 @@ void tw_bypass(tw_graph *graph, tw_node *node, tw_tensor *source)
     }
 }
 
-/* Named after an output, since those names, unlike a node's, are unique across subgraphs too. */
-static const char *derived_name(tw_graph *graph, const tw_node *node, const char *suffix)
+const char *tw_derived_name(tw_graph *graph, const tw_node *node, const char *suffix)
 {
     const char *stem = node->out_count && node->out[0] ? node->out[0]->name : node->name;
     return tw_arena_printf(&graph->arena, "%s/%s", stem, suffix);
@@ -77,7 +76,7 @@ static tw_node *add_beside(tw_graph *graph, const tw_node *node, tw_node *before
 tw_node *tw_add_before(tw_graph *graph, tw_node *node, const char *op_type, tw_tensor *input)
 {
     tw_tensor *output =
-        tw_graph_add_tensor(graph, derived_name(graph, node, op_type), TW_DTYPE_UNKNOWN, NULL);
+        tw_graph_add_tensor(graph, tw_derived_name(graph, node, op_type), TW_DTYPE_UNKNOWN, NULL);
     return add_beside(graph, node, node, op_type, input, output);
 }
 
@@ -124,7 +123,8 @@ tw_node *tw_wrap_output(tw_graph *graph, tw_node *node, int index, const char *o
 tw_tensor *tw_use_constant(tw_graph *graph, tw_node *node, int index, tw_dtype dtype,
                            const tw_shape *shape, const void *data)
 {
-    const char *name = derived_name(graph, node, tw_arena_printf(&graph->arena, "input%d", index));
+    const char *name =
+        tw_derived_name(graph, node, tw_arena_printf(&graph->arena, "input%d", index));
     tw_use(graph, node, index, tw_graph_add_constant(graph, name, dtype, shape, data));
     return node->in[index];
 }

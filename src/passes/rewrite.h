@@ -15,6 +15,8 @@
 enum { TW_OLDEST_OPSET = 7, TW_LEAST_WORKING_OPSET = 13, TW_NEWEST_OPSET = 29 };
 
 tw_status tw_pin_inputs(tw_graph *graph, const tw_input_shape *shapes, int count, tw_error *err);
+/* Those that have been given data. */
+void tw_drop_constant_inputs(tw_graph *graph);
 /* To `opset`, or to the newest that the graph or one of its nodes already has. */
 tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err);
 /* Goes back from an opset that onnxruntime cannot quantize in, where that changes nothing. */
@@ -24,6 +26,8 @@ tw_status tw_state_shapes_plainly(tw_graph *graph, tw_error *err);
 tw_status tw_use_float32(tw_graph *graph, tw_error *err);
 /* Infers every shape too. A node that it cannot resolve gets the reason in `unresolved`. */
 tw_status tw_fold_constants(tw_graph *graph, tw_error *err);
+/* The same, with the rewrites that only a graph for the device may have. */
+tw_status tw_fold_for_device(tw_graph *graph, tw_error *err);
 tw_status tw_drop_idle_nodes(tw_graph *graph, tw_error *err);
 tw_status tw_fold_into_layers(tw_graph *graph, tw_error *err);
 tw_status tw_rewrite_as_qdq(tw_graph *graph, tw_error *err);
@@ -33,16 +37,6 @@ tw_status tw_cancel_transposes(tw_graph *graph, tw_error *err);
 tw_status tw_fuse_norms(tw_graph *graph, tw_error *err);
 tw_status tw_fuse_activations(tw_graph *graph, tw_error *err);
 
-/*
- * If the node is made of simpler operators and its inputs' shapes allow, puts those before it and
- * makes it an Identity.
- */
-bool tw_expand_composite(tw_graph *graph, tw_node *node);
-/* Whether it is of an operator that may be replaced so. */
-bool tw_is_composite(const tw_node *node);
-/* Its part for an Einsum: gives the result of the steps, or NULL if it adds none. */
-tw_tensor *tw_expand_einsum(tw_graph *graph, tw_node *node);
-
 /* Whether every node is understood. */
 bool tw_is_resolved(const tw_graph *graph);
 
@@ -50,6 +44,9 @@ bool tw_is_resolved(const tw_graph *graph);
 void tw_guess_dtypes(tw_node *node);
 /* The same for what an unknown operator gives, from the nodes that read it. */
 void tw_guess_dtypes_from_readers(tw_graph *graph);
+
+/* After an output, since those names, unlike a node's, are unique across subgraphs too. */
+const char *tw_derived_name(tw_graph *graph, const tw_node *node, const char *suffix);
 
 void tw_use(tw_graph *graph, tw_node *node, int index, tw_tensor *tensor);
 

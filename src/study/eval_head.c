@@ -42,8 +42,8 @@ static tw_status connect(tw_eval *eval, tw_graph *head, tw_error *err)
     tw_input_shape *shapes = TW_NEW(arena, tw_input_shape, head->input_count + 1);
     for (int i = 0; i < head->input_count; i++) {
         TW_TRY(find_source(eval->job, head, head->inputs[i]->name, &sources[i], err));
-        shapes[i] =
-            (tw_input_shape){head->inputs[i]->name, port_at(eval->job, sources[i])->spec.shape};
+        shapes[i] = (tw_input_shape){head->inputs[i]->name,
+                                     .shape = port_at(eval->job, sources[i])->spec.shape};
     }
     TW_TRY(tw_graph_simplify(head, shapes, head->input_count, err));
 

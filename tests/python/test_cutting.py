@@ -146,17 +146,17 @@ def test_inspect_counts_and_lists_every_obstacle(inspect):
     report = json.loads(inspect(detector(), "--json"))
     assert report["macs"] == 8 * 8 * 4 * (3 * 3 * 3 + 4)
     reasons = {obstacle["node"]: obstacle["reason"] for obstacle in report["obstacles"]}
-    assert list(reasons) == ["kept", "crops", "sum"]
-    assert "NonMaxSuppression is not supported" in reasons["kept"]
-    assert report["waiting"] == 3
+    assert list(reasons) == ["sum"]
+    assert reasons["sum"].endswith("give --input-value count=VALUE")
+    assert json.loads(inspect(detector(), "--json", "--input-value=count=3"))["compiles"]
 
 
 def test_the_commands_that_inspect_gives_cut_parts_that_compile(tilewright, inspect, tmp_path):
     text = """(float[N,8] x) => (float[N,8] y) {
         "a $(b)'c" = Relu(x)
-        h = RandomUniformLike("a $(b)'c")
+        h = my.Odd("a $(b)'c")
         y = Add(h, x) }"""
-    source = model(text)
+    source = model(text, domains=["my"])
     source.graph.value_info.append(onnx.helper.make_tensor_value_info("h", 1, ["N", 8]))
     lines = inspect(source, "--input-shape", "x=3x8").splitlines()
     commands = [shlex.split(line) for line in lines if line.startswith("  tilewright extract")]

@@ -2,20 +2,12 @@
 
 import re
 
+import onnx
 import operator_table
 import pytest
 
-# What may be refused, as docs/operators.md says.
-REFUSED_IN_FLOAT = re.compile(
-    r"training|einsum_batch_diagonal|maxpool_with_argmax"
-    r"|attention.*(past|qk_matmul|window|nonpad|padded_kv)"
-)
-REFUSED_ON_DEVICE = re.compile(
-    r"pool_3d|convtranspose_3d|dropout.*mask|layer_normalization|mod_float|pow_types_int"
-    r"|scatter.*(mean|duplicate|reduction|add|multiply|max|min)|pad_negative_pads"
-    r"|empty|allowzero|out_of_bounds|zero_size|tri[ul]_zero"  # a tensor with no elements
-    r"|cast(like)?_B?(FLOAT|DOUBLE)|isinf|isnan"  # an input with NaN or infinity
-)
+# Padding is for the device alone. The evaluator has its own judges for that, in test_selections.py.
+NOT_FOLDED = re.compile("nonmaxsuppression")
 
 
 @pytest.fixture(scope="module")
@@ -28,16 +20,21 @@ def verdicts(table):
     return operator_table.run_cases(table)
 
 
-@pytest.mark.parametrize("path, refused", [(0, REFUSED_IN_FLOAT), (1, REFUSED_ON_DEVICE)])
-def test_each_passes_unless_the_page_says_why_not(verdicts, path, refused):
+@pytest.mark.parametrize("path", [0, 1], ids=["float", "device"])
+def test_each_passes_unless_the_page_says_why_not(verdicts, path):
     failures = {
         name: verdict
-        for by_case in verdicts[path].values()
-        for name, verdict in by_case.items()
-        if verdict not in ("pass", "type", "differs")
-        and not (verdict == "refused" and refused.search(name))
+        for name, verdict in operator_table.flattened(verdicts[path]).items()
+        if verdict not in ("pass", "type", "empty")
+        and not operator_table.reason_for(name)
+        and not (path == 0 and verdict == "refused" and NOT_FOLDED.search(name))
     }
     assert not failures
+
+
+def test_the_page_accounts_for_every_operator():
+    words = set(re.findall(r"\w+", operator_table.PAGE.read_text()))
+    assert {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} <= words
 
 
 def test_the_page_has_these_counts(table, verdicts):

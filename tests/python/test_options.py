@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import onnx_text
 import pytest
 import tflite_files
 from conftest import COMMAND, call
@@ -74,6 +75,11 @@ EVIDENCE = {
     # Model
     "input-shape": Evidence("--input-shape=2x3x8x8", operand="@free.onnx", beside="-calibrate"),
     "eval input-shape": Evidence("--input-shape=2x3x8x8", operand="@free.onnx"),
+    "input-value": Evidence("--input-value=gain=-3", "--input-value=gain=2", operand="@pins.onnx"),
+    "max-boxes": Evidence("--max-boxes=1", beside="--input-value=gain=2", operand="@pins.onnx"),
+    "inspect input-value": Evidence("--input-value=gain=2", operand="@pins.onnx"),
+    "extract input-value": Evidence("--input-value=gain=2", "", "--rest=rest", "@pins.onnx"),
+    "extract max-boxes": Evidence("--max-boxes=1", "", "--rest=rest", "@pins.onnx"),
     "tranges": Evidence("--tranges=@wide.tranges", operand="@q.onnx", beside="-calibrate"),
     # Calibration
     "calibrate": Evidence("--calibrate=@data/1"),
@@ -213,7 +219,23 @@ def save_images(root):
     np.save(root / "x.npy", samples[1:2])
 
 
+def save_network_to_pin(root):
+    """The usual one, times an input, plus the number of boxes that it keeps."""
+    text = """(float[1,3,8,8] x, float gain) => (float[1,2,1,1] z) {
+        boxes = Reshape(x, four) scores = ReduceMax<axes=[2], keepdims=0>(boxes)
+        by_class = Unsqueeze(scores, first) kept = NonMaxSuppression(boxes, by_class, most, overlap)
+        size = Size(kept) count = Cast<to=1>(size) scaled = Mul(y, gain) z = Add(scaled, count) }"""
+    tail = onnx_text.model(text, four=[1, -1, 4], first=[0], most=[2], overlap=[0.5])
+    network = load(root / "net.onnx").graph
+    nodes = [*network.node, *tail.graph.node]
+    del tail.graph.node[:]
+    tail.graph.node.extend(nodes)
+    tail.graph.initializer.extend(network.initializer)
+    save(tail, root / "pins.onnx")
+
+
 def save_other_models(root):
+    save_network_to_pin(root)
     lite = tflite_files.Model()
     lite.save(root / "net.tflite", lite.op("RELU", lite.input(np.ones(4, "f"))))
     save_network(root / "free.onnx", batch="n")

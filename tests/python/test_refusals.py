@@ -31,7 +31,7 @@ def work(tmp_path_factory, digits_run):
     np.save(folder / "wide.npy", np.zeros((1, 1, 8, 9), "f"))
     np.save(folder / "nan.npy", np.full((1, 1, 8, 8), np.nan, "f"))
     det = helper.make_node("Det", ["x"], ["y"], "determinant")
-    save_model(folder / "det.onnx", [det], {"x": [1, 3, 3]}, ["y"])
+    save_model(folder / "det.onnx", [det], {"x": [1, 7, 7]}, ["y"])
     save_linear(folder / "free.onnx", (1, "tokens", 16))
     return folder
 
@@ -49,7 +49,8 @@ REFUSALS = {
     "inspect half-m.onnx": "half-m.onnx",
     "run det.onnx": "determinant",
     "run free.onnx": "--input-shape",
-    "run free.onnx --input-shape x=1x0x16": "--input-shape",
+    "run free.onnx --input-shape x=1x0x16": "holds no numbers",
+    "run free.onnx --input-shape x=1x-2x16": "--input-shape",
     "run free.onnx --input-shape z=1x2x16": "'z'",
     "run m.onnx -i wide.npy": "wide.npy",
     "run m.onnx -i nan.npy": "nan.npy",

@@ -1,5 +1,5 @@
 /* Rewrites an Einsum of one or two operands as Transposes, a MatMul and sums. */
-#include "passes/rewrite.h"
+#include "ops/rewrites.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -14,7 +14,7 @@ typedef struct equation {
     int64_t sizes[128]; /* by label */
 } equation;
 
-/* Reads up to a comma, an arrow or the end. Gives NULL for a repeated label, or too many. */
+/* Reads up to a comma, an arrow or the end. Gives NULL for a bad label, or too many. */
 static const char *read_labels(const char *at, int ellipsis_rank, labels *out)
 {
     int count = 0;
@@ -24,7 +24,7 @@ static const char *read_labels(const char *at, int ellipsis_rank, labels *out)
             return NULL;
         for (int left = is_ellipsis ? ellipsis_rank : *at != ' '; left > 0; left--) {
             char label = (char)(is_ellipsis ? '0' + left : *at);
-            if (count == TW_MAX_RANK || strchr(out->text, label))
+            if (count == TW_MAX_RANK)
                 return NULL;
             out->text[count++] = label;
         }
@@ -38,12 +38,20 @@ static bool has(const labels *l, char label)
     return strchr(l->text, label) != NULL;
 }
 
+static int occurrences(const labels *l, int label)
+{
+    int count = 0;
+    for (const char *at = l->text; *at; at++)
+        count += *at == label;
+    return count;
+}
+
 /* With no arrow, the result has the ellipsis, and then the labels that come once, in order. */
 static void imply_result(equation *e, int ellipsis_rank)
 {
     read_labels("...", ellipsis_rank, &e->result);
     for (int label = 'A'; label <= 'z'; label++)
-        if (has(&e->operands[0], label) != has(&e->operands[1], label))
+        if (occurrences(&e->operands[0], label) + occurrences(&e->operands[1], label) == 1)
             e->result.text[strlen(e->result.text)] = label;
 }
 
@@ -73,7 +81,7 @@ static bool parse(const tw_node *node, equation *e)
     else if (strncmp(at, "->", 2) != 0 || !(at = read_labels(at + 2, widest, &e->result)) || *at)
         return false;
     for (const char *label = e->result.text; *label; label++)
-        if (!e->sizes[(int)*label])
+        if (!e->sizes[(int)*label] || occurrences(&e->result, *label) > 1)
             return false;
     return strlen(e->result.text) <= TW_MAX_RANK;
 }
@@ -92,22 +100,43 @@ static int64_t select_labels(const equation *e, const labels *from, const labels
     return count;
 }
 
-static tw_tensor *reorder(tw_graph *graph, tw_node *node, tw_tensor *x, const labels *from,
-                          const labels *to)
+static tw_tensor *reorder(tw_steps *s, tw_tensor *x, const labels *from, const labels *to)
 {
-    int64_t perm[TW_MAX_RANK];
-    int rank = (int)strlen(to->text);
+    tw_shape perm = {.rank = (int)strlen(to->text)};
     if (strcmp(from->text, to->text) == 0)
         return x;
-    for (int i = 0; i < rank; i++)
-        perm[i] = strchr(from->text, to->text[i]) - from->text;
-    return tw_add_transpose(graph, node, x, perm, rank);
+    for (int i = 0; i < perm.rank; i++)
+        perm.dims[i] = strchr(from->text, to->text[i]) - from->text;
+    return tw_step_transpose(s, x, perm);
+}
+
+/* Where two axes have one label, their diagonal becomes the last axis. */
+static tw_tensor *take_diagonals(tw_steps *s, tw_tensor *x, labels *own)
+{
+    for (int first = 0; own->text[first] && !tw_steps_failed(s);) {
+        char label = own->text[first], *second = strchr(own->text + first + 1, label);
+        if (!second) {
+            first++;
+            continue;
+        }
+        x = tw_step_move_axis(s, x, (int)(second - own->text), -1);
+        x = tw_step_move_axis(s, x, first, -1);
+        tw_shape shape = x->shape;
+        int64_t side = shape.dims[--shape.rank];
+        shape.dims[shape.rank - 1] *= side;
+        x = tw_step_strided(s, tw_step_reshape(s, x, shape), -1, 0, side * side, side + 1);
+        memmove(second, second + 1, strlen(second));
+        memmove(own->text + first, own->text + first + 1, strlen(own->text + first));
+        own->text[strlen(own->text)] = label;
+    }
+    return x;
 }
 
 /* Sums over the axes of an operand that nothing else has. */
-static tw_tensor *sum_own_axes(tw_graph *graph, tw_node *node, equation *e, int index)
+static tw_tensor *sum_own_axes(tw_steps *s, equation *e, int index)
 {
     labels *own = &e->operands[index], kept = {0};
+    tw_tensor *x = take_diagonals(s, s->node->in[index], own);
     int64_t axes[TW_MAX_RANK];
     int count = 0;
     for (int i = 0; own->text[i]; i++) {
@@ -117,15 +146,13 @@ static tw_tensor *sum_own_axes(tw_graph *graph, tw_node *node, equation *e, int 
             axes[count++] = i;
     }
     *own = kept;
-    if (!count)
-        return node->in[index];
-    tw_tensor *sum = tw_add_with_ints(graph, node, "ReduceSum", node->in[index], axes, count);
-    tw_node_set_int(graph, sum->producer, "keepdims", 0);
-    return sum;
+    return count ? tw_step(s, "ReduceSum", TW_IN(x, tw_step_ints(s, axes, count)),
+                           TW_ATTRS(TW_INT("keepdims", 0)))
+                 : x;
 }
 
-static tw_tensor *multiply(tw_graph *graph, tw_node *node, const equation *e, tw_tensor *x,
-                           tw_tensor *y, labels *order)
+static tw_tensor *multiply(tw_steps *s, const equation *e, tw_tensor *x, tw_tensor *y,
+                           labels *order)
 {
     const labels *a = &e->operands[0], *b = &e->operands[1];
     labels left = {0};
@@ -138,26 +165,30 @@ static tw_tensor *multiply(tw_graph *graph, tw_node *node, const equation *e, tw
     int64_t columns = select_labels(e, b, a, false, true, &right);
     select_labels(e, b, a, false, true, order);
 
-    int skipped = batch == 1;
-    x = tw_add_with_ints(graph, node, "Reshape", reorder(graph, node, x, a, &left),
-                         (int64_t[]){batch, rows, depth} + skipped, 3 - skipped);
-    y = tw_add_with_ints(graph, node, "Reshape", reorder(graph, node, y, b, &right),
-                         (int64_t[]){batch, depth, columns} + skipped, 3 - skipped);
-    tw_tensor *product = tw_add_binary(graph, node, "MatMul", x, y);
-    int64_t dims[TW_MAX_RANK];
-    for (int i = 0; order->text[i]; i++)
-        dims[i] = e->sizes[(int)order->text[i]];
-    return tw_add_with_ints(graph, node, "Reshape", product, dims, (int)strlen(order->text));
+    x = tw_step_reshape(s, reorder(s, x, a, &left),
+                        batch == 1 ? TW_DIMS(rows, depth) : TW_DIMS(batch, rows, depth));
+    y = tw_step_reshape(s, reorder(s, y, b, &right),
+                        batch == 1 ? TW_DIMS(depth, columns) : TW_DIMS(batch, depth, columns));
+    tw_shape shape = {0};
+    for (; order->text[shape.rank]; shape.rank++)
+        shape.dims[shape.rank] = e->sizes[(int)order->text[shape.rank]];
+    return tw_step_reshape(s, tw_step_binary(s, "MatMul", x, y), shape);
 }
 
-tw_tensor *tw_expand_einsum(tw_graph *graph, tw_node *node)
+static tw_status expand(tw_steps *s, tw_error *err)
 {
+    const tw_node *node = s->node;
     equation e = {0};
-    if (node->in_count > 2 || !node->in[node->in_count - 1] || !parse(node, &e))
-        return NULL;
-    tw_tensor *x = sum_own_axes(graph, node, &e, 0);
+    TW_SUPPORT(node->in_count <= 2 && node->in[node->in_count - 1] && parse(node, &e),
+               "it must have one or two operands, and no label of two sizes");
+    tw_tensor *x = sum_own_axes(s, &e, 0);
     labels order = e.operands[0];
     if (node->in_count == 2)
-        x = multiply(graph, node, &e, x, sum_own_axes(graph, node, &e, 1), &order);
-    return reorder(graph, node, x, &order, &e.result);
+        x = multiply(s, &e, x, sum_own_axes(s, &e, 1), &order);
+    return tw_steps_give(s, 0, reorder(s, x, &order, &e.result));
 }
+
+const tw_op tw_ops_einsum[] = {
+    {"Einsum", TW_REWRITTEN(1, INT_MAX, expand)},
+    {0},
+};
