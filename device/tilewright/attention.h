@@ -152,35 +152,37 @@ TW_INLINE void tw_attention_load_queries(const tw_attention_pass *p, const tw_op
 TW_INLINE void tw_attention_store_results(const tw_attention_pass *p, tw_heads out, int32_t *to,
                                           int32_t *l2, int count, int heads, int group_pes)
 {
-    const int row = 4 * p->columns;
+    /* In L2 they lie as in the output, so that they leave in long runs. */
+    const int by_rows = out.column_stride == 1, head = 4 * count * p->columns;
+    const int row = by_rows ? 4 * p->columns : 4, column = by_rows ? 4 : 4 * count;
     tw_transfer transfer;
     tw_transfer_format(&transfer, 4, 3, 0, 0);
-    tw_transfer_dim(&transfer, 0, p->columns, TW_PLANE_BYTES, 4);
-    tw_transfer_dim(&transfer, 1, count, 4, row);
-    tw_transfer_dim(&transfer, 2, heads, 4 * group_pes, count * row);
+    tw_transfer_dim(&transfer, 0, count, 4, row);
+    tw_transfer_dim(&transfer, 1, p->columns, TW_PLANE_BYTES, column);
+    tw_transfer_dim(&transfer, 2, heads, 4 * group_pes, head);
     tw_wait(TW_L2_TO_EXT, 0);
     tw_dma(&transfer, l2, p->results);
-    tw_transfer_dim(&transfer, 0, p->columns, 4, 4 * out.column_stride);
-    tw_transfer_dim(&transfer, 1, count, row, 4 * out.row_stride);
-    tw_transfer_dim(&transfer, 2, heads, count * row, 4 * out.head_stride);
+    tw_transfer_dim(&transfer, by_rows, count, row, 4 * out.row_stride);
+    tw_transfer_dim(&transfer, !by_rows, p->columns, column, 4 * out.column_stride);
+    tw_transfer_dim(&transfer, 2, heads, head, 4 * out.head_stride);
     tw_wait(TW_LRM_TO_L2, 0);
     tw_dma(&transfer, to, l2);
 }
 
-/* The first planes are left for packing operands. */
-TW_INLINE void tw_attention_place(tw_attention_pass *p, const tw_operand *q, const tw_operand *k,
-                                  const tw_operand *v)
+/* The last planes are left for packing operands. */
+TW_INLINE void tw_attention_place(tw_attention_pass *p, tw_operand *q, tw_operand *k, tw_operand *v)
 {
-    int plane = tw_operand_planes(q);
-    plane = plane > tw_operand_planes(k) ? plane : tw_operand_planes(k);
-    plane = plane > tw_operand_planes(v) ? plane : tw_operand_planes(v);
+    int plane = 0;
     const int key_words = (p->keys + 7) / 8 * 2;
     p->queries = tw_plane(plane);
     p->offsets = q->offset ? tw_plane(plane += p->depth_words) : 0;
     p->high = tw_plane(plane += p->depth_words);
     p->low = tw_plane(plane += key_words);
     p->results = tw_plane(plane += key_words);
-    TW_REQUIRE(plane + (p->columns + 7) / 8 * 8 <= TW_LRM_PLANES, "the keys do not fit LRM");
+    plane += (p->columns + 7) / 8 * 8;
+    TW_REQUIRE(tw_operand_set_planes(q, plane) && tw_operand_set_planes(k, plane) &&
+                   tw_operand_set_planes(v, plane),
+               "the keys do not fit LRM");
     for (int word = 0; p->offsets && word < p->depth_words; word++)
         tw_store(p->offsets + word * TW_PES, tw_splat((uint8_t)-q->offset * 0x01010101u));
 }

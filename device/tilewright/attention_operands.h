@@ -84,9 +84,11 @@ TW_INLINE tw_vec tw_factor_apply(tw_vec x, tw_factor f)
 typedef struct tw_operand {
     tw_heads view;
     int32_t min, max, offset;
-    tw_factor step;
-    int32_t *l2;    /* holds each head's elements, and then its codes in their place */
-    int head_bytes; /* there */
+    tw_factor step, per_step;
+    int32_t *l2;     /* holds each head's elements, and then its codes in their place */
+    int head_bytes;  /* there */
+    int32_t *planes; /* where it is packed, */
+    int batch;       /* so many heads at a time */
 } tw_operand;
 
 TW_INLINE void tw_operand_init(tw_operand *o, tw_heads view)
@@ -102,6 +104,7 @@ static __attribute__((noinline, unused)) void tw_operand_find_levels(tw_operand 
     o->max = o->view.tensor->max > 0 ? o->view.tensor->max : 0;
     uint32_t below = -(uint32_t)o->min, span = o->max > o->min ? o->max + below : 1;
     o->step = tw_factor_mul(tw_factor_of(span, 0), tw_factor_of(0x80808081u, -39)); /* 1 / 255 */
+    o->per_step = tw_factor_inverse(o->step);
     const int excess = span >> 23 ? 9 - __builtin_clz(span) : 0;
     below >>= excess;
     span >>= excess;
@@ -128,10 +131,11 @@ static __attribute__((noinline, unused)) void tw_operand_fetch(const tw_operand 
     tw_dma(&transfer, o->l2, v->tensor->data + head * v->head_stride);
 }
 
-/* Puts the code of each element in the same word of LRM. */
-TW_INLINE void tw_operand_encode(const tw_operand *o, const int32_t *elements, int count,
-                                 tw_factor per_step)
+/* Puts the code of each element in its place, in the operand's planes. */
+TW_INLINE void tw_operand_encode(const tw_operand *o, int count)
 {
+    const tw_factor per_step = o->per_step;
+    int32_t *const elements = o->planes;
     const int32_t min = o->min, max = o->max, offset = o->offset;
     const int left = per_step.exponent > 0 ? per_step.exponent : 0;
     const int right = left - per_step.exponent;
@@ -142,13 +146,17 @@ TW_INLINE void tw_operand_encode(const tw_operand *o, const int32_t *elements, i
             x = __riscv_vsll(__riscv_vmin(__riscv_vmax(x, min, n), max, n), left, n);
         x = __riscv_vsmul(x, per_step.mantissa, __RISCV_VXRM_RNU, n);
         x = __riscv_vssub(__riscv_vssra(x, right, __RISCV_VXRM_RNU, n), offset, n);
-        __riscv_vse32(tw_plane(0) + i, __riscv_vmin(__riscv_vmax(x, -128, n), 127, n), n);
+        __riscv_vse32(elements + i, __riscv_vmin(__riscv_vmax(x, -128, n), 127, n), n);
     }
 }
 
-TW_INLINE int tw_operand_planes(const tw_operand *o)
+/* Gives it the planes from number `first` on, and says whether a head fits them. */
+TW_INLINE int tw_operand_set_planes(tw_operand *o, int first)
 {
-    return (o->view.rows * o->view.columns + TW_PES - 1) / TW_PES;
+    const int spare = (TW_LRM_PLANES - first) * TW_PLANE_BYTES - 4 * o->view.rows * o->view.columns;
+    o->planes = tw_plane(first);
+    o->batch = 1 + spare / o->head_bytes;
+    return spare >= 0;
 }
 
 /*
@@ -162,19 +170,26 @@ static __attribute__((noinline, unused)) void tw_operand_pack(const tw_operand *
     const int row_step = by_rows ? 4 * columns : 4, column_step = by_rows ? 4 : 4 * rows;
     const int depth = along_rows ? rows : columns, lanes = along_rows ? columns : rows;
     const int depth_step = along_rows ? row_step : column_step;
+    /* Neighbouring elements lie in different PEs, so their dimension goes first. */
+    const int by_depth = depth_step == 4, words = (depth + 3) / 4;
+    const int word_dim = by_depth ? 1 : 2, lane_dim = by_depth ? 2 : 1;
     tw_transfer transfer;
-    tw_transfer_format(&transfer, 1, 3, 1, 0);
+    tw_transfer_format(&transfer, 1, 4, 1, 0);
     tw_transfer_dim(&transfer, 0, 4, depth_step, 1);
-    tw_transfer_dim(&transfer, 1, lanes, along_rows ? column_step : row_step, 4);
-    tw_transfer_dim(&transfer, 2, (depth + 3) / 4, 4 * depth_step, 4 * lanes);
-    tw_transfer_bound(&transfer, 0, depth, 1, 0, 4, 0);
+    tw_transfer_dim(&transfer, lane_dim, lanes, along_rows ? column_step : row_step, 4);
+    tw_transfer_dim(&transfer, word_dim, words, 4 * depth_step, 4 * lanes);
+    tw_transfer_bound(&transfer, 0, depth, 1, by_depth ? 4 : 0, by_depth ? 0 : 4, 0);
     tw_transfer_origin(&transfer, 0, 0);
     tw_transfer_fill(&transfer, 0);
-    const tw_factor per_step = tw_factor_inverse(o->step);
-    for (int head = 0; head < heads; head++) {
-        int32_t *l2 = o->l2 + head * (o->head_bytes / 4);
-        tw_operand_encode(o, l2, rows * columns, per_step);
-        tw_dma(&transfer, l2, tw_plane(0));
+    for (int head = 0; head < heads; head += o->batch) {
+        const int batch = tw_least(o->batch, heads - head), head_words = o->head_bytes / 4;
+        const int count = (batch - 1) * head_words + rows * columns;
+        int32_t *l2 = o->l2 + head * head_words;
+        tw_copy(o->planes, l2, 4 * count);
+        tw_transfer_dim(&transfer, 3, batch, o->head_bytes, o->head_bytes);
+        tw_wait(TW_L2_TO_LRM, 0);
+        tw_operand_encode(o, count);
+        tw_dma(&transfer, l2, o->planes);
         tw_wait(TW_LRM_TO_L2, 0);
     }
 }

@@ -14,8 +14,9 @@ static void spread_rows(int block)
 {
     tw_transfer transfer;
     tw_transfer_format(&transfer, 4, 2, 0, 0);
-    tw_transfer_dim(&transfer, 0, WORDS, 4, TW_PLANE_BYTES);
-    tw_transfer_dim(&transfer, 1, TW_PES, INPUTS, 4);
+    tw_transfer_dim(&transfer, 0, TW_PES, INPUTS,
+                    4); /* first, so that all PEs take a word at once */
+    tw_transfer_dim(&transfer, 1, WORDS, 4, TW_PLANE_BYTES);
     tw_dma(&transfer, tw_plane(0), matrix[block]);
 }
 

@@ -1,4 +1,5 @@
 /* c = a @ b / 2^SHIFT in int8, three times over. docs/tutorial.md goes through the steps. */
+#include <tilewright/bytes.h>
 #include <tilewright/core.h>
 #include <tilewright/dma.h>
 #include <tilewright/mac.h>
@@ -34,6 +35,7 @@ _Static_assert(M % ROWS == 0 && N % TW_PES == 0 && K % 4 == 0, "whole bands, til
 /* Two of each, for step 3. */
 #define COLUMN_PLANES(tile) tw_plane((tile) % 2 * WORDS)
 #define RESULT_PLANES(step) tw_plane(2 * WORDS + (step) % 2 * (ROWS / 4))
+#define SPARE_PLANES tw_plane(2 * WORDS + 2 * (ROWS / 4))
 
 static TW_L2 int8_t a_words[BANDS][WORDS][ROWS][4]; /* in the order that the MAC reads */
 static TW_L2 int8_t b_tiles[TILES][K][TW_PES];
@@ -41,11 +43,21 @@ static TW_L2 int8_t c_blocks[TILES * BANDS][ROWS][TW_PES];
 
 static void fetch_band(const int8_t a[M][K], int band)
 {
+    tw_copy(a_words[band], a[band * ROWS], ROWS * K);
+}
+
+/* A band arrives row by row. It is turned on a trip through the LRM, which moves many words at
+ * once. */
+static void turn_band(int band)
+{
     tw_transfer transfer;
     tw_transfer_format(&transfer, 4, 2, 0, 0);
-    tw_transfer_dim(&transfer, 0, WORDS, 4, 4 * ROWS);
-    tw_transfer_dim(&transfer, 1, ROWS, K, 4);
-    tw_dma(&transfer, a_words[band], a[band * ROWS]);
+    tw_transfer_dim(&transfer, 0, ROWS, K, 4);
+    tw_transfer_dim(&transfer, 1, WORDS, 4, 4 * ROWS);
+    tw_dma(&transfer, SPARE_PLANES, a_words[band]);
+    tw_wait(TW_L2_TO_LRM, 0);
+    tw_copy(a_words[band], SPARE_PLANES, ROWS * K);
+    tw_wait(TW_LRM_TO_L2, 0);
 }
 
 static void fetch_tile(const int8_t b[K][N], int tile)
@@ -64,19 +76,11 @@ static void spread_tile(int tile)
     tw_dma(&transfer, COLUMN_PLANES(tile), b_tiles[tile]);
 }
 
-static tw_vec to_int8(tw_vec sum)
-{
-    return tw_min(tw_max(tw_ssra(sum, SHIFT), -128), 127);
-}
-
-static tw_vec pack(tw_vec4 sums)
-{
-    return tw_pack_i8(to_int8(TW_PART(sums, 0)), to_int8(TW_PART(sums, 1)),
-                      to_int8(TW_PART(sums, 2)), to_int8(TW_PART(sums, 3)));
-}
-
-/* A step is one band of a against one tile of b: step = tile * BANDS + band. */
-static void multiply(unsigned step)
+/*
+ * A step is one band of a against one tile of b: step = tile * BANDS + band. If this is inlined,
+ * clang keeps the zeros on the stack, and takes longer to load them than to make them.
+ */
+static __attribute__((noinline)) void multiply(unsigned step)
 {
     TW_REGION("multiply");
     int32_t *results = RESULT_PLANES(step);
@@ -84,8 +88,7 @@ static void multiply(unsigned step)
         tw_vec8 sums =
             tw_mac8(tw_splat8(0), COLUMN_PLANES(step / BANDS), a_words[step % BANDS][0][row], WORDS,
                     TW_MAC_SIGNED_DATA | TW_MAC_SIGNED_WEIGHTS);
-        tw_store(results, pack(__riscv_vget_i32m4(sums, 0)));
-        tw_store(results + TW_PES, pack(__riscv_vget_i32m4(sums, 1)));
+        tw_store2(results, tw_narrow_i8(tw_ssra(sums, SHIFT)));
     }
 }
 
@@ -108,8 +111,11 @@ static void write_block(int8_t c[M][N], unsigned step)
 void matmul_mac(const int8_t a[M][K], const int8_t b[K][N], int8_t c[M][N])
 {
     tw_set_weight_strides(4 * ROWS, 0);
-    for (int band = 0; band < BANDS; band++)
+    for (int band = 0; band < BANDS; band++) {
         fetch_band(a, band);
+        tw_wait(TW_EXT_TO_L2, 0);
+        turn_band(band);
+    }
     for (int tile = 0; tile < TILES; tile++) {
         fetch_tile(b, tile);
         tw_wait(TW_EXT_TO_L2, 0);
@@ -140,8 +146,10 @@ void matmul_overlapped(const int8_t a[M][K], const int8_t b[K][N], int8_t c[M][N
 
     for (unsigned step = 0; step < TILES * BANDS; step++) {
         unsigned tile = step / BANDS, band = step % BANDS;
-        if (tile == 0)
+        if (tile == 0) {
             tw_wait(TW_EXT_TO_L2, BANDS - 1 - band + TILES - 1);
+            turn_band(band);
+        }
         if (band == 0)
             tw_wait(TW_L2_TO_LRM, 0);
         if (band == BANDS - 1 && tile + 1 < TILES) {
