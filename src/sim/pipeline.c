@@ -145,7 +145,9 @@ void tw_time_unchecked(tw_core *core, tw_cause cause, uint64_t cycles, const tw_
         const uint64_t *bytes = traffic->bytes;
         tw_cause stall =
             tw_cause_of(bytes[TW_EXT_READ] || bytes[TW_EXT_WRITE] ? TW_EXTERNAL : TW_L2);
-        uint32_t latency = bytes[TW_L2_READ] || bytes[TW_L2_WRITE] ? sim->l2_latency : 0;
+        uint32_t latency = bytes[TW_L2_READ] || bytes[TW_L2_WRITE]
+                               ? tw_l2_cycles(sim, bytes[TW_L2_WRITE] != 0)
+                               : 0;
         for (int port = TW_EXT_READ; port < TW_PORTS; port++)
             latency = bytes[port] ? tw_later(latency, sim->port_latency[port]) : latency;
         tw_add_traffic(core, traffic);

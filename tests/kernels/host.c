@@ -137,6 +137,12 @@ void ocm_write(void)
     move(staged, tw_plane(0), sizeof staged, 1);
 }
 
+/* L2's write latency delays stores, and no transfer. */
+void ocm_store(void)
+{
+    tw_store((int32_t *)staged, tw_splat(1));
+}
+
 void race(int32_t *buffer)
 {
     tw_copy(staged, buffer, sizeof staged);
@@ -157,7 +163,8 @@ void use_stack(int bytes)
 }
 
 /* 8kB of code, twice over. */
-void long_code(void)
+/* Aligned, so that the lines that it spans do not depend on the code before it. */
+__attribute__((aligned(256))) void long_code(void)
 {
     for (volatile int i = 0; i < 2; i++)
         __asm__ volatile(".rept 2048\nnop\n.endr");

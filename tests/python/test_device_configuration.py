@@ -116,7 +116,7 @@ def test_border_width():
 @pytest.mark.parametrize("macs", MacCfg)
 def test_mac_cfg(macs):
     [profile] = after("multiply", 0, 0, mac_cfg=macs).get_profile()
-    assert profile["cycles"]["mac"] == 512 * 32 // macs + 2
+    assert profile["cycles"]["mac"] == 512 * 32 // macs
 
 
 def test_four_bit_mode():
@@ -180,7 +180,7 @@ def test_bandwidths(port, entry, mbps, percent):
         ("ddr_avg_rd_latency", "ddr_read"),
         ("ddr_avg_wr_latency", "ddr_write"),
         ("ocm_avg_rd_latency", "ocm_read"),
-        ("ocm_avg_wr_latency", "ocm_write"),
+        ("ocm_avg_wr_latency", "ocm_store"),
     ],
 )
 def test_latencies(field, entry):
