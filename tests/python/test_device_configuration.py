@@ -211,7 +211,10 @@ def test_instruction_fetch():
 
 
 def test_inf_bw():
-    assert cycles("ddr_read", inf_bw=True) < 400 < BYTES / 19.2 < cycles("ddr_read")
+    """What remains is the latency of 100, with 64 pieces of 256 bytes under way, and the launch."""
+    lead, flow = 4 + 100, BYTES / 256 / 64 * 100
+    assert lead + flow < cycles("ddr_read", inf_bw=True) < lead + flow + 200
+    assert cycles("ddr_read") > BYTES / 19.2
 
 
 def test_ecc():
