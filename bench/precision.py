@@ -2,18 +2,20 @@
 
 `speech` and `sentences` take the networks of bench/zoo_export.py, and compare the simulator with
 float onnxruntime, by default and with 8 bits throughout. `cost` takes those of bench/networks.py,
-and compares two builds from the float model to the report, on one thread and one photo.
+and compares two builds from the float model to the report, on one thread and one photo. Their
+cycles may follow different timing, so the newer build compiles and counts both quantized models.
 """
 
 import argparse
 import itertools
 import json
 import resource
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from networks import NETWORKS
@@ -81,25 +83,51 @@ def compare_with_float(
         )
 
 
+class Timing(NamedTuple):
+    """Of one build on one network. The times are CPU seconds."""
+
+    worst_db: float
+    cycles: int
+    whole: float
+    from_quantized: float
+    simulator: float
+
+
+def time_build(build: Path, model: Path, work: Path, flags: list[object]) -> tuple[Timing, int]:
+    """Also gives this build's cycles for the earlier build's quantized model."""
+    report, whole = run(build, model, work / "new", *flags)
+    if not (work / "old").exists():
+        shutil.copytree(work / "new", work / "old")
+    again, from_quantized = run(build, work / "old/quantized.onnx", work / "part", *flags)
+    _, simulator = run(build, work / "new/program.qo", work / "part", *flags)
+    worst = min(output["error"]["float"]["snr_db"] for output in report["outputs"])
+    timing = Timing(worst, report["cycles"]["total"], whole, from_quantized, simulator)
+    return timing, again["cycles"]["total"]
+
+
 def compare_builds(args: argparse.Namespace, work: Path) -> None:
-    print("| Network | Worst output before | Now | Cycles | CPU time |\n|---|--:|--:|--:|--:|")
+    print("| Network | Worst output | Cycles | CPU seconds | Quantizer | Compiler | Simulator |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name, network in NETWORKS.items():
         model = args.models / f"{name}.onnx"
         if not model.exists():
             continue
-        flags = ["--threads=1", "--input", args.photo, *network.hardware]
+        flags: list[object] = ["--threads=1", "--input", args.photo, *network.hardware]
         flags += [] if name.startswith("yolo") else IMAGENET
-        (old, old_seconds), (new, new_seconds) = (
-            run(build, model, work / age, *flags)
-            for age, build in (("old", args.before), ("new", args.tilewright))
-        )
-        worst = [min(o["error"]["float"]["snr_db"] for o in r["outputs"]) for r in (old, new)]
-        print(
-            f"| {network.title} | {worst[0]:.1f} dB | {worst[1]:.1f} dB |",
-            f"{new['cycles']['total'] / old['cycles']['total']:.3f} |",
-            f"{new_seconds / old_seconds:.2f} |",
-            flush=True,
-        )
+        (work / name).mkdir()
+        old, _ = time_build(args.before, model, work / name, flags)
+        new, old_cycles = time_build(args.tilewright, model, work / name, flags)
+        parts = [
+            (t.whole, t.whole - t.from_quantized, t.from_quantized - t.simulator, t.simulator)
+            for t in (old, new)
+        ]
+        cells = [
+            network.title,
+            f"{old.worst_db:.1f} → {new.worst_db:.1f} dB",
+            f"{new.cycles / old_cycles:.3f}×",
+            *(f"{before:.1f} → {now:.1f}" for before, now in zip(*parts, strict=True)),
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
