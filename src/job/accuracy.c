@@ -25,16 +25,11 @@ static tw_snr error_of(const tw_run *run, int item, int output, tw_stage stage, 
     int64_t place =
         mask < 0 ? 0 : tw_elements_a_place(&job->specs[mask], &job->outputs[output].spec.shape);
     tw_snr snr = {0};
-    for (size_t i = 0, count = tw_io_count(&job->outputs[output]); i < count; i++) {
-        double expected = tw_run_value(run, item, reference, output, i);
-        if (place && tw_is_padding(&job->specs[mask], run->items[item].sample->arrays[mask],
-                                   (int64_t)i / place))
-            continue;
-        /* No number can stand for an infinity, and the lowering has said so if it foresaw one. */
-        double actual = tw_run_value(run, item, stage, output, i);
-        if (isfinite(expected))
-            tw_snr_add(&snr, expected, isfinite(actual) ? actual : 0);
-    }
+    int64_t count = (int64_t)tw_io_count(&job->outputs[output]), step = place ? place : count;
+    for (int64_t at = 0; at < count; at += step)
+        if (!place ||
+            !tw_is_padding(&job->specs[mask], run->items[item].sample->arrays[mask], at / place))
+            tw_run_add_errors(run, item, output, stage, reference, at, at + step, true, &snr);
     return snr;
 }
 

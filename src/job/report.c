@@ -174,9 +174,7 @@ static json_t *describe_error(const tw_run *run, int output, tw_stage stage, tw_
     size_t count = tw_io_count(&run->job->outputs[output]);
     tw_snr snr = {0};
     for (int item = 0; item < run->item_count; item++)
-        for (size_t i = 0; i < count; i++)
-            tw_snr_add(&snr, tw_run_value(run, item, reference, output, i),
-                       tw_run_value(run, item, stage, output, i));
+        tw_run_add_errors(run, item, output, stage, reference, 0, (int64_t)count, false, &snr);
     return json_pack("{so so so}", "mse", tw_json_real(snr.noise / (double)count / run->item_count),
                      "max", tw_json_real(snr.largest), "snr_db",
                      tw_json_real(tw_snr_decibels(snr)));

@@ -280,13 +280,49 @@ tw_status tw_run_require(const tw_run *run, tw_stage stage, tw_error *err)
     return TW_OK;
 }
 
-double tw_run_value(const tw_run *run, int item, tw_stage stage, int output, size_t index)
+static void read_values(const tw_run *run, int item, tw_stage stage, int output, size_t first,
+                        size_t count, double *values)
 {
     const tw_io *io = &run->job->outputs[output];
     const void *data = run->items[item].outputs[stage][output];
-    if (stage < TW_STAGE_FIXED)
-        return tw_element(io->spec.dtype, data, (int64_t)index);
-    return ldexp(((const int32_t *)data)[index], -io->frac_bits);
+    if (stage >= TW_STAGE_FIXED) {
+        double unit = ldexp(1, -io->frac_bits);
+        for (size_t i = 0; i < count; i++)
+            values[i] = unit * ((const int32_t *)data)[first + i];
+    } else if (io->spec.dtype == TW_FLOAT) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = ((const float *)data)[first + i];
+    } else {
+        for (size_t i = 0; i < count; i++)
+            values[i] = tw_element(io->spec.dtype, data, (int64_t)(first + i));
+    }
+}
+
+double tw_run_value(const tw_run *run, int item, tw_stage stage, int output, size_t index)
+{
+    double value;
+    read_values(run, item, stage, output, index, 1, &value);
+    return value;
+}
+
+void tw_run_add_errors(const tw_run *run, int item, int output, tw_stage stage, tw_stage reference,
+                       int64_t first, int64_t end, bool skips_infinities, tw_snr *snr)
+{
+    enum { BLOCK = 512 };
+    double expected[BLOCK], actual[BLOCK];
+    tw_snr sums = *snr;
+    for (int64_t at = first; at < end; at += BLOCK) {
+        size_t count = (size_t)tw_min(BLOCK, end - at);
+        read_values(run, item, reference, output, (size_t)at, count, expected);
+        read_values(run, item, stage, output, (size_t)at, count, actual);
+        for (size_t i = 0; i < count; i++) {
+            if (!skips_infinities)
+                tw_snr_add(&sums, expected[i], actual[i]);
+            else if (isfinite(expected[i]))
+                tw_snr_add(&sums, expected[i], isfinite(actual[i]) ? actual[i] : 0);
+        }
+    }
+    *snr = sums;
 }
 
 static tw_status require_output(const tw_run *run, tw_stage stage, int index, tw_error *err)
@@ -299,9 +335,8 @@ static tw_status require_output(const tw_run *run, tw_stage stage, int index, tw
 tw_status tw_run_output(const tw_run *run, tw_stage stage, int index, double *values, tw_error *err)
 {
     TW_TRY(require_output(run, stage, index, err));
-    size_t count = tw_io_count(&run->job->outputs[index]);
-    for (size_t i = 0; i < count; i++)
-        values[i] = tw_run_value(run, run->selected, stage, index, i);
+    read_values(run, run->selected, stage, index, 0, tw_io_count(&run->job->outputs[index]),
+                values);
     return TW_OK;
 }
 

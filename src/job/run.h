@@ -2,6 +2,7 @@
 #ifndef TW_JOB_RUN_H
 #define TW_JOB_RUN_H
 
+#include "base/snr.h"
 #include "job/job.h"
 #include "lower/check.h"
 #include "report/trace.h"
@@ -52,6 +53,9 @@ tw_status tw_run_compute(tw_run *run, tw_stage stage, tw_error *err);
 tw_status tw_run_require(const tw_run *run, tw_stage stage, tw_error *err);
 /* Element `index` of an output, as a real number. */
 double tw_run_value(const tw_run *run, int item, tw_stage stage, int output, size_t index);
+/* Of the elements from `first` to before `end`. Infinities may be skipped, as no number is near. */
+void tw_run_add_errors(const tw_run *run, int item, int output, tw_stage stage, tw_stage reference,
+                       int64_t first, int64_t end, bool skips_infinities, tw_snr *snr);
 void tw_fix_input(const tw_sample *sample, int input, int32_t *values);
 void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t *values);
 

@@ -62,6 +62,14 @@ static void fill_with_bias(float *y, const float *bias, int64_t channels, int64_
     }
 }
 
+/* Vectors can do this only where `stride` is a constant. */
+static inline void gather_every(int64_t stride, const float *x, tw_span span, float *y)
+{
+#pragma omp simd
+    for (int64_t i = span.first; i < span.end; i++)
+        y[i] = x[span.at + i * stride];
+}
+
 /* What each tap of each channel reads for some rows of results, as a matrix. */
 TW_HOT static void gather_taps(const convolution *c, const float *x, int64_t first_row,
                                int64_t rows, float *matrix)
@@ -75,9 +83,10 @@ TW_HOT static void gather_taps(const convolution *c, const float *x, int64_t fir
                 if (stride == 1)
                     memcpy(matrix + span.first, x + (span.at + span.first),
                            (span.end - span.first) * sizeof *x);
+                else if (stride == 2)
+                    gather_every(2, x, span, matrix);
                 else
-                    for (int64_t i = span.first; i < span.end; i++)
-                        matrix[i] = x[span.at + i * stride];
+                    gather_every(stride, x, span, matrix);
             }
         }
     }
