@@ -14,7 +14,7 @@ from .errors import InputError
 
 T = TypeVar("T")
 
-PRODUCTS = {8: "QC-N", 16: "QC-P", 32: "QC-U"}
+PRODUCTS = {4: "4x4", 8: "QC-N", 16: "QC-P", 32: "QC-U"}
 _BYTES_A_SECOND_IN_MBPS = 125_000
 
 
@@ -124,7 +124,7 @@ class _Hardware(_Option[T]):
 
 def _product(side: int) -> str:
     if side not in PRODUCTS:
-        raise ValueError("the array's side is 8, 16 or 32")
+        raise ValueError("the array's side is 4, 8, 16 or 32")
     return PRODUCTS[side]
 
 

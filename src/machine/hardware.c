@@ -9,10 +9,10 @@
 #include <string.h>
 #include <tilewright/isa.h>
 
-enum { FORMAT_VERSION = 1, KB = 1024, MB = 1024 * 1024, KEY_BYTES = 48, SMALLEST_PRODUCT_SIDE = 8 };
+enum { FORMAT_VERSION = 1, KB = 1024, MB = 1024 * 1024, KEY_BYTES = 48, SMALLEST_NAMED_SIDE = 8 };
 enum { POWER_OF_TWO = TW_OPTION_POWER_OF_TWO, OR_ZERO = TW_OPTION_OR_NONE };
 
-#define PRODUCTS "QC-N, QC-P, QC-U"
+#define PRODUCTS "4x4, QC-N, QC-P or QC-U"
 #define BOTH_L2_PORTS "ocm-bw" /* a shorthand, which a description does not hold */
 
 static tw_status parse_product(void *mesh_side, const char *text, tw_arena *arena, tw_error *err)
@@ -20,10 +20,11 @@ static tw_status parse_product(void *mesh_side, const char *text, tw_arena *aren
     (void)arena;
     char name[KEY_BYTES] = "", more;
     bool is_one_word = sscanf(text, " %47s %c", name, &more) == 1;
-    int index = tw_choice_index(name, PRODUCTS ", QC_N, QC_P, QC_U, QCN, QCP, QCU");
-    if (!is_one_word || index < 0)
-        return tw_fail(err, TW_ERROR_INPUT, "'%.80s' is not QC-N, QC-P or QC-U", text);
-    *(int *)mesh_side = SMALLEST_PRODUCT_SIDE << index % 3;
+    int named = tw_choice_index(name, "QC-N, QC-P, QC-U, QC_N, QC_P, QC_U, QCN, QCP, QCU");
+    int square = tw_choice_index(name, "2x2, 4x4, 8x8, 16x16, 32x32");
+    if (!is_one_word || (named < 0 && square < 0))
+        return tw_fail(err, TW_ERROR_INPUT, "'%.80s' is not " PRODUCTS, text);
+    *(int *)mesh_side = named >= 0 ? SMALLEST_NAMED_SIDE << named % 3 : 2 << square;
     return TW_OK;
 }
 
@@ -43,14 +44,11 @@ static tw_status parse_product(void *mesh_side, const char *text, tw_arena *aren
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static const tw_option settings[] = {
-    /*
-     * Meshes of 2 and 4 have no product name, so JSON gives their side. They have a VLEN that other
-     * simulators support.
-     */
-    {"product", "NAME", "QC-N, QC-P or QC-U: 64, 256 or 1024 PEs", "QC-U", FLAG,
+    /* A mesh of 2 is for tests: it has a VLEN that other simulators support. */
+    {"product", "NAME", PRODUCTS ": 16, 64, 256 or 1024 PEs", "QC-U", FLAG,
      NUMBER(mesh_side, COUNT, 2, 32), .flags = POWER_OF_TWO, .parse = parse_product},
     {"ocm-size", "SIZE", "L2 memory", "16MB", FLAG,
-     NUMBER(ocm_bytes, SIZE, 128 * KB, 256 * MB), .multiple = TW_L2_WORD_BYTES},
+     NUMBER(ocm_bytes, SIZE, 32 * KB, 256 * MB), .multiple = TW_L2_WORD_BYTES},
     {"lrm-size", "SIZE", "local memory of each PE", "4kB", FLAG,
      NUMBER(lrm_bytes, SIZE, KB, 128 * KB), .multiple = TW_L2_WORD_BYTES},
     {"macs-per-pe", "N", "8, 16 or 32", "16", FLAG,
@@ -109,12 +107,15 @@ const tw_option *tw_hardware_option(int index)
     return index >= 0 && index < count ? &settings[index] : NULL;
 }
 
+const tw_option *tw_hardware_setting(const char *key)
+{
+    return tw_option_find(settings, key);
+}
+
 const char *tw_hardware_product(const tw_hardware *hw)
 {
-    return hw->mesh_side == 32   ? "QC-U"
-           : hw->mesh_side == 16 ? "QC-P"
-           : hw->mesh_side == 8  ? "QC-N"
-                                 : "custom";
+    static const char *const names[] = {"2x2", "4x4", "QC-N", "QC-P", "QC-U"};
+    return names[__builtin_ctz(hw->mesh_side) - 1];
 }
 
 static void expand_shorthand(tw_hardware *hw, const tw_option *s)
@@ -142,8 +143,8 @@ tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err)
     int stacks = hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw));
     if (stacks >= hw->ocm_bytes)
         return tw_fail(err, TW_ERROR_INPUT,
-                       "--ocm-size: the stacks of %d cores alone take %dkB of L2", hw->cores,
-                       stacks / KB);
+                       "--ocm-size: the stacks of %d core%s alone take %dkB of L2", hw->cores,
+                       hw->cores == 1 ? "" : "s", stacks / KB);
     if (hw->fetch_cache_bytes < tw_fetch_block_bytes(hw))
         return tw_fail(err, TW_ERROR_INPUT,
                        "--fetch-cache-size: %d bytes do not hold one line or burst of %d",
@@ -154,7 +155,7 @@ tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err)
 static json_t *value_to_json(const tw_hardware *hw, const tw_option *s)
 {
     double value = tw_option_get(s, hw);
-    if (s->parse == parse_product && hw->mesh_side >= SMALLEST_PRODUCT_SIDE)
+    if (s->parse == parse_product)
         return json_string(tw_hardware_product(hw));
     if (s->unit == TW_UNIT_SWITCH)
         return json_boolean(value != 0);
@@ -190,7 +191,7 @@ static tw_status put_json(tw_hardware *hw, const char *key, const json_t *value,
         return tw_fail(err, TW_ERROR_INPUT, "there is no such hardware setting");
     bool is_switch = s->unit == TW_UNIT_SWITCH;
     bool is_unnamed_mesh =
-        json_is_integer(value) && json_integer_value(value) < SMALLEST_PRODUCT_SIDE;
+        json_is_integer(value) && json_integer_value(value) < SMALLEST_NAMED_SIDE;
     if (json_is_string(value))
         TW_TRY(tw_option_set(s, hw, json_string_value(value), NULL, err));
     else if (s->parse == parse_product && !is_unnamed_mesh)

@@ -40,7 +40,10 @@ tw_hardware tw_hardware_default(void);
 
 tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err);
 
-/* "QC-N", "QC-P" or "QC-U". */
+/* The row of a setting, or NULL. */
+const struct tw_option *tw_hardware_setting(const char *key);
+
+/* As in "QC-N" or "4x4". */
 const char *tw_hardware_product(const tw_hardware *hw);
 
 json_t *tw_hardware_to_json(const tw_hardware *hw);

@@ -51,7 +51,7 @@ def test_configurations_are_values():
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        ("core_dim", 4),
+        ("core_dim", 12),
         ("border_width", 3),
         ("mac_cfg", 12),
         ("four_bit_mode_en", 2),
