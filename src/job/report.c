@@ -9,6 +9,7 @@
 #include "machine/cost.h"
 #include "report/bounds.h"
 #include "report/folder.h"
+#include "report/report.h"
 #include "runtime/profile.h"
 
 #include <math.h>
@@ -158,7 +159,9 @@ static json_t *add_simulation(json_t *report, const tw_run *run)
     for (size_t i = 0; made && i < json_array_size(layers); i++) {
         json_t *layer = json_array_get(layers, i);
         made = json_object_update_new(
-                   layer, describe_cost(&run->regions[i + 1], layer, &run->hardware)) == 0;
+                   layer, describe_cost(&run->regions[i + 1], layer, &run->hardware)) == 0 &&
+               json_object_set_new(layer, "limited_by",
+                                   json_string(tw_cause_name(tw_main_cause(layer)))) == 0;
     }
     report = tw_json_merged(report, describe_cost(&run->items[0].counters, report, &run->hardware));
     report = tw_json_merged(report, made ? describe_rates(run) : NULL);

@@ -1,4 +1,4 @@
-/* A run, or two side by side, as one page. Its only script sorts tables, and holds no data. */
+/* A run, or two side by side, as one page. */
 #include <tilewright/report.h>
 
 #include "base/drafts.h"
@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "report/folder.h"
 #include "report/html.h"
-#include "report/plot.h"
 #include "report/report.h"
 #include "report/verdicts.h"
 #include "sim/sim.h"
@@ -16,54 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static const char head[] =
-    "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
-    "<meta name=viewport content='width=device-width'>\n"
-    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
-    "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-    "<style>\n"
-    "body { font: 14px/1.45 system-ui, sans-serif; color: #222; background: white;\n"
-    "       max-width: 1200px; margin: 2em auto; padding: 0 1em }\n"
-    "h1, td.text { overflow-wrap: anywhere } .layers td.text { min-width: 24em }\n"
-    "h2 { margin-top: 1.8em; border-bottom: 1px solid #ccc }\n"
-    "table { border-collapse: collapse; font-variant-numeric: tabular-nums }\n"
-    "th, td { padding: 3px 9px; text-align: right; border-bottom: 1px solid #eee }\n"
-    ".text { text-align: left }\n"
-    "thead th { position: sticky; top: 0; background: #f3f3f3 }\n"
-    "th button { all: unset; cursor: pointer }\n"
-    "th button:focus-visible { outline: auto }\n"
-    "th[aria-sort=ascending]::after { content: ' \\25b2' }\n"
-    "th[aria-sort=descending]::after { content: ' \\25bc' }\n"
-    ".bar { display: flex; width: 150px; height: 11px }\n"
-    ".key { display: inline-block; width: 10px; height: 10px; margin: 0 4px 0 10px }\n"
-    ".better { color: #00704f } .worse { color: #b3400a }\n"
-    "figure { display: inline-block; vertical-align: top; margin: 0; max-width: 590px }\n"
-    "figcaption { color: #555; padding: 0 20px } svg { max-width: 100%; height: auto }\n"
-    "pre { background: #f6f6f6; padding: 1em; overflow: auto; font-size: 12px }\n"
-    "summary { cursor: pointer } a { color: " TW_BLUE " }\n"
-    "</style>\n";
-
-static const char script[] =
-    "<script>\n"
-    "for (const header of document.querySelectorAll('.sortable th:has(button)'))\n"
-    "  header.onclick = () => {\n"
-    "    const body = header.closest('table').tBodies[0];\n"
-    "    const sign = header.ariaSort == 'descending' ? 1 : -1;\n"
-    "    const compare = (a, b) => 'value' in a.dataset ? a.dataset.value - b.dataset.value\n"
-    "      : a.textContent.localeCompare(b.textContent, 'en', {numeric: true});\n"
-    "    const column = header.cellIndex;\n"
-    "    body.append(...[...body.rows].sort((a, b) =>\n"
-    "      sign * compare(a.cells[column], b.cells[column])));\n"
-    "    for (const other of header.parentNode.cells) other.ariaSort = null;\n"
-    "    header.ariaSort = sign > 0 ? 'ascending' : 'descending';\n"
-    "  };\n"
-    "for (const link of document.querySelectorAll('td a'))\n"
-    "  link.onclick = () => { document.getElementById(link.hash.slice(1)).open = true; };\n"
-    "</script>\n</html>\n";
-
-static const char *const cause_colours[TW_CAUSE_COUNT] = {TW_ORANGE, TW_BLUE, TW_GREEN, TW_PINK,
-                                                          TW_RED};
 
 typedef struct html_page {
     tw_html_run runs[2];
@@ -75,19 +26,6 @@ typedef struct html_page {
 static double cycles_of(const json_t *owner, const char *cause)
 {
     return tw_json_number(json_object_get(owner, "cycles"), cause);
-}
-
-static void print_header(const html_page *p, const char *classes, const char *names)
-{
-    fprintf(p->out, "<table class='%s'><thead><tr>", classes);
-    for (const char *end = names; *end; names = end + 1) {
-        end = strchrnul(names, '|');
-        bool is_text = *names == '<', sorts = strstr(classes, "sortable") && end > names;
-        fprintf(p->out, "<th%s>%s%.*s%s</th>", is_text ? " class=text" : "",
-                sorts ? "<button>" : "", (int)(end - names - is_text), names + is_text,
-                sorts ? "</button>" : "");
-    }
-    fputs("</tr></thead><tbody>\n", p->out);
 }
 
 static void text_cell(const html_page *p, const char *text)
@@ -220,7 +158,7 @@ static void print_modes(const html_page *p)
 static void print_verdicts(const html_page *p)
 {
     fputs("<h2>Verdicts</h2>\n<figure>", p->out);
-    print_header(p, "verdicts", p->run_count == 2 ? "<Step|<A|<B" : "<Step|<");
+    tw_html_header(p->out, "verdicts", p->run_count == 2 ? "<Step|<A|<B" : "<Step|<");
     for (int step = 0; step < TW_JUDGED_STEP_COUNT; step++) {
         fprintf(p->out, "<tr><td class=text>%s</td>", tw_judged_step_name(step));
         for (int i = 0; i < p->run_count; i++) {
@@ -236,12 +174,12 @@ static void print_verdicts(const html_page *p)
 static void print_summary(const html_page *p)
 {
     fputs("<h2>Summary</h2>\n<figure>", p->out);
-    print_header(p, "summary", p->run_count == 2 ? "<Result|A|B|change" : "<Result|");
+    tw_html_header(p->out, "summary", p->run_count == 2 ? "<Result|A|B|change" : "<Result|");
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         print_figure(p, &figures[i]);
     print_modes(p);
     fputs("</tbody></table></figure>&emsp;&emsp;&emsp;\n<figure>", p->out);
-    print_header(p, "hardware", p->run_count == 2 ? "<Hardware|A|B" : "<Hardware|");
+    tw_html_header(p->out, "hardware", p->run_count == 2 ? "<Hardware|A|B" : "<Hardware|");
     print_hardware(p);
     fputs("</tbody></table></figure>\n", p->out);
 }
@@ -266,7 +204,8 @@ static void print_differences(const html_page *p)
     size_t count = json_array_size(b);
     bool *matched = TW_NEW(p->arena, bool, count);
     fputs("<h2>Differences by layer</h2>\n", p->out);
-    print_header(p, "sortable differences", "<layer|cycles in A|cycles in B|difference|change");
+    tw_html_header(p->out, "sortable differences",
+                   "<layer|cycles in A|cycles in B|difference|change");
     for (size_t i = 0; i < json_array_size(a); i++) {
         const char *name = tw_json_string(json_array_get(a, i), "name");
         size_t j = 0;
@@ -316,7 +255,7 @@ static void print_layer(const html_page *p, int run, size_t index, const json_t 
     fputs("<td><div class=bar>", out);
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
         fprintf(out, "<span style='width:%.2f%%;background:%s'></span>",
-                100 * cycles_of(layer, tw_cause_name(cause)) / longest, cause_colours[cause]);
+                100 * cycles_of(layer, tw_cause_name(cause)) / longest, tw_cause_colour(cause));
     fputs("</div></td>", out);
     for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
         count_cell(p, cycles_of(layer, tw_cause_name(cause)));
@@ -327,12 +266,13 @@ static void print_layer(const html_page *p, int run, size_t index, const json_t 
     double over = tw_json_number(layer, "over_bound");
     fprintf(out, "<td data-value='%g'>%.0f%%</td><td data-value='%g'>", use, use, over);
     fprintf(out, over > 0 ? "%.1f&times;</td>" : "</td>", over);
-    fprintf(out, "<td>%s</td></tr>\n", tw_resource_text(json_object_get(layer, "bound")));
+    fprintf(out, "<td>%s</td></tr>\n", tw_limit_text(layer));
 }
 
-static void print_key(const html_page *p, const char *colour, const char *name)
+static void print_causes(const html_page *p)
 {
-    fprintf(p->out, "<span class=key style='background:%s'></span>%s", colour, name);
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        tw_html_key(p->out, tw_cause_colour(cause), tw_cause_name(cause));
 }
 
 static void print_layers(const html_page *p, int run, const char *suffix)
@@ -342,15 +282,22 @@ static void print_layers(const html_page *p, int run, const char *suffix)
     for (size_t i = 0; i < json_array_size(layers); i++)
         longest = fmax(longest, cycles_of(json_array_get(layers, i), "total"));
     fprintf(p->out, "<h2>Layers%s</h2>\n<p>Click a heading to sort. Cycles by cause:", suffix);
-    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
-        print_key(p, cause_colours[cause], tw_cause_name(cause));
+    print_causes(p);
     fputs("</p>\n", p->out);
-    print_header(p, "sortable layers",
-                 "#|<layer|cycles||compute|mac|array|ocm|external|estimated \u00b5J|MAC use|"
-                 "over bound|bound");
+    tw_html_header(p->out, "sortable layers",
+                   "#|<layer|cycles||compute|mac|array|ocm|external|estimated \u00b5J|MAC use|"
+                   "over bound|limited by");
     for (size_t i = 0; i < json_array_size(layers); i++)
         print_layer(p, run, i, json_array_get(layers, i), longest);
     fputs("</tbody></table>\n", p->out);
+}
+
+static void print_energy(const html_page *p, int run, const char *suffix)
+{
+    if (!json_object_get(p->runs[run].report, "estimated_mj_by_component"))
+        return; /* an older release wrote that run */
+    fprintf(p->out, "<h2>Estimated energy%s</h2>\n", suffix);
+    tw_html_energy(p->runs[run].report, p->arena, p->out);
 }
 
 static void print_plots(const html_page *p, int run, const char *suffix)
@@ -360,11 +307,9 @@ static void print_plots(const html_page *p, int run, const char *suffix)
     fputs(
         "<figcaption>A dot for each layer with MACs, larger for more cycles. External bytes count "
         "as the L2 bytes that take as long. Above the roof, earlier layers fetched the weights. "
-        "Bound:",
+        "The colour is the cause of most of its cycles:",
         p->out);
-    print_key(p, TW_BLUE, "MAC");
-    print_key(p, TW_PINK, "L2");
-    print_key(p, TW_RED, "external");
+    print_causes(p);
     fputs("</figcaption></figure>\n<figure class=occupancy>", p->out);
     tw_html_occupancy(&p->runs[run], p->arena, p->out);
     fputs("<figcaption>The L2 that is set aside while each layer runs, prefetched weights "
@@ -394,8 +339,7 @@ static void print_page(const void *subject, tw_arena *arena, FILE *out)
     html_page p = *(const html_page *)subject;
     p.arena = arena;
     p.out = out;
-    const char *model = tw_markup(arena, basename(tw_json_string(p.runs[0].report, "model")));
-    fprintf(out, "%s<title>%s: tilewright report</title>\n<h1>%s</h1>\n", head, model, model);
+    tw_html_begin(basename(tw_json_string(p.runs[0].report, "model")), arena, out);
     for (int i = 0; i < p.run_count; i++) {
         const json_t *report = p.runs[i].report;
         fprintf(out, "<p>%s<b>%s</b>: %s, by tilewright %s and %s.%s</p>\n",
@@ -413,11 +357,11 @@ static void print_page(const void *subject, tw_arena *arena, FILE *out)
     if (p.run_count == 2)
         print_differences(&p);
     void (*const sections[])(const html_page *, int, const char *) = {print_plots, print_layers,
-                                                                      print_code};
+                                                                      print_energy, print_code};
     for (size_t section = 0; section < sizeof sections / sizeof *sections; section++)
         for (int i = 0; i < p.run_count; i++)
             sections[section](&p, i, p.run_count == 1 ? "" : i ? " of B" : " of A");
-    fputs(script, out);
+    tw_html_end(out);
 }
 
 static tw_status read_run(tw_html_run *run, tw_error *err)

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "report/bounds.h"
 #include "report/plot.h"
+#include "report/report.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { WIDTH = 580, HEIGHT = 340, MB = 1 << 20 };
 
@@ -32,12 +32,6 @@ static double intensity_of(const json_t *layer, double l2_rate)
     const json_t *bound = json_object_get(layer, "bound");
     double cycles = fmax(tw_json_number(bound, "l2"), tw_json_number(bound, "external"));
     return tw_json_number(layer, "macs") / (fmax(cycles, 1) * l2_rate);
-}
-
-static const char *colour_of(const json_t *layer)
-{
-    const char *resource = tw_json_string(json_object_get(layer, "bound"), "resource");
-    return !strcmp(resource, "mac") ? TW_BLUE : !strcmp(resource, "l2") ? TW_PINK : TW_RED;
 }
 
 void tw_html_roofline(const tw_html_run *run, tw_arena *arena, FILE *out)
@@ -70,7 +64,7 @@ void tw_html_roofline(const tw_html_run *run, tw_arena *arena, FILE *out)
             tw_plot_dot(&plot, intensity_of(layer, rate), macs / cycles,
                         least_radius + radius_of_whole_run *
                                            sqrt(cycles / fmax(cycles_of(run->report), cycles)),
-                        colour_of(layer),
+                        tw_cause_colour(tw_main_cause(layer)),
                         tw_arena_printf(arena, "%s: %s cycles", tw_json_string(layer, "name"),
                                         tw_format_count(arena, (int64_t)cycles)));
     }

@@ -143,3 +143,12 @@ void tw_plot_level(const tw_plot *plot, double y, const char *label)
             LEFT, y_of(plot, y), plot->width - RIGHT, plot->width - RIGHT, y_of(plot, y) - 4,
             tw_markup(plot->arena, label));
 }
+
+void tw_plot_upright(const tw_plot *plot, double x, const char *label)
+{
+    fprintf(plot->out,
+            "<path d='M%.1f %dV%d' stroke='" TW_RED "' stroke-dasharray='5 4'/>"
+            "<text x='%.1f' y='%d' text-anchor='end' fill='" TW_RED "'>%s</text>\n",
+            x_of(plot, x), TOP, plot->height - BOTTOM, x_of(plot, x) - 4, plot->height - BOTTOM - 4,
+            tw_markup(plot->arena, label));
+}

@@ -12,6 +12,8 @@
 #define TW_GREEN "#009e73"
 #define TW_PINK "#cc79a7"
 #define TW_RED "#d55e00"
+#define TW_SKY "#56b4e9"
+#define TW_BLACK "#000000"
 #define TW_GREY "#999999"
 
 typedef struct tw_plot_axis {
@@ -42,5 +44,7 @@ void tw_plot_line(const tw_plot *plot, double x0, double y0, double x1, double y
                   const char *colour);
 /* A dashed line right across. */
 void tw_plot_level(const tw_plot *plot, double y, const char *label);
+/* The same from top to bottom. */
+void tw_plot_upright(const tw_plot *plot, double x, const char *label);
 
 #endif

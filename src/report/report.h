@@ -3,13 +3,15 @@
 #define TW_REPORT_REPORT_H
 
 #include "base/arena.h"
+#include "sim/sim.h"
 
 #include <tilewright/job.h>
 
 #include <jansson.h>
 
-/* "MAC", "L2" or "external", for a report's "bound". */
-const char *tw_resource_text(const json_t *bound);
+/* The cause of most of a layer's cycles, and that in a word: "MAC", "L2", "external" and so on. */
+tw_cause tw_main_cause(const json_t *layer);
+const char *tw_limit_text(const json_t *layer);
 
 /* Takes over `report`, which may be NULL. */
 tw_status tw_report_format(json_t *report, tw_format format, char **text, tw_error *err);

@@ -180,7 +180,24 @@ static const char *short_name(const text_page *p, const char *name)
     return tw_arena_printf(p->arena, "...%s", name);
 }
 
-const char *tw_resource_text(const json_t *bound)
+tw_cause tw_main_cause(const json_t *layer)
+{
+    const json_t *cycles = json_object_get(layer, "cycles");
+    tw_cause most = 0;
+    for (tw_cause cause = 0; cause < TW_CAUSE_COUNT; cause++)
+        if (tw_json_number(cycles, tw_cause_name(cause)) >
+            tw_json_number(cycles, tw_cause_name(most)))
+            most = cause;
+    return most;
+}
+
+const char *tw_limit_text(const json_t *layer)
+{
+    static const char *const words[TW_CAUSE_COUNT] = {"compute", "MAC", "array", "L2", "external"};
+    return words[tw_main_cause(layer)];
+}
+
+static const char *resource_text(const json_t *bound)
 {
     const char *resource = tw_json_string(bound, "resource");
     return !strcmp(resource, "mac") ? "MAC" : !strcmp(resource, "l2") ? "L2" : "external";
@@ -205,7 +222,7 @@ static void add_layer(const text_page *p, tw_table *t, size_t index, const json_
         tw_table_cell(t, "%.1fx", tw_json_number(layer, "over_bound"));
     else
         tw_table_cell(t, "-");
-    tw_table_cell(t, "%s", tw_resource_text(json_object_get(layer, "bound")));
+    tw_table_cell(t, "%s", tw_limit_text(layer));
 }
 
 static int most_first(const void *a, const void *b)
@@ -233,8 +250,8 @@ static void print_layers(const text_page *p)
     size_t count = json_array_size(layers), shown = 0;
     int64_t least = cycles_worth_a_row(p, layers);
     tw_table t = {.arena = p->arena, .alignment = "rlrrrrrrrrrl"};
-    tw_table_header(&t,
-                    "|name|cycles|compute|mac|array|ocm|external|est. \u00b5J|MAC use|over|bound");
+    tw_table_header(
+        &t, "|name|cycles|compute|mac|array|ocm|external|est. \u00b5J|MAC use|over|limited by");
     for (size_t i = 0; i < count; i++) {
         int64_t cycles = total_cycles(json_array_get(layers, i));
         if (cycles > least || (cycles == least && shown < MOST_LAYERS)) {
@@ -271,7 +288,7 @@ static void print_performance(const text_page *p)
     ROW(&t, "MAC utilisation", "%.2f%%", 100 * tw_json_number(r, "mac_utilization"));
     if (json_is_number(json_object_get(r, "over_bound")))
         ROW(&t, "Over its bound", "%.2fx the %s bound of %s cycles",
-            tw_json_number(r, "over_bound"), tw_resource_text(bound), count_at(p, bound, "cycles"));
+            tw_json_number(r, "over_bound"), resource_text(bound), count_at(p, bound, "cycles"));
     double total = tw_json_number(json_object_get(r, "cycles"), "total");
     const json_t *hardware = json_object_get(r, "hardware");
     if (strcmp(tw_json_string(r, "engine"), "rtl") == 0)

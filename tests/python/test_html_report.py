@@ -46,6 +46,8 @@ def test_two_runs(tilewright, digits_run, tmp_path):
         all('.layers a[href="#code-0-1"]')[0].click();
         return {orders, differences: column('.differences', 3), hardware: column('.hardware', 2),
                 code: all('details[open] pre').map(e => e.textContent),
+                limits: all('.layers')[1].tBodies[0].innerText.match(/\\w+$/gm),
+                energies: column('.components', 1),
                 dots: all('.roofline circle').length, bars: all('.occupancy rect').length};""",
     )
     fast, slow = (report_of(run)["layers"] for run in (digits_run, tmp_path / "slow"))
@@ -57,6 +59,14 @@ def test_two_runs(tilewright, digits_run, tmp_path):
     assert "1GBps" in seen["hardware"]
     assert seen["dots"] == 2 * sum(layer["macs"] > 0 for layer in fast)
     assert seen["bars"] == 2 * len(fast)
+    starved = [i for i, layer in enumerate(slow) if layer["limited_by"] == "data_external"]
+    assert any(slow[i]["bound"]["resource"] != "external" for i in starved)
+    for layer, label in zip(slow, seen["limits"], strict=True):
+        if layer["cycles"]["data_external"] > layer["cycles"]["total"] / 2:
+            assert (layer["limited_by"], label) == ("data_external", "external")
+    microjoules = [1000 * owner["estimated_mj"] for owner in [report_of(digits_run), *fast]]
+    shown = [float(text) for text in seen["energies"][: len(microjoules)]]
+    assert shown == pytest.approx(microjoules, rel=0.01)
     (code,) = seen["code"]
     assert f"{fast[1]['function']}(" in code
 
