@@ -22,6 +22,15 @@ TW_API void tw_sweep_free(tw_sweep *sweep);
 TW_API tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw_error *err);
 
 /*
+ * Makes the models share each chip, with a frame rate for each in the order in which they will be
+ * added. They take turns, unless the cores are divided among them. Comes before any model.
+ */
+TW_API tw_status tw_sweep_set_rates(tw_sweep *sweep, const double *rates, int count,
+                                    bool has_own_cores, tw_error *err);
+/* Limits that chip's average power and its area; 0 is no limit. Comes after the rates. */
+TW_API tw_status tw_sweep_set_limits(tw_sweep *sweep, double max_mw, double max_mm2, tw_error *err);
+
+/*
  * Adds the points of a job that has the fixed-point stage. The job may then be freed: its model
  * goes into one file with its settings for compiling and simulating, and its kernels' sources.
  */
@@ -42,8 +51,9 @@ TW_API tw_status tw_sweep_measure(const char *model, const char *hardware,
 TW_API tw_status tw_sweep_record(tw_sweep *sweep, int point, const char *record, tw_error *err);
 
 /*
- * Writes sweep.json, sweep.csv and pareto.svg once no point is pending. With `min_fps` above 0
- * they name the smallest hardware that reaches it. Free `summary` with tw_free.
+ * Writes sweep.json, its table, plots and page once no point is pending. With `min_fps` above 0
+ * they name the smallest hardware on which each model alone reaches it. Free `summary` with
+ * tw_free.
  */
 TW_API tw_status tw_sweep_finish(tw_sweep *sweep, double min_fps, tw_format format, char **summary,
                                  tw_error *err);

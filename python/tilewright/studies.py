@@ -18,6 +18,8 @@ def _flag(name: str, value: object) -> list[str]:
     flag = "--" + name.replace("_", "-")
     if isinstance(value, bool):
         return [flag] if value else []
+    if name == "vary" and isinstance(value, list | tuple):
+        return [f"{flag}={text}" for text in value]
     return [f"{flag}={text}" for text in as_typed(name, value)]
 
 
@@ -45,6 +47,7 @@ def sweep(models: StrPath | Iterable[StrPath], out: StrPath, **flags: object) ->
 
     Keywords are the flags of `tilewright sweep`, and hardware ones take lists:
     `sweep("net.onnx", "study", product=["QC-N", "QC-P"], ocm_size=["2MB", "4MB"], min_fps=30)`.
+    `rates` is a list too, and `vary` a dict of lists: `vary={"ecc": [False, True]}`.
     """
     paths = [models] if isinstance(models, str | os.PathLike) else models
     result: dict[str, Any] = json.loads(_command("sweep", paths, out=out, json=True, **flags))

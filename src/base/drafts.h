@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-enum { TW_MAX_DRAFTS = 3 };
+enum { TW_MAX_DRAFTS = 5 };
 
 /* A zeroed struct has no files. */
 typedef struct tw_drafts {

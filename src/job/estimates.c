@@ -10,6 +10,11 @@ static json_t *with_real(json_t *object, const char *key, double value)
     return tw_json_merged(object, json_pack("{so}", key, tw_json_real(value)));
 }
 
+json_t *tw_json_added(json_t *object, const char *key, double amount)
+{
+    return with_real(object, key, tw_json_number(object, key) + amount);
+}
+
 json_t *tw_describe_silicon(const tw_hardware *hw)
 {
     json_t *areas = json_object();
@@ -34,8 +39,7 @@ static json_t *describe_energy(const json_t *owner, const double picojoules[TW_E
         const char *component = tw_event_component(event);
         double count = tw_json_number(json_object_get(owner, "events"), tw_event_name(event));
         double energy = count * picojoules[event] * millijoules_per_picojoule;
-        components =
-            with_real(components, component, tw_json_number(components, component) + energy);
+        components = tw_json_added(components, component, energy);
         total += energy;
     }
     return json_pack("{so so}", "estimated_mj", tw_json_real(total), "estimated_mj_by_component",

@@ -12,15 +12,17 @@
 #include "job/job.h"
 #include "study/sweep.h"
 #include "study/sweep_task.h"
+#include "study/workload.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { SWEEP_VERSION = 1, MOST_POINTS = 10000, NAME_DIGITS = 24 };
+enum { SWEEP_VERSION = 1, MOST_POINTS = 10000, MOST_FPS = 1000000000, NAME_DIGITS = 24 };
 
 typedef struct axis {
     const char *key;
@@ -46,13 +48,22 @@ struct tw_sweep {
     const char *folder;
     int lock;
     tw_hardware base;
+    tw_workload work;
     axis *axes;
     model *models;
     point *points;
     int axis_count, model_count, point_count, combination_count;
 };
 
-static const char *const result_files[] = {"sweep.csv", "pareto.svg", "sweep.json"};
+static const struct result_file {
+    const char *name;
+    tw_printer print; /* NULL for the JSON itself */
+    bool needs_rates;
+} result_files[] = {{"sweep.csv", .print = tw_sweep_print_csv},
+                    {"pareto.svg", .print = tw_sweep_print_plot},
+                    {"together.svg", .print = tw_sweep_print_together_plot, .needs_rates = true},
+                    {"sweep.html", .print = tw_sweep_print_page},
+                    {"sweep.json", .print = NULL}};
 enum { RESULT_COUNT = sizeof result_files / sizeof *result_files };
 
 /* A folder with "points" in it has been a sweep's. In any other, our names may be the user's. */
@@ -63,10 +74,10 @@ static tw_status check_folder(const char *folder, tw_error *err)
     if (access(tw_path_join(folder, "points").text, F_OK) == 0)
         return TW_OK;
     for (int i = 0; i < RESULT_COUNT; i++)
-        if (access(tw_path_join(folder, result_files[i]).text, F_OK) == 0)
+        if (access(tw_path_join(folder, result_files[i].name).text, F_OK) == 0)
             return tw_fail(err, TW_ERROR_INPUT,
                            "%s/%s is not from an earlier sweep, and would be overwritten", folder,
-                           result_files[i]);
+                           result_files[i].name);
     return TW_OK;
 }
 
@@ -113,9 +124,12 @@ void tw_sweep_free(tw_sweep *sweep)
 static tw_status add_axis(tw_sweep *sweep, const char *key, const char *values, tw_error *err)
 {
     TW_GUARD(&sweep->arena, err);
-    axis added = {.key = tw_arena_printf(&sweep->arena, "%s", key)};
+    const tw_option *setting = tw_hardware_setting(key);
+    if (!setting)
+        return tw_fail(err, TW_ERROR_INPUT, "there is no such hardware setting");
+    axis added = {.key = setting->name};
     for (int i = 0; i < sweep->axis_count; i++)
-        if (!strcmp(sweep->axes[i].key, key))
+        if (!strcmp(sweep->axes[i].key, added.key))
             return tw_fail(err, TW_ERROR_INPUT, "it is given twice: give one list, with commas");
     char *rest = tw_arena_printf(&sweep->arena, "%s", values);
     for (char *value; (value = strsep(&rest, ","));) {
@@ -141,6 +155,41 @@ tw_status tw_sweep_vary(tw_sweep *sweep, const char *key, const char *values, tw
     return add_axis(sweep, key, values, err) == TW_OK ? TW_OK : tw_error_wrap(err, "--%s", key);
 }
 
+static tw_status set_workload(tw_sweep *sweep, const double *rates, int count, tw_error *err)
+{
+    TW_GUARD(&sweep->arena, err);
+    if (sweep->model_count || count < 1)
+        return tw_fail(err, TW_ERROR_INPUT, "they must come before the sweep's models");
+    for (int i = 0; i < count; i++)
+        if (!(rates[i] > 0 && rates[i] <= MOST_FPS))
+            return tw_fail(err, TW_ERROR_INPUT, "a rate is above 0 and at most %d", MOST_FPS);
+    sweep->work.rates = tw_arena_copy(&sweep->arena, rates, count * sizeof *rates);
+    sweep->work.model_count = count;
+    sweep->work.limits[TW_LIMIT_LOAD] = 1;
+    return TW_OK;
+}
+
+tw_status tw_sweep_set_rates(tw_sweep *sweep, const double *rates, int count, bool has_own_cores,
+                             tw_error *err)
+{
+    if (set_workload(sweep, rates, count, err) != TW_OK)
+        return tw_error_wrap(err, "--rates");
+    sweep->work.has_own_cores = has_own_cores;
+    return TW_OK;
+}
+
+tw_status tw_sweep_set_limits(tw_sweep *sweep, double max_mw, double max_mm2, tw_error *err)
+{
+    if (!(max_mw >= 0 && max_mm2 >= 0 && isfinite(max_mw + max_mm2)))
+        return tw_fail(err, TW_ERROR_INPUT, "a limit is a positive number, or 0 for none");
+    if ((max_mw > 0 || max_mm2 > 0) && !sweep->work.model_count)
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "--max-mw and --max-mm2 limit the chip for a workload: give its --rates");
+    sweep->work.limits[TW_LIMIT_POWER] = max_mw;
+    sweep->work.limits[TW_LIMIT_AREA] = max_mm2;
+    return TW_OK;
+}
+
 /* The last axis varies fastest. */
 static const char *value_at(const tw_sweep *sweep, int combination, int index)
 {
@@ -149,12 +198,20 @@ static const char *value_at(const tw_sweep *sweep, int combination, int index)
     return sweep->axes[index].values[combination % sweep->axes[index].count];
 }
 
-static tw_status configure(const tw_sweep *sweep, int combination, tw_hardware *hw, tw_error *err)
+static tw_status configure_chip(const tw_sweep *sweep, int combination, tw_hardware *hw,
+                                tw_error *err)
 {
     *hw = sweep->base;
     for (int i = 0; i < sweep->axis_count; i++)
         TW_TRY(tw_hardware_configure(hw, sweep->axes[i].key, value_at(sweep, combination, i), err));
     return tw_hardware_validate(hw, err);
+}
+
+/* What one model is measured on. */
+static tw_status configure(const tw_sweep *sweep, int combination, tw_hardware *hw, tw_error *err)
+{
+    TW_TRY(configure_chip(sweep, combination, hw, err));
+    return tw_workload_share(&sweep->work, hw, err);
 }
 
 static bool is_record(const json_t *record)
@@ -305,6 +362,29 @@ static bool complete_record(const tw_sweep *sweep, const point *p)
     return made && (json_object_get(p->record, "error") || tw_report_power(p->record, &m->energy));
 }
 
+/* Every model has as many points, for the same combinations. Their records must be complete. */
+static bool add_together(const tw_sweep *sweep, json_t *all)
+{
+    int chip_count = sweep->point_count / sweep->model_count;
+    json_t *chips = json_array();
+    json_t **records = calloc(sweep->model_count, sizeof(json_t *));
+    for (int i = 0; records && i < chip_count; i++) {
+        tw_hardware chip;
+        tw_error ignored;
+        if (!sweep->points[i].hardware ||
+            configure_chip(sweep, sweep->points[i].combination, &chip, &ignored) != TW_OK)
+            continue;
+        for (int m = 0; m < sweep->model_count; m++)
+            records[m] = sweep->points[m * chip_count + i].record;
+        chips = tw_json_appended(
+            chips, tw_workload_on_chip(&sweep->work, &chip, &sweep->models[0].energy, records));
+    }
+    bool made = records && chips && tw_workload_answer(&sweep->work, chips, all);
+    free((void *)records);
+    json_decref(chips);
+    return made;
+}
+
 /* NULL when memory runs out. */
 static json_t *describe(const tw_sweep *sweep, double min_fps)
 {
@@ -320,7 +400,8 @@ static json_t *describe(const tw_sweep *sweep, double min_fps)
         made = complete_record(sweep, &sweep->points[i]) &&
                json_array_append(json_object_get(all, list), record) == 0;
     }
-    if (made && tw_sweep_analyse(all, min_fps))
+    if (made && tw_sweep_analyse(all, min_fps) &&
+        (!sweep->work.model_count || add_together(sweep, all)))
         return all;
     json_decref(all);
     return NULL;
@@ -329,13 +410,14 @@ static json_t *describe(const tw_sweep *sweep, double min_fps)
 static tw_status draft_results(const json_t *all, const tw_path *paths, tw_drafts *drafts,
                                tw_error *err)
 {
-    static const tw_printer printers[RESULT_COUNT] = {tw_sweep_print_csv, tw_sweep_print_plot};
     for (int i = 0; i < RESULT_COUNT; i++) {
+        if (result_files[i].needs_rates && !json_object_get(all, "together"))
+            continue;
         const char *draft;
         char *text;
         TW_TRY(tw_drafts_add(drafts, paths[i].text, &draft, err));
-        TW_TRY(printers[i] ? tw_print_to_text(printers[i], all, &text, err)
-                           : tw_json_format(all, &text, err));
+        TW_TRY(result_files[i].print ? tw_print_to_text(result_files[i].print, all, &text, err)
+                                     : tw_json_format(all, &text, err));
         tw_status status = tw_write_file(draft, text, strlen(text), err);
         free(text);
         TW_TRY(status);
@@ -353,14 +435,20 @@ tw_status tw_sweep_finish(tw_sweep *sweep, double min_fps, tw_format format, cha
         return tw_fail(err, TW_ERROR_IO,
                        "%d of %d points are not measured: the same sweep again does only those",
                        pending, sweep->point_count);
+    if (sweep->work.model_count && sweep->work.model_count != sweep->model_count)
+        return tw_fail(err, TW_ERROR_INPUT, "--rates: %d rates do not suit %d models",
+                       sweep->work.model_count, sweep->model_count);
     json_t *all = describe(sweep, min_fps);
     if (!all)
         return tw_out_of_memory(err);
     tw_path paths[RESULT_COUNT];
     for (int i = 0; i < RESULT_COUNT; i++)
-        paths[i] = tw_path_join(sweep->folder, result_files[i]);
+        paths[i] = tw_path_join(sweep->folder, result_files[i].name);
     tw_drafts drafts = {0};
     tw_status status = tw_drafts_finish(&drafts, draft_results(all, paths, &drafts, err), err);
+    for (int i = 0; status == TW_OK && i < RESULT_COUNT; i++)
+        if (result_files[i].needs_rates && !sweep->work.model_count)
+            unlink(paths[i].text); /* it would show an earlier question's answer */
     if (status == TW_OK)
         status = format == TW_FORMAT_JSON
                      ? tw_json_format(all, summary, err)

@@ -6,11 +6,11 @@
 #include "report/bounds.h"
 
 static const char *const cost_names[TW_COST_COUNT] = {"macs_per_cycle", "on_chip_bytes",
-                                                      "estimated_mj"};
+                                                      "estimated_mj", "estimated_mm2"};
 
 double tw_point_cost(const json_t *point, tw_cost cost)
 {
-    return tw_json_number(cost == TW_COST_ENERGY ? point : json_object_get(point, "resources"),
+    return tw_json_number(cost >= TW_COST_ENERGY ? point : json_object_get(point, "resources"),
                           cost_names[cost]);
 }
 

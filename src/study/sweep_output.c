@@ -1,37 +1,32 @@
-/* A finished sweep as text, as CSV and as a plot. */
+/* A finished sweep as text and as CSV. */
 #include "study/sweep.h"
 
-#include "base/table.h"
+#include "base/option.h"
 #include "base/text.h"
 #include "machine/silicon.h"
-#include "report/plot.h"
 #include "report/report.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ROWS = 40, PANEL_WIDTH = 420, PANEL_HEIGHT = 320, TITLE_HEIGHT = 32 };
+enum { MOST_ROWS = 40 };
 
-const char *tw_settings_text(tw_arena *arena, const json_t *settings)
+const char *tw_settings_text(tw_arena *arena, const json_t *owner)
 {
-    const char *text = "";
-    json_t *object = (json_t *)settings;
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        text = tw_arena_printf(arena, "%s%s--%s %s", text, *text ? " " : "",
-                               json_object_iter_key(at), tw_json_text(json_object_iter_value(at)));
+    const char *text = "", *key;
+    const json_t *value;
+    json_object_foreach(json_object_get(owner, "settings"), key, value)
+    {
+        const tw_option *option = tw_hardware_setting(key);
+        text = tw_arena_printf(arena, option && option->topic ? "%s%s--%s %s" : "%s%s--vary %s=%s",
+                               text, *text ? " " : "", key, tw_json_text(value));
+    }
     return *text ? text : "(the default)";
 }
 
-/* The points of one model, in the sweep's order. */
-typedef struct selection {
-    const json_t **points;
-    size_t count;
-} selection;
-
-static selection select_model(const json_t *sweep, const json_t *model, tw_arena *arena)
+tw_point_list tw_points_of(const json_t *sweep, const json_t *model, tw_arena *arena)
 {
     const json_t *points = json_object_get(sweep, "points");
-    selection chosen = {TW_NEW(arena, const json_t *, json_array_size(points)), 0};
+    tw_point_list chosen = {TW_NEW(arena, const json_t *, json_array_size(points)), 0};
     for (size_t i = 0; i < json_array_size(points); i++)
         if (json_equal(json_object_get(json_array_get(points, i), "model"), model))
             chosen.points[chosen.count++] = json_array_get(points, i);
@@ -42,7 +37,7 @@ static void add_hardware_cells(tw_table *t, const json_t *owner)
 {
     tw_table_cell(t, "%s", tw_format_count(t->arena, (int64_t)tw_point_cost(owner, TW_COST_MACS)));
     tw_table_cell(t, "%s", tw_format_size(t->arena, tw_point_cost(owner, TW_COST_MEMORY)));
-    tw_table_cell(t, "%s", tw_settings_text(t->arena, json_object_get(owner, "settings")));
+    tw_table_cell(t, "%s", tw_settings_text(t->arena, owner));
 }
 
 static bool is_on_a_front(const json_t *point)
@@ -53,15 +48,12 @@ static bool is_on_a_front(const json_t *point)
     return false;
 }
 
-static void print_model(const json_t *sweep, const json_t *model, tw_arena *arena, FILE *out)
+tw_table tw_points_table(const tw_point_list *list, tw_arena *arena)
 {
-    selection chosen = select_model(sweep, model, arena);
     tw_table t = {.arena = arena, .alignment = "rrrrrrrl"};
     tw_table_header(&t, "cycles|ms|FPS|estimated mJ|estimated mm\u00b2|MACs|on chip|hardware");
-    for (size_t i = 0; i < chosen.count; i++) {
-        const json_t *point = chosen.points[i];
-        if (chosen.count > MOST_ROWS && !is_on_a_front(point))
-            continue;
+    for (size_t i = 0; i < list->count; i++) {
+        const json_t *point = list->points[i];
         int64_t cycles = tw_json_integer(json_object_get(point, "cycles"), "total");
         tw_table_cell(&t, "%s", tw_format_count(arena, cycles));
         tw_table_cell(&t, "%.4g", tw_json_number(point, "latency_ms"));
@@ -70,6 +62,17 @@ static void print_model(const json_t *sweep, const json_t *model, tw_arena *aren
         tw_table_cell(&t, "%.3g", tw_json_number(point, "estimated_mm2"));
         add_hardware_cells(&t, point);
     }
+    return t;
+}
+
+static void print_model(const json_t *sweep, const json_t *model, tw_arena *arena, FILE *out)
+{
+    tw_point_list chosen = tw_points_of(sweep, model, arena);
+    tw_point_list shown = {TW_NEW(arena, const json_t *, chosen.count), 0};
+    for (size_t i = 0; i < chosen.count; i++)
+        if (chosen.count <= MOST_ROWS || is_on_a_front(chosen.points[i]))
+            shown.points[shown.count++] = chosen.points[i];
+    tw_table t = tw_points_table(&shown, arena);
     fprintf(out, "%s: %zu point%s%s\n", tw_printable(arena, tw_json_text(model)), chosen.count,
             chosen.count == 1 ? "" : "s",
             chosen.count > MOST_ROWS ? ", of which these are on a Pareto front" : "");
@@ -80,19 +83,39 @@ static void print_model(const json_t *sweep, const json_t *model, tw_arena *aren
     tw_table_print(&t, out);
 }
 
+tw_table tw_impossible_table(const json_t *points, size_t most_rows, tw_arena *arena)
+{
+    tw_table t = {.arena = arena, .alignment = "lll"};
+    tw_table_header(&t, "model|hardware|why");
+    for (size_t i = 0; i < json_array_size(points) && i < most_rows; i++) {
+        const json_t *point = json_array_get(points, i);
+        tw_table_cell(&t, "%s", tw_json_string(point, "model"));
+        tw_table_cell(&t, "%s", tw_settings_text(arena, point));
+        tw_table_cell(&t, "%s", tw_json_string(point, "error"));
+    }
+    return t;
+}
+
 static void print_impossible(const json_t *points, tw_arena *arena, FILE *out)
 {
     size_t count = json_array_size(points);
-    tw_table t = {.arena = arena, .alignment = "lll"};
-    for (size_t i = 0; i < count && i < MOST_ROWS; i++) {
-        const json_t *point = json_array_get(points, i);
-        tw_table_cell(&t, "%s", tw_json_string(point, "model"));
-        tw_table_cell(&t, "%s", tw_settings_text(arena, json_object_get(point, "settings")));
-        tw_table_cell(&t, "%s", tw_json_string(point, "error"));
-    }
-    if (count)
-        fprintf(out, "\nImpossible: %zu point%s\n", count, count == 1 ? "" : "s");
+    if (!count)
+        return;
+    tw_table t = tw_impossible_table(points, MOST_ROWS, arena);
+    fprintf(out, "\nImpossible: %zu point%s\n", count, count == 1 ? "" : "s");
     tw_table_print(&t, out);
+}
+
+static void print_together(const json_t *sweep, tw_arena *arena, FILE *out)
+{
+    size_t count = json_array_size(json_object_get(sweep, "together"));
+    fprintf(out, "\n%s%s\n", tw_together_title(sweep, arena),
+            count > MOST_ROWS ? ": sweep.html lists the chips" : "");
+    if (count && count <= MOST_ROWS) {
+        tw_table t = tw_together_table(sweep, arena);
+        tw_table_print(&t, out);
+    }
+    fprintf(out, "\n%s", tw_answer_text(sweep, arena));
 }
 
 static void print_smallest(const json_t *answer, double min_fps, tw_arena *arena, FILE *out)
@@ -100,7 +123,8 @@ static void print_smallest(const json_t *answer, double min_fps, tw_arena *arena
     const json_t *list = json_object_get(answer, "configurations");
     const json_t *model = json_object_get(answer, "model");
     fprintf(out, "\nSmallest hardware for %g FPS on %s%s\n", min_fps,
-            json_is_null(model) ? "every model" : tw_printable(arena, tw_json_text(model)),
+            json_is_null(model) ? "every model, each alone on the chip"
+                                : tw_printable(arena, tw_json_text(model)),
             json_array_size(list) ? "" : ": none of these points reaches it");
     tw_table t = {.arena = arena, .alignment = "rrrl"};
     if (json_array_size(list))
@@ -125,6 +149,11 @@ void tw_sweep_print_text(const void *sweep, tw_arena *arena, FILE *out)
     print_impossible(json_object_get(sweep, "impossible"), arena, out);
     for (size_t i = 0; i < json_array_size(smallest); i++)
         print_smallest(json_array_get(smallest, i), tw_json_number(sweep, "min_fps"), arena, out);
+    if (json_object_get(sweep, "together"))
+        print_together(sweep, arena, out);
+    else if (json_array_size(smallest) > 1)
+        fputs("--min-fps takes each model alone. For models that share a chip, give --rates.\n",
+              out);
 }
 
 /* A spreadsheet would take some first characters for the start of a formula. */
@@ -182,7 +211,7 @@ static void print_rows(const json_t *points, tw_arena *arena, FILE *out)
                 fprintf(out, "%.15g", json_number_value(value));
             fputc(',', out);
         }
-        const char *flags = tw_settings_text(arena, json_object_get(point, "settings"));
+        const char *flags = tw_settings_text(arena, point);
         print_csv_text(flags, arena, out);
         fputc(',', out);
         if (json_object_get(point, "error"))
@@ -200,78 +229,4 @@ void tw_sweep_print_csv(const void *sweep, tw_arena *arena, FILE *out)
     fputs("settings,error,modes\r\n", out);
     print_rows(json_object_get(sweep, "points"), arena, out);
     print_rows(json_object_get(sweep, "impossible"), arena, out);
-}
-
-static int slowest_first(const void *a, const void *b)
-{
-    double first = tw_json_number(*(const json_t *const *)a, "latency_ms");
-    double second = tw_json_number(*(const json_t *const *)b, "latency_ms");
-    return (first < second) - (first > second);
-}
-
-static double plotted_cost(const json_t *point, tw_cost cost)
-{
-    return tw_point_cost(point, cost) / (cost == TW_COST_MEMORY ? 1 << 20 : 1);
-}
-
-static void print_panel(const selection *chosen, tw_cost cost, double min_fps, tw_plot *plot)
-{
-    for (size_t i = 0; i < chosen->count; i++) {
-        tw_axis_cover(&plot->x, plotted_cost(chosen->points[i], cost));
-        tw_axis_cover(&plot->y, tw_json_number(chosen->points[i], "latency_ms"));
-    }
-    if (min_fps > 0)
-        tw_axis_cover(&plot->y, 1000 / min_fps);
-    tw_plot_begin(plot);
-    if (min_fps > 0)
-        tw_plot_level(plot, 1000 / min_fps, tw_arena_printf(plot->arena, "%g FPS", min_fps));
-    const json_t *last = NULL;
-    for (size_t i = 0; i < chosen->count; i++) {
-        const json_t *point = chosen->points[i];
-        if (last && tw_point_is_pareto(point, cost))
-            tw_plot_line(plot, plotted_cost(last, cost), tw_json_number(last, "latency_ms"),
-                         plotted_cost(point, cost), tw_json_number(point, "latency_ms"), TW_BLUE);
-        last = tw_point_is_pareto(point, cost) ? point : last;
-    }
-    for (size_t i = 0; i < chosen->count; i++) {
-        const json_t *point = chosen->points[i];
-        bool is_best = tw_point_is_pareto(point, cost);
-        tw_plot_dot(
-            plot, plotted_cost(point, cost), tw_json_number(point, "latency_ms"), is_best ? 4.5 : 3,
-            is_best ? TW_BLUE : TW_GREY,
-            tw_arena_printf(plot->arena, "%s: %.1f FPS",
-                            tw_settings_text(plot->arena, json_object_get(point, "settings")),
-                            tw_json_number(point, "fps")));
-    }
-    tw_plot_end(plot);
-}
-
-void tw_sweep_print_plot(const void *sweep, tw_arena *arena, FILE *out)
-{
-    static const char *const labels[TW_COST_COUNT] = {"MACs a cycle", "on-chip memory (MB)",
-                                                      "estimated energy (mJ)"};
-    const json_t *models = json_object_get(sweep, "models");
-    fprintf(out,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%zu' "
-            "font-family='sans-serif'>\n<rect width='100%%' height='100%%' fill='white'/>\n",
-            TW_COST_COUNT * PANEL_WIDTH, json_array_size(models) * (PANEL_HEIGHT + TITLE_HEIGHT));
-    for (size_t i = 0; i < json_array_size(models); i++) {
-        int top = (int)i * (PANEL_HEIGHT + TITLE_HEIGHT);
-        selection chosen = select_model(sweep, json_array_get(models, i), arena);
-        qsort(chosen.points, chosen.count, sizeof *chosen.points, slowest_first);
-        fprintf(out, "<text x='12' y='%d' font-size='15'>%s: the Pareto front is in blue</text>\n",
-                top + 24, tw_markup(arena, tw_json_text(json_array_get(models, i))));
-        for (tw_cost cost = 0; cost < TW_COST_COUNT; cost++) {
-            tw_plot plot = {out,
-                            arena,
-                            (int)cost * PANEL_WIDTH,
-                            top + TITLE_HEIGHT,
-                            PANEL_WIDTH,
-                            PANEL_HEIGHT,
-                            .x = {labels[cost], .is_log = true},
-                            .y = {"latency (ms)", .is_log = true}};
-            print_panel(&chosen, cost, tw_json_number(sweep, "min_fps"), &plot);
-        }
-    }
-    fputs("</svg>\n", out);
 }

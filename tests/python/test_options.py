@@ -130,6 +130,10 @@ EVIDENCE = {
     "min-snr": Evidence("--check --min-snr=3", "--check", "--kernel=@half.c", "@custom.onnx"),
     # test_gdb.py has a real gdb. Here it is enough that the device is asked for one.
     "gdb": Evidence("--gdb=0 --engine=rtl", status=2),
+    # These run in tests/rtl/test_engine.py. Here it is enough that they reach the engine.
+    "engine": Evidence("--engine=rtl", beside="--cores=2", status=2),
+    "waves": Evidence("--waves=run.fst", status=2),
+    "rtl-stalls": Evidence("--rtl-stalls=1", status=2),
     "no-compare": Evidence("--no-compare"),
     "max-cycles": Evidence("--max-cycles=10", status=1),
     "data": Evidence("--data=@data/1"),
@@ -145,6 +149,11 @@ EVIDENCE = {
     "numbering": Evidence("--numbering=ids", beside=BOXES, **DETECTOR),
     "min-map": Evidence("--min-map=100", beside=BOXES, status=1, **DETECTOR),
     "min-fps": Evidence("--min-fps=1"),
+    "vary": Evidence("--vary=ecc=true"),
+    "rates": Evidence("--rates=30"),
+    "own-cores": Evidence("--own-cores", beside="--rates=30"),
+    "max-mw": Evidence("--max-mw=1", beside="--rates=30"),
+    "max-mm2": Evidence("--max-mm2=1", beside="--rates=30"),
     # test_sweep.py has a real cluster. Here it is enough that the sweep turns to Python for one.
     "scheduler": Evidence("--scheduler=none", status=2, environment={"TILEWRIGHT_PYTHON": "false"}),
     "dump": Evidence("--dump=legalize"),
