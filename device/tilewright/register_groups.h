@@ -42,6 +42,33 @@ TW_INLINE tw_vec8 tw_repeat8(tw_vec x)
     return tw_join(tw_repeat4(x), tw_repeat4(x));
 }
 
+/*
+ * tw_load_copies4 and 8 load one plane into every register of a group. tw_zeros4 and 8 are as
+ * tw_splat(0), but that clang does not keep the zeros for the next time.
+ */
+#define TW_DEFINE_FILLS(n, funct2)                                               \
+    TW_INLINE tw_vec##n tw_load_copies##n(const int32_t *plane)                  \
+    {                                                                            \
+        tw_vec##n copies;                                                        \
+        __asm__ volatile(".insn r4 %2, 2, " #funct2 ", %0, %1, %0, x0"           \
+                         : "=vr"(copies)                                         \
+                         : "r"(plane), "i"(TW_OPCODE_CUSTOM0)                    \
+                         : "memory");                                            \
+        return copies;                                                           \
+    }                                                                            \
+    TW_INLINE tw_vec##n tw_zeros##n(void)                                        \
+    {                                                                            \
+        tw_vec##n zeros;                                                         \
+        __asm__ volatile("vsetvli zero, %1, e32, m" #n ", ta, ma\nvmv.v.i %0, 0" \
+                         : "=vr"(zeros)                                          \
+                         : "r"((n) * TW_PES)                                     \
+                         : "vl", "vtype");                                       \
+        return zeros;                                                            \
+    }
+
+TW_DEFINE_FILLS(4, 2)
+TW_DEFINE_FILLS(8, 3)
+
 #define TW_DEFINE_ON_GROUP(n, name, with_vector, with_number) \
     TW_OVERLOAD tw_vec##n name(tw_vec##n a, tw_vec##n b)      \
     {                                                         \

@@ -46,7 +46,10 @@ tw_statement *tw_build_if(const tw_kernel_builder *b, const tw_expr *condition)
 const char *tw_operand_name(const tw_kernel_builder *b, const tw_operand *operand)
 {
     const char *role = tw_operand_role_name(operand->role);
-    if (operand->role != TW_OPERAND_TABLE && operand->role != TW_OPERAND_INPUT)
+    bool is_alone = operand->role == TW_OPERAND_SOURCE
+                        ? !b->kernel->prologue.count
+                        : operand->role != TW_OPERAND_TABLE && operand->role != TW_OPERAND_INPUT;
+    if (is_alone)
         return role;
     return TW_BUILD_TEXT(b, "%s%d", role,
                          (int)(operand - tw_kernel_operand(b->kernel, operand->role)));

@@ -19,7 +19,7 @@ typedef struct turn_builder {
     int bytes, elements, width;
     int reusable; /* the first statement whose value may serve again */
     /* Of this part of the sum, without what the last part has covered. */
-    const tw_expr *planes, *rows, *words;
+    const tw_expr *skipped, *rows, *words; /* the first is in words of the LRM */
     /* What the source gives: one vector, one for each chunk, or a packed word. */
     const tw_expr *sums, *chunks[TW_MOST_TURN_ELEMENTS], *packed_sums;
 } turn_builder;
@@ -63,19 +63,19 @@ static const tw_expr *define_once(const turn_builder *t, int registers, tw_motio
     return define(b, "in", registers, motion, value);
 }
 
-/* Of the turn's first element. */
-static const tw_expr *turn_plane(const tw_kernel_builder *b, const tw_expr *tile,
-                                 const tw_operand *operand)
-{
-    const tw_planned_kernel *kernel = b->kernel;
-    int64_t pes = tw_hardware_pes(b->hw);
-    tile = ADD(tile, NAME("i"), pes * tw_plane_step(kernel, operand, kernel->tiling.serial));
-    return ADD(tile, NAME("r"), pes * tw_repeat_step(kernel, operand));
-}
-
 static const tw_expr *tile_planes(const tw_kernel_builder *b, const tw_operand *operand)
 {
     return NAME(TEXT("%s_planes", tw_operand_name(b, operand)));
+}
+
+/* Of the turn's first element. */
+static const tw_expr *turn_plane(const tw_kernel_builder *b, const tw_operand *operand)
+{
+    const tw_planned_kernel *kernel = b->kernel;
+    int64_t pes = tw_hardware_pes(b->hw);
+    const tw_expr *tile = ADD(tile_planes(b, operand), NAME("i"),
+                              pes * tw_plane_step(kernel, operand, kernel->tiling.serial));
+    return ADD(tile, NAME("r"), pes * tw_repeat_step(kernel, operand));
 }
 
 static void set_offsets(const turn_builder *t, word_places *p, int64_t serial_step,
@@ -86,11 +86,13 @@ static void set_offsets(const turn_builder *t, word_places *p, int64_t serial_st
         p->offsets[word] = word / bytes * serial_step + word % bytes * byte_step;
 }
 
-static word_places places_in_lrm(const turn_builder *t, const tw_expr *tile,
-                                 const tw_operand *operand)
+static word_places places_in_lrm(const turn_builder *t, const tw_operand *operand)
 {
-    const tw_planned_kernel *kernel = t->b.kernel;
-    word_places p = {turn_plane(&t->b, tile, operand), true, .packing = operand->packing};
+    const tw_kernel_builder *b = &t->b;
+    const tw_planned_kernel *kernel = b->kernel;
+    word_places p = {turn_plane(b, operand), true, .packing = operand->packing};
+    if (operand->role == TW_OPERAND_SOURCE)
+        p.start = ADD(p.start, t->skipped, 1);
     set_offsets(t, &p, tw_plane_step(kernel, operand, kernel->tiling.serial),
                 tw_plane_step(kernel, operand, TW_BYTE_AXIS));
     return p;
@@ -121,7 +123,7 @@ static word_places places_of_leaf(const turn_builder *t, const tw_leaf *leaf)
     if (operand->role == TW_OPERAND_WEIGHTS)
         return places_in_weights(t, leaf->row);
     return tw_operand_travels(b->kernel, operand)
-               ? places_in_lrm(t, tile_planes(b, operand), operand)
+               ? places_in_lrm(t, operand)
                : places_in_l2(t, tw_tile_address(b, "", operand), operand);
 }
 
@@ -153,6 +155,9 @@ static const tw_expr *load_words(const turn_builder *t, const word_places *p, in
     if (are_evenly_apart(p, first, count, p->in_lrm ? 1 : 4))
         return define_once(t, count, p->in_lrm ? TW_IS_PURE : TW_IS_STREAMED,
                            load_in_a_row(b, p, first, count));
+    if (are_evenly_apart(p, first, count, 0) && p->in_lrm && count > 2)
+        return define_once(t, count, TW_IS_PURE,
+                           CALL(sized(b, "tw_load_copies", count), address_of(b, p, first)));
     if (are_evenly_apart(p, first, count, 0)) {
         const tw_expr *word = load_words(t, p, first, 1);
         return define_once(t, count, TW_IS_PURE, CALL(sized(b, "tw_repeat", count), word));
@@ -223,7 +228,9 @@ static void multiply(turn_builder *t)
 {
     const tw_kernel_builder *b = &t->b;
     const tw_planned_kernel *kernel = b->kernel;
-    const tw_expr *initial = CALL(sized(b, "tw_splat", t->elements), NUMBER(0));
+    const tw_expr *initial = kernel->is_standard
+                                 ? CALL(sized(b, "tw_splat", t->elements), NUMBER(0))
+                                 : NAME(TEXT("tw_zeros%d()", t->elements));
     if (kernel->bias_row) {
         word_places bias = places_in_weights(t, kernel->bias_row);
         initial = load_in_a_row(b, &bias, 0, t->elements);
@@ -231,7 +238,7 @@ static void multiply(turn_builder *t)
     word_places weights = places_in_l2(t, t->rows, tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS));
     t->sums = define(b, "sums", t->elements, TW_IS_PRODUCTS,
                      CALL(sized(b, "tw_mac", t->elements), resumed(t, initial, 0, t->elements),
-                          turn_plane(b, t->planes, kernel->operands), weights.start, t->words,
+                          places_in_lrm(t, kernel->operands).start, weights.start, t->words,
                           mac_flags(b)));
     leave_for_next_part(t, t->sums, 0);
 }
@@ -245,9 +252,11 @@ static word_places open_terms(turn_builder *t)
     loop->most_turns = tw_summed_in_step(kernel);
     loop->turns_in_all =
         loop->most_turns * tw_turns_in_step(kernel) * tw_steps_inside(kernel, -1) / b->hw->cores;
+    loop->registers = tw_free_registers(t->width) - t->elements;
     b->at = &loop->body;
     t->reusable = 0;
-    return places_in_lrm(t, ADD(t->planes, NAME("k"), tw_hardware_pes(b->hw)), kernel->operands);
+    t->skipped = ADD(t->skipped, NAME("k"), tw_hardware_pes(b->hw));
+    return places_in_lrm(t, kernel->operands);
 }
 
 static void take_largest_bytes(turn_builder *t)
@@ -264,32 +273,6 @@ static void take_largest_bytes(turn_builder *t)
     leave_for_next_part(t, t->packed_sums, 0);
 }
 
-static void reduce(turn_builder *t)
-{
-    static const struct {
-        int32_t identity;
-        const char *function;
-    } reductions[TW_FX_OP_COUNT] = {[TW_FX_REDUCE_SUM] = {0, "tw_add"},
-                                    [TW_FX_WINDOW_SUM] = {0, "tw_add"},
-                                    [TW_FX_REDUCE_MIN] = {INT32_MAX, "tw_min"},
-                                    [TW_FX_REDUCE_MAX] = {INT32_MIN, "tw_max"},
-                                    [TW_FX_WINDOW_MAX] = {INT32_MIN, "tw_max"}};
-    const tw_kernel_builder *b = &t->b;
-    tw_fx_op op = b->kernel->source->op;
-    const tw_expr *identity = CALL(sized(b, "tw_splat", t->width), NUMBER(reductions[op].identity));
-    for (int first = 0; first < t->elements; first += t->width)
-        t->chunks[first] =
-            define(b, "total", t->width, TW_STAYS, resumed(t, identity, first, t->width));
-    turn_builder inside = *t;
-    word_places terms = open_terms(&inside);
-    for (int first = 0; first < t->elements; first += t->width) {
-        const tw_expr *term = load_chunk(&inside, &terms, first);
-        tw_build_assignment(&inside.b, t->chunks[first],
-                            CALL(reductions[op].function, t->chunks[first], term));
-        leave_for_next_part(t, t->chunks[first], first);
-    }
-}
-
 static const tw_expr *chunk_of_source(const turn_builder *t, int first)
 {
     const tw_kernel_builder *b = &t->b;
@@ -299,7 +282,7 @@ static const tw_expr *chunk_of_source(const turn_builder *t, int first)
     if (t->chunks[first])
         return t->chunks[first];
     if (!t->sums) {
-        word_places gathered = places_in_lrm(t, t->planes, source);
+        word_places gathered = places_in_lrm(t, source);
         return load_chunk(t, &gathered, first);
     }
     if (t->width == t->elements)
@@ -332,12 +315,14 @@ static const tw_expr *apply(const turn_builder *t, const tw_operation *o, const 
                 NUMBER(o->table->dims[0].extent));
 }
 
-static const tw_expr *run_epilogue(const turn_builder *t, int first)
+/* A chunk of `result`, by the operations from `start` to before `end`. */
+static const tw_expr *compute(const turn_builder *t, int start, int end, tw_lane_term result,
+                              int first)
 {
     const tw_kernel_builder *b = &t->b;
     const tw_selection *s = b->kernel->selection;
     const tw_expr **results = TW_NEW(b->f->arena, const tw_expr *, s->count);
-    for (int i = 0; i < s->count; i++) {
+    for (int i = start; i < end; i++) {
         const tw_operation *o = &s->operations[i];
         const tw_expr *in[3] = {NULL};
         for (int k = 0; k < o->in_count; k++)
@@ -345,16 +330,46 @@ static const tw_expr *run_epilogue(const turn_builder *t, int first)
                                                 : b->numbers[i].of[k];
         results[i] = define(b, "v", t->width, TW_IS_PURE, apply(t, o, in));
     }
-    return value_of(t, s->result, first, results);
+    return value_of(t, result, first, results);
+}
+
+static void reduce(turn_builder *t)
+{
+    static const struct {
+        int32_t identity;
+        const char *function;
+    } reductions[TW_FX_OP_COUNT] = {[TW_FX_REDUCE_SUM] = {0, "tw_add"},
+                                    [TW_FX_WINDOW_SUM] = {0, "tw_add"},
+                                    [TW_FX_REDUCE_MIN] = {INT32_MAX, "tw_min"},
+                                    [TW_FX_REDUCE_MAX] = {INT32_MIN, "tw_max"},
+                                    [TW_FX_WINDOW_MAX] = {INT32_MIN, "tw_max"}};
+    const tw_kernel_builder *b = &t->b;
+    const tw_selection *s = b->kernel->selection;
+    tw_fx_op op = b->kernel->source->op;
+    const tw_expr *identity = CALL(sized(b, "tw_splat", t->width), NUMBER(reductions[op].identity));
+    for (int first = 0; first < t->elements; first += t->width)
+        t->chunks[first] =
+            define(b, "total", t->width, TW_STAYS, resumed(t, identity, first, t->width));
+    turn_builder inside = *t;
+    word_places terms = open_terms(&inside);
+    for (int first = 0; first < t->elements; first += t->width) {
+        const tw_expr *term = b->kernel->prologue.count
+                                  ? compute(&inside, 0, s->prologue_count, s->term, first)
+                                  : load_chunk(&inside, &terms, first);
+        tw_build_assignment(&inside.b, t->chunks[first],
+                            CALL(reductions[op].function, t->chunks[first], term));
+        leave_for_next_part(t, t->chunks[first], first);
+    }
 }
 
 static void store_results(turn_builder *t)
 {
     const tw_kernel_builder *b = &t->b;
+    const tw_selection *s = b->kernel->selection;
     const tw_operand *output = tw_kernel_output(b->kernel);
-    word_places out = places_in_lrm(t, tile_planes(b, output), output);
+    word_places out = places_in_lrm(t, output);
     if (tw_moves_words(b->kernel)) {
-        word_places from = b->kernel->source ? places_in_lrm(t, t->planes, b->kernel->operands)
+        word_places from = b->kernel->source ? places_in_lrm(t, b->kernel->operands)
                                              : places_of_leaf(t, b->kernel->leaves);
         const tw_expr *word = t->packed_sums ? t->packed_sums : load_words(t, &from, 0, 1);
         tw_build_do(b, CALL("tw_store", out.start, word));
@@ -366,7 +381,7 @@ static void store_results(turn_builder *t)
         const tw_expr *chunks[4];
         t->reusable = b->at->count;
         for (int k = 0; k < together / t->width; k++) {
-            chunks[k] = run_epilogue(t, first + k);
+            chunks[k] = compute(t, s->prologue_count, s->count, s->result, first + k);
             if (output->packing == TW_FX_I32)
                 tw_build_do(b, CALL(sized(b, "tw_store", t->width), address_of(b, &out, first + k),
                                     chunks[k]));
@@ -385,7 +400,7 @@ static void find_part_of_sum(turn_builder *t)
     const tw_kernel_builder *b = &t->b;
     const tw_planned_kernel *kernel = b->kernel;
     const tw_operand *weights = tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS);
-    t->planes = tile_planes(b, kernel->operands);
+    t->skipped = NUMBER(0);
     t->words = NUMBER(tw_summed_in_step(kernel) / tw_mesh_taps(kernel));
     t->rows = NAME("columns");
     const tw_expr *columns = NAME("weights");
@@ -400,7 +415,7 @@ static void find_part_of_sum(turn_builder *t)
         if (!tw_ir_is_number(skipped))
             skipped = tw_build_scalar(b, "int", tw_axis_name(b, "skipped_", axis), skipped);
         int64_t planes = tw_plane_step(kernel, kernel->operands, axis);
-        t->planes = ADD(t->planes, skipped, planes * tw_hardware_pes(b->hw));
+        t->skipped = ADD(t->skipped, skipped, planes * tw_hardware_pes(b->hw));
         t->words = ADD(t->words, skipped, -planes);
         t->rows = ADD(ADD(t->rows, start, stride), skipped, stride);
     }
@@ -420,7 +435,8 @@ static void open_turns(turn_builder *t)
                    : tw_build_loop(b, "i", NUMBER(tw_serial_length(b->kernel)), tiling->block);
         b->at = &loop->body;
     }
-    loop->registers = tw_free_registers(tiling->width);
+    /* A prologue takes the registers for its own loop. */
+    loop->registers = b->kernel->prologue.count ? 0 : tw_free_registers(tiling->width);
     loop->overlaps = tiling->overlaps;
 }
 
@@ -430,7 +446,9 @@ void tw_build_tile(const tw_kernel_builder *b, bool finishes)
     turn_builder t = {*b, finishes, (int)kernel->axes[TW_BYTE_AXIS].extent,
                       tw_turn_elements(kernel), .width = kernel->tiling.width};
     for (const tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
-        if (tw_operand_travels(kernel, o) && (finishes || o->role == TW_OPERAND_SOURCE))
+        if (tw_operand_travels(kernel, o) &&
+            (finishes || o->role == TW_OPERAND_SOURCE ||
+             (kernel->prologue.count && o->role == TW_OPERAND_INPUT)))
             tw_build_scalar(b, "int32_t *", tile_planes(b, o)->variable->name,
                             tw_tile_plane(b, "step", o));
     if (kernel->source)

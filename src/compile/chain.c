@@ -14,8 +14,7 @@ static int axis_before_reshape(const tw_fx *reshape, int axis)
 {
     const tw_shape *before = &reshape->in[0]->shape;
     for (int i = 0; i < before->rank; i++)
-        if (before->dims[i] == reshape->shape.dims[axis] &&
-            count_outside(before, i) == count_outside(&reshape->shape, axis))
+        if (before->dims[i] > 1 && count_outside(before, i) == count_outside(&reshape->shape, axis))
             return i;
     return CANNOT_CUT;
 }
@@ -34,8 +33,10 @@ static int operand_axis(const tw_fx *value, int axis, int k)
         operand->rank == value->shape.rank && operand->dims[axis] == value->shape.dims[axis];
     switch (value->op) {
     case TW_FX_CONV:
-        if (axis == 1)
+        if (axis == 1 && value->groups > 1)
             return CANNOT_CUT;
+        if (axis == 1)
+            return k == 1 ? 0 : TW_UNCUT;
         return k == 0 ? axis : TW_UNCUT;
     case TW_FX_WINDOW_SUM:
     case TW_FX_WINDOW_MAX:
@@ -91,7 +92,13 @@ tw_demand tw_link_demand(const tw_link *link, int k)
 {
     const tw_fx *value = link->value;
     tw_demand demand = {operand_axis(value, link->axis, k), link->low, link->high};
-    if (k == 0 && slides(value, link->axis)) {
+    if (value->op == TW_FX_RESHAPE) {
+        int64_t before = value->in[0]->shape.dims[demand.axis],
+                after = value->shape.dims[link->axis];
+        bool is_whole = link->low * before % after == 0 && link->high * before % after == 0;
+        demand.low = link->low * before / after;
+        demand.high = is_whole ? link->high * before / after : demand.low;
+    } else if (k == 0 && slides(value, link->axis)) {
         const tw_fx_window *window = &value->window;
         int i = link->axis - 2;
         int64_t span = (link->high - 1 - link->low) * window->stride[i] +

@@ -34,7 +34,8 @@ typedef struct tw_demand {
 /* Finds each link's axis from the last one's. False if some link cannot be cut to match. */
 bool tw_chain_cut(tw_chain *chain, int axis);
 
-/* Sets each link's range for the band from `low` on. False if one would read only padding. */
+/* Sets each link's range for the band from `low` on. False if one would read only padding,
+ * or a part of an index. */
 bool tw_chain_select(tw_chain *chain, int64_t low);
 
 /* What the link's range needs of operand k. */

@@ -7,6 +7,7 @@
 #include "compile/emit.h"
 #include "compile/passes.h"
 #include "compile/rvv.h"
+#include "compile/spills.h"
 #include "compile/stages.h"
 #include "toolchain/toolchain.h"
 
@@ -147,7 +148,6 @@ static tw_status emit(compiler *c, tw_error *err)
     c->layers = tw_gather_layers(plan);
     if (c->options->standard_rvv)
         return tw_emit_rvv(plan, &c->layers, join_constants(plan), c->out, err);
-    tw_warn_of_slow_layers(&c->layers, plan->hw, c->options->observer);
     c->source = tw_emit_program(plan, &c->layers);
     c->custom = tw_emit_custom_ops(plan, c->options);
     if (tw_has_stages(c->options))
@@ -225,21 +225,44 @@ tw_status tw_check_pass(const char *pass, tw_error *err)
     return find_pass(pass, &found, err);
 }
 
+static tw_status run_between(compiler *c, const struct pass *first, const struct pass *last,
+                             tw_error *err)
+{
+    for (const struct pass *pass = first; pass <= last; pass++) {
+        if (pass->run)
+            TW_TRY(pass->run(c, err));
+        for (int i = 0; pass->rewrite && i < c->plan.kernel_count; i++)
+            pass->rewrite(c->plan.kernels[i]->function);
+    }
+    return TW_OK;
+}
+
+/* Writes the kernels again for as long as clang runs out of registers in some, which is rare. */
+static tw_status build_without_spills(compiler *c, tw_error *err)
+{
+    const struct pass *loops;
+    TW_TRY(find_pass("loops", &loops, err));
+    tw_warn_of_slow_layers(&c->layers, c->plan.hw, c->options->observer);
+    for (;;) {
+        bool narrowed;
+        TW_TRY(build(c, err));
+        TW_TRY(tw_narrow_spilling_kernels(&c->plan, &c->out->elf, &narrowed, err));
+        if (!narrowed)
+            return TW_OK;
+        tw_compiled_free(c->out);
+        TW_TRY(run_between(c, loops, &passes[PASS_COUNT - 1], err));
+    }
+}
+
 /* With a pass to dump it stops there, and leaves the text in place of the source. */
 static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *err)
 {
     TW_GUARD(c->plan.arena, err);
     TW_TRY(tw_check_kernel_files(c->model, c->options, err));
     TW_TRY(tw_check_stages(c->options, err));
-    const struct pass *last = dumped ? dumped : &passes[PASS_COUNT - 1];
-    for (const struct pass *pass = passes; pass <= last; pass++) {
-        if (pass->run)
-            TW_TRY(pass->run(c, err));
-        for (int i = 0; pass->rewrite && i < c->plan.kernel_count; i++)
-            pass->rewrite(c->plan.kernels[i]->function);
-    }
+    TW_TRY(run_between(c, passes, dumped ? dumped : &passes[PASS_COUNT - 1], err));
     if (!dumped)
-        return c->options->standard_rvv ? TW_OK : build(c, err);
+        return c->options->standard_rvv ? TW_OK : build_without_spills(c, err);
     if (!dumped->dump)
         return TW_OK;
     tw_code text = {.arena = c->plan.arena};

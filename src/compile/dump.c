@@ -45,7 +45,7 @@ void tw_dump_graph(const tw_plan *plan, tw_code *code)
 static void dump_heading(const tw_plan *plan, int index, tw_code *code)
 {
     const tw_planned_kernel *kernel = plan->kernels[index];
-    const char *work = kernel->epilogue_count ? "Element-wise" : "Copy";
+    const char *work = kernel->epilogue.count ? "Element-wise" : "Copy";
     LINE("k%d: %s for v%d, from '%s'", index,
          kernel->source ? tw_fx_op_name(kernel->source->op) : work, kernel->root->id,
          origin_text(plan, kernel->origin));
@@ -103,7 +103,8 @@ void tw_dump_operations(const tw_plan *plan, tw_code *code)
             const char *terms = o->table ? TEXT("b%d", o->table->buffer->id) : "";
             for (int k = 0; k < o->in_count; k++)
                 terms = tw_code_list(code, terms, term_text(kernel, o->in[k], code));
-            LINE("  t%d = %s(%s)", (int)(o - s->operations), tw_operation_function(o), terms);
+            LINE("  t%d = %s(%s)%s", (int)(o - s->operations), tw_operation_function(o), terms,
+                 o < s->operations + s->prologue_count ? ", for each term" : "");
         }
         LINE("  gives %s, in %.0f cycles an element and %d registers",
              term_text(kernel, s->result, code), s->cycles, s->values);

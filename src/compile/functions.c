@@ -90,6 +90,7 @@ tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
                               tw_code_word(batch, layers->items[f->first->layer].name));
             write_function(f, batch, &all.prototypes);
         }
+        plan->kernels[i]->function->name = f->name;
         all.sites[i] =
             (tw_call_site){f->name, arguments(&all.prototypes, f, plan->kernels[i]->function)};
     }

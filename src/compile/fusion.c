@@ -34,18 +34,33 @@ static int tensor_operands(const tw_fx *value)
     return count;
 }
 
-/* A few operations on an 8-bit tensor are cheaper to repeat than to store in 32 bits. */
-static bool is_cheap_to_recompute(const tw_fx *value)
+/* The one tensor of its own size that a quick element-wise value reads, or NULL. */
+static const tw_fx *sole_large_operand(const tw_fx *value)
+{
+    if (!tw_fx_is_elementwise(value->op) || value->op == TW_FX_TABLE || value->op == TW_FX_DIV ||
+        value->type != TW_FX_I32)
+        return NULL;
+    const tw_fx *large = NULL;
+    for (int k = 0; k < value->in_count; k++) {
+        const tw_fx *operand = value->in[k];
+        if (tw_is_number(operand) || !tw_shape_equal(&operand->shape, &value->shape))
+            continue;
+        if (large && large != operand)
+            return NULL;
+        large = operand;
+    }
+    return large;
+}
+
+/* A few operations on a tensor that is there anyway are cheaper to repeat than to store. */
+static bool is_cheap_to_recompute(const tw_fx *value, const tw_usage *usage)
 {
     for (int length = 0; length < LONGEST_RECOMPUTED_CHAIN; length++) {
-        if (!tw_fx_is_elementwise(value->op) || value->op == TW_FX_TABLE ||
-            value->type != TW_FX_I32 || tensor_operands(value) != 1)
-            return false;
-        int k = 0;
-        while (tw_is_number(value->in[k]))
-            k++;
-        value = value->in[k];
-        if (value->type != TW_FX_I32)
+        value = sole_large_operand(value);
+        if (!value || tw_is_source(value))
+            return value && value->type != TW_FX_I32;
+        if (value->type != TW_FX_I32 || !tw_fx_is_elementwise(value->op) ||
+            usage[value->id].user_count > 1)
             return true;
     }
     return false;
@@ -76,6 +91,7 @@ static void note_users_group(const tw_fx *user, int root, int *users_group)
         int *known = &users_group[user->in[k]->id];
         bool fusable = tw_fx_is_elementwise(user->op) && !(user->op == TW_FX_TABLE && k == 1) &&
                        tw_shape_equal(&user->shape, &user->in[k]->shape);
+        fusable |= tw_is_reduction(user) && tw_fx_is_elementwise(user->in[k]->op);
         if (!fusable || *known == MUST_BE_STORED)
             *known = MUST_BE_STORED;
         else
@@ -105,6 +121,12 @@ static const tw_fx *narrowest_after(const tw_fx *source, const tw_usage *usage)
     return narrowest;
 }
 
+/* These stay out of a prologue: they are cheap to store, and the MACs sum them four at a time. */
+static bool is_computed_bytes(const tw_fx *value)
+{
+    return value->type != TW_FX_I32 && value->in_count && value->in[0]->op != TW_FX_INPUT;
+}
+
 /*
  * Users come before their operands, so a value joins a group once all its users have. Values that
  * `cuts` marks are stored. It marks more, for a second try.
@@ -113,29 +135,35 @@ static void form_groups(tw_arena *arena, const tw_fx_graph *graph, tw_usage *usa
 {
     int *users_group = TW_NEW(arena, int, graph->value_count);
     group *groups = TW_NEW(arena, group, graph->value_count);
+    /* For what a prologue makes or reads: the terms that it leads to. */
+    const tw_fx **terms_of = TW_NEW(arena, const tw_fx *, graph->value_count);
     for (int i = 0; i < graph->value_count; i++)
         users_group[i] = usage[i].port >= 0 || cuts[i] ? MUST_BE_STORED : NO_USER_YET;
 
     for (int i = graph->value_count - 1; i >= 0; i--) {
         const tw_fx *value = graph->values[i];
-        int root = users_group[i];
+        int root = terms_of[i] && is_computed_bytes(value) ? MUST_BE_STORED : users_group[i];
         bool elementwise = tw_fx_is_elementwise(value->op);
-        bool fused = root == SEVERAL_GROUPS && is_cheap_to_recompute(value);
+        bool fused = root == SEVERAL_GROUPS && is_cheap_to_recompute(value, usage);
         if (root >= 0 && (elementwise || tw_is_source(value))) {
             int operands = groups[root].operands - 1;
-            operands += elementwise ? new_operands(value, users_group, root) : 0;
+            if (elementwise || tw_is_reduction(value))
+                operands += new_operands(value, users_group, root);
             fused = operands <= MOST_GROUP_OPERANDS && try_to_join(&groups[root], value);
             if (fused)
                 groups[root].operands = operands;
             else if (!elementwise)
-                cuts[narrowest_after(value, usage)->id] = true;
+                cuts[(terms_of[i] ? terms_of[i] : narrowest_after(value, usage))->id] = true;
         }
         if (!fused) {
             root = i;
-            groups[i] = (group){1, tensor_operands(value), false};
+            groups[i] = (group){1, tensor_operands(value), tw_is_source(value)};
         }
         usage[i].stored = !fused;
         note_users_group(value, root, users_group);
+        for (int k = 0; k < value->in_count; k++)
+            if (tw_is_reduction(value) || (fused && terms_of[i]))
+                terms_of[value->in[k]->id] = tw_is_reduction(value) ? value->in[k] : terms_of[i];
     }
 }
 

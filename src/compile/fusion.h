@@ -1,7 +1,8 @@
 /*
  * Which values are stored, and which live only in registers. A group is one stored value, its root,
  * with the element-wise values of the same shape that only it needs, and at most one source: a
- * contraction, reduction, window or gather, whose epilogue the rest becomes.
+ * contraction, reduction, window or gather, whose epilogue the rest becomes. A reduction also takes
+ * in the 32-bit work that makes its terms, as its prologue.
  */
 #ifndef TW_COMPILE_FUSION_H
 #define TW_COMPILE_FUSION_H
@@ -27,7 +28,7 @@ typedef struct tw_values {
 
 typedef struct tw_group {
     const tw_fx *root, *source;
-    tw_values epilogue; /* operands first */
+    tw_values prologue, epilogue; /* operands first */
     tw_values inputs, tables;
 } tw_group;
 
@@ -44,6 +45,12 @@ static inline bool tw_is_source(const tw_fx *value)
     return value->op == TW_FX_GATHER ||
            (value->in_count && !tw_fx_is_elementwise(value->op) && !tw_fx_is_movement(value->op) &&
             value->op != TW_FX_CUSTOM);
+}
+
+static inline bool tw_is_reduction(const tw_fx *value)
+{
+    return value->op == TW_FX_REDUCE_SUM || value->op == TW_FX_REDUCE_MAX ||
+           value->op == TW_FX_REDUCE_MIN;
 }
 
 static inline bool tw_is_number(const tw_fx *value)

@@ -82,6 +82,7 @@ typedef struct tw_statement {
 
 typedef struct tw_ir_function {
     tw_arena *arena;
+    const char *name; /* once it has been printed */
     const char *summary, *parameters;
     tw_statements body;
     tw_names variables;

@@ -6,8 +6,8 @@
 #ifndef TW_COMPILE_KERNEL_H
 #define TW_COMPILE_KERNEL_H
 
+#include "compile/fusion.h"
 #include "compile/view.h"
-#include "fixed/fixed.h"
 
 enum {
     TW_NO_AXIS = 0,   /* has one index, and stands in wherever an axis is not needed */
@@ -32,7 +32,8 @@ typedef struct tw_dim {
 } tw_dim;
 
 typedef enum tw_operand_role {
-    TW_OPERAND_SOURCE, /* what is gathered, and multiplied or reduced */
+    TW_OPERAND_SOURCE, /* what is gathered, and multiplied or reduced; a prologue may have several
+                        */
     TW_OPERAND_WEIGHTS,
     TW_OPERAND_INDICES,
     TW_OPERAND_TABLE,
@@ -87,10 +88,9 @@ typedef struct tw_tiling {
 
 typedef struct tw_planned_kernel {
     int origin;
-    bool is_first;              /* so nothing hides the arrival of its input */
-    const tw_fx *root, *source; /* no source for an element-wise group or a copy */
-    const tw_fx **epilogue;     /* element-wise values, operands first */
-    int epilogue_count;
+    bool is_first;                /* so nothing hides the arrival of its input */
+    const tw_fx *root, *source;   /* no source for an element-wise group or a copy */
+    tw_values prologue, epilogue; /* element-wise values, operands first */
     tw_leaf *leaves;
     int leaf_count;
     const tw_fx *biased; /* an addition that the sums start from, so that it costs nothing */

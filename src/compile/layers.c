@@ -43,9 +43,9 @@ static void add_nodes(const tw_plan *plan, const tw_layers *layers, int *layer_o
 {
     for (int i = 0; i < plan->kernel_count; i++) {
         const tw_planned_kernel *kernel = plan->kernels[i];
-        for (int k = 0; k < kernel->epilogue_count; k++)
-            if (layer_of[kernel->epilogue[k]->origin] < 0)
-                layer_of[kernel->epilogue[k]->origin] = kernel->layer;
+        for (int k = 0; k < kernel->epilogue.count; k++)
+            if (layer_of[kernel->epilogue.items[k]->origin] < 0)
+                layer_of[kernel->epilogue.items[k]->origin] = kernel->layer;
     }
     int last = 0;
     for (int origin = 0; layers->count && origin < plan->graph->origin_count; origin++) {

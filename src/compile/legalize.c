@@ -1,18 +1,9 @@
 /* Rewrites the primitives that no kernel runs directly. */
 #include "compile/passes.h"
 
-#include <string.h>
+#include "compile/reductions.h"
 
-enum { SHORTEST_SPLIT_REDUCTION = 256, TAPS_WORTH_A_PASS = 6 };
-
-/* Results are few when there are more than so many PEs for each. */
-enum { PES_FOR_A_RESULT = 8 };
-
-typedef struct legalizer {
-    tw_fx_builder builder;
-    const tw_hardware *hw;
-    bool *is_left_operand; /* of a matrix product, for each value of the source */
-} legalizer;
+enum { TAPS_WORTH_A_PASS = 6 };
 
 static tw_fx *filler(tw_fx_builder *b, const tw_fx *pad, tw_shape shape, int axis, int64_t extent)
 {
@@ -44,55 +35,6 @@ static tw_fx *pad_by_concatenation(tw_fx_builder *b, const tw_fx *pad, tw_fx *x)
     return x;
 }
 
-static int64_t divisor_near_root(int64_t n)
-{
-    int64_t best = 1;
-    for (int64_t d = 2; d * d <= n; d++)
-        if (n % d == 0)
-            best = d;
-    return best;
-}
-
-/* Each result is summed in one PE, so few results of a long axis are better made in two stages. */
-static tw_fx *reduce_axis(legalizer *l, tw_fx_op op, tw_fx *x, int axis)
-{
-    tw_fx_builder *b = &l->builder;
-    int64_t extent = x->shape.dims[axis];
-    int64_t outer = divisor_near_root(extent);
-    bool few_results =
-        tw_shape_count(&x->shape) / extent < tw_hardware_pes(l->hw) / PES_FOR_A_RESULT;
-    if (!few_results || extent < SHORTEST_SPLIT_REDUCTION || outer == 1 ||
-        x->shape.rank == TW_MAX_RANK)
-        return tw_fx_reduce(b, op, x, 1u << axis);
-
-    tw_shape split = {.rank = x->shape.rank + 1}, result = x->shape;
-    for (int i = 0; i < split.rank; i++)
-        split.dims[i] = x->shape.dims[i <= axis ? i : i - 1];
-    split.dims[axis] = outer;
-    split.dims[axis + 1] = result.dims[axis] = extent / outer;
-    x = tw_fx_reduce(b, op, tw_fx_reshape(b, x, &split), 1u << axis);
-    return tw_fx_reduce(b, op, tw_fx_reshape(b, x, &result), 1u << axis);
-}
-
-/* A product's left operand is packed along its rows, and only the MAC sums across a word. */
-static tw_fx *sum_rows_by_product(tw_fx_builder *b, tw_fx *x)
-{
-    tw_shape shape = {2, {x->shape.dims[x->shape.rank - 1], 1}};
-    uint8_t *ones = memset(TW_NEW(&b->graph->arena, uint8_t, shape.dims[0]), 1, shape.dims[0]);
-    return tw_fx_matmul(b, x, tw_fx_constant(b, TW_FX_I8, &shape, ones));
-}
-
-static tw_fx *reduce_axis_by_axis(legalizer *l, const tw_fx *reduction, tw_fx *x)
-{
-    if (x && reduction->op == TW_FX_REDUCE_SUM && l->is_left_operand[reduction->in[0]->id] &&
-        reduction->axes == 1u << (x->shape.rank - 1))
-        return sum_rows_by_product(&l->builder, x);
-    for (int axis = 0; x && axis < reduction->shape.rank; axis++)
-        if (reduction->axes >> axis & 1 && x->shape.dims[axis] > 1)
-            x = reduce_axis(l, reduction->op, x, axis);
-    return x && x->type != reduction->type ? tw_fx_convert(&l->builder, x, reduction->type) : x;
-}
-
 /* A large window is the same as one along the columns and then one along the rows. */
 static tw_fx *separate_window(tw_fx_builder *b, const tw_fx *pool, tw_fx *x)
 {
@@ -115,23 +57,19 @@ static bool is_worth_separating(const tw_fx *pool)
 
 static tw_fx *rewrite(void *context, const tw_fx *value, tw_fx *const *built)
 {
-    legalizer *l = context;
-    tw_fx *const *in = tw_fx_map_operands(&l->builder, value, built);
-    switch (value->op) {
-    case TW_FX_PAD:
-        return pad_by_concatenation(&l->builder, value, in[0]);
-    case TW_FX_REDUCE_SUM:
-    case TW_FX_REDUCE_MAX:
-    case TW_FX_REDUCE_MIN:
-        return reduce_axis_by_axis(l, value, in[0]);
-    case TW_FX_WINDOW_SUM:
-    case TW_FX_WINDOW_MAX:
-        if (is_worth_separating(value))
-            return separate_window(&l->builder, value, in[0]);
-        return tw_fx_rebuild(&l->builder, value, in);
-    default:
-        return tw_fx_rebuild(&l->builder, value, in);
-    }
+    tw_reducer *reducer = context;
+    tw_fx_builder *b = reducer->graph.builder;
+    tw_fx *const *in = tw_fx_map_operands(b, value, built);
+    reducer->graph.built = built;
+    if (value->op == TW_FX_PAD)
+        return pad_by_concatenation(b, value, in[0]);
+    if (tw_is_reduction(value))
+        return tw_rewrite_reduction(reducer, value);
+    if ((value->op == TW_FX_WINDOW_SUM || value->op == TW_FX_WINDOW_MAX) &&
+        is_worth_separating(value))
+        return separate_window(b, value, in[0]);
+    tw_fx *sunk = value->op == TW_FX_RESHAPE ? tw_sink_reshape(&reducer->graph, value) : NULL;
+    return sunk ? sunk : tw_fx_rebuild(b, value, in);
 }
 
 tw_status tw_rewrite_graph(tw_fx_builder *b, const tw_fx_graph *source, const tw_fx *const *order,
@@ -159,14 +97,10 @@ tw_status tw_rewrite_graph(tw_fx_builder *b, const tw_fx_graph *source, const tw
 tw_status tw_legalize(const tw_fx_graph *source, const tw_hardware *hw, tw_fx_graph *graph,
                       tw_error *err)
 {
-    legalizer l = {{.graph = graph, .origin = -1, .allows_wraps = true},
-                   hw,
-                   TW_NEW(&graph->arena, bool, source->value_count)};
+    tw_fx_builder b = {.graph = graph, .origin = -1, .allows_wraps = true};
     for (int i = 0; i < source->origin_count; i++)
-        tw_fx_begin_origin(&l.builder, &source->origins[i]);
-    for (int i = 0; i < source->value_count; i++)
-        if (source->values[i]->op == TW_FX_MATMUL)
-            l.is_left_operand[source->values[i]->in[0]->id] = true;
+        tw_fx_begin_origin(&b, &source->origins[i]);
+    tw_reducer reducer = tw_reducer_open(&b, source, hw);
     const tw_fx **order = tw_order_values(&graph->arena, source);
-    return tw_rewrite_graph(&l.builder, source, order, rewrite, &l, err);
+    return tw_rewrite_graph(&b, source, order, rewrite, &reducer, err);
 }

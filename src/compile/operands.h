@@ -31,6 +31,13 @@ void tw_nest_follow_words(const tw_nest *nest, tw_dim *dim, int count);
  */
 void tw_nest_follow(const tw_nest *nest, tw_operand *operand, const tw_view *view, int axis);
 
+/* The axis along which a value that broadcasts to the result may be read packed, or TW_WIDE. */
+static inline int tw_nest_packing(const tw_nest *nest, const tw_fx *value)
+{
+    int axis = nest->packed;
+    return axis != TW_WIDE && value->shape.dims[axis] == nest->shape.dims[axis] ? axis : TW_WIDE;
+}
+
 /* An input that broadcasts to the result, or a table. */
 void tw_nest_add_leaf(tw_nest *nest, const tw_fx *value, tw_operand_role role, const tw_view *view);
 

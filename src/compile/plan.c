@@ -25,25 +25,27 @@ tw_fx_type tw_plan_port_type(const tw_plan *plan, const tw_fx_port *port)
     return plan->byte_ports ? tw_fx_port_type(plan->graph, port) : TW_FX_I32;
 }
 
-static void collect(const tw_storage *s, const tw_fx *value, tw_group *group)
+static void collect(const tw_storage *s, const tw_fx *value, tw_group *group, tw_values *work)
 {
     tw_arena *arena = s->plan->arena;
     if (tw_is_source(value)) {
+        if (!group->source && !s->usage[value->in[0]->id].stored)
+            collect(s, value->in[0], group, &group->prologue);
         group->source = value;
         return;
     }
-    if (tw_values_find(&group->epilogue, value) >= 0)
+    if (tw_values_find(work, value) >= 0)
         return;
     for (int k = 0; k < value->in_count; k++) {
         const tw_fx *operand = value->in[k];
         if (value->op == TW_FX_TABLE && k == 1)
             tw_values_add(arena, &group->tables, operand);
         else if (!s->usage[operand->id].stored)
-            collect(s, operand, group);
+            collect(s, operand, group, work);
         else if (!tw_is_number(operand))
             tw_values_add(arena, &group->inputs, operand);
     }
-    tw_values_add(arena, &group->epilogue, value);
+    tw_values_add(arena, work, value);
 }
 
 /* The node that most of the group's work comes from. */
@@ -67,7 +69,7 @@ static int principal_origin(const tw_group *group)
 /* The largest tensor that a group without a contraction reads, if any has a layout yet. */
 static const tw_view *dominant_view(const tw_storage *s, const tw_group *group)
 {
-    if (group->source) {
+    if (group->source && !group->prologue.count) {
         const tw_view *view = &s->views[group->source->in[0]->id];
         return view->buffer ? view : NULL;
     }
@@ -132,10 +134,7 @@ static void add_leaves(tw_storage *s, tw_nest *nest, const tw_group *group, tw_o
         const tw_fx *input = group->inputs.items[i];
         if (tw_kernel_leaf(nest->kernel, input, false))
             continue;
-        int axis = nest->packed;
-        if (axis != TW_WIDE && input->shape.dims[axis] != nest->shape.dims[axis])
-            axis = TW_WIDE;
-        tw_view view = tw_storage_readable(s, input, axis, order);
+        tw_view view = tw_storage_readable(s, input, tw_nest_packing(nest, input), order);
         tw_nest_add_leaf(nest, input, TW_OPERAND_INPUT, &view);
     }
     for (int i = 0; i < group->tables.count; i++) {
@@ -147,7 +146,7 @@ static void add_leaves(tw_storage *s, tw_nest *nest, const tw_group *group, tw_o
 static void plan_group(tw_storage *s, const tw_fx *root)
 {
     tw_group group = {.root = root};
-    collect(s, root, &group);
+    collect(s, root, &group, &group.epilogue);
     s->origin = principal_origin(&group);
 
     const tw_view *dominant = dominant_view(s, &group);
@@ -161,8 +160,8 @@ static void plan_group(tw_storage *s, const tw_fx *root)
     tw_nest_begin(&nest, s->plan, root, &root->shape, packed, tw_source_groups(group.source));
     nest.kernel->origin = s->origin;
     nest.kernel->source = group.source;
-    nest.kernel->epilogue = group.epilogue.items;
-    nest.kernel->epilogue_count = group.epilogue.count;
+    nest.kernel->prologue = group.prologue;
+    nest.kernel->epilogue = group.epilogue;
     if (group.source)
         tw_add_source(s, &nest, &group, &output);
     add_leaves(s, &nest, &group, order);

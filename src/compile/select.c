@@ -45,7 +45,8 @@ typedef struct selector {
     tw_arena *arena;
     const tw_planned_kernel *kernel;
     tw_selection *out;
-    tw_lane_term *terms; /* for each value of the epilogue */
+    tw_values work;      /* the prologue, and then the epilogue */
+    tw_lane_term *terms; /* for each of those */
 } selector;
 
 static tw_lane_term literal(int32_t number)
@@ -83,7 +84,7 @@ static tw_lane_term term_of(const selector *s, const tw_fx *value)
         return (tw_lane_term){TW_TERM_NUMBER, .number = tw_fx_element(value, 0)};
     if (value == kernel->source || value == kernel->biased)
         return (tw_lane_term){.kind = TW_TERM_SUM};
-    int place = tw_values_find(&(tw_values){kernel->epilogue, kernel->epilogue_count}, value);
+    int place = tw_values_find(&s->work, value);
     if (place >= 0)
         return s->terms[place];
     return (tw_lane_term){TW_TERM_LEAF,
@@ -141,12 +142,12 @@ static tw_lane_term narrow(selector *s, const tw_fx *value)
     return binary(s, TW_FX_SRA, binary(s, TW_FX_SLL, x, literal(24)), literal(24));
 }
 
-static int reader_count(const tw_planned_kernel *kernel, const tw_fx *value)
+static int reader_count(const tw_values *work, const tw_fx *value)
 {
     int count = 0;
-    for (int i = 0; i < kernel->epilogue_count; i++)
-        for (int k = 0; k < kernel->epilogue[i]->in_count; k++)
-            count += kernel->epilogue[i]->in[k] == value;
+    for (int i = 0; i < work->count; i++)
+        for (int k = 0; k < work->items[i]->in_count; k++)
+            count += work->items[i]->in[k] == value;
     return count;
 }
 
@@ -157,7 +158,7 @@ static tw_lane_term sum(selector *s, const tw_fx *value)
     for (int k = 1; k >= 0; k--) {
         const tw_operation *product = maker_of(s, in[k]);
         if (product && product->op == TW_FX_MUL && tw_term_is_vector(in[!k]) &&
-            reader_count(s->kernel, value->in[k]) == 1)
+            reader_count(&s->work, value->in[k]) == 1)
             return add(s, (tw_operation){TW_ADD_PRODUCT,
                                          {in[!k], product->in[0], product->in[1]},
                                          .in_count = 3});
@@ -185,28 +186,37 @@ static tw_lane_term select_for(selector *s, const tw_fx *value)
     }
 }
 
+static void mark_as_read(bool *is_read, tw_lane_term term)
+{
+    if (term.kind == TW_TERM_RESULT)
+        is_read[term.index] = true;
+}
+
+static void renumber(tw_lane_term *term, const int *places)
+{
+    if (term->kind == TW_TERM_RESULT)
+        term->index = places[term->index];
+}
+
 static void drop_unread_operations(tw_arena *arena, tw_selection *s)
 {
     bool *is_read = TW_NEW(arena, bool, s->count);
-    int *places = TW_NEW(arena, int, s->count), kept = 0;
-    if (s->result.kind == TW_TERM_RESULT)
-        is_read[s->result.index] = true;
+    int *places = TW_NEW(arena, int, s->count + 1);
+    mark_as_read(is_read, s->term);
+    mark_as_read(is_read, s->result);
     for (int i = s->count - 1; i >= 0; i--)
         for (int k = 0; is_read[i] && k < s->operations[i].in_count; k++)
-            if (s->operations[i].in[k].kind == TW_TERM_RESULT)
-                is_read[s->operations[i].in[k].index] = true;
+            mark_as_read(is_read, s->operations[i].in[k]);
     for (int i = 0; i < s->count; i++) {
-        tw_operation operation = s->operations[i];
-        for (int k = 0; k < operation.in_count; k++)
-            if (operation.in[k].kind == TW_TERM_RESULT)
-                operation.in[k].index = places[operation.in[k].index];
-        places[i] = kept;
-        if (is_read[i])
-            s->operations[kept++] = operation;
+        for (int k = 0; k < s->operations[i].in_count; k++)
+            renumber(&s->operations[i].in[k], places);
+        s->operations[places[i]] = s->operations[i];
+        places[i + 1] = places[i] + is_read[i];
     }
-    if (s->result.kind == TW_TERM_RESULT)
-        s->result.index = places[s->result.index];
-    s->count = kept;
+    renumber(&s->term, places);
+    renumber(&s->result, places);
+    s->prologue_count = places[s->prologue_count];
+    s->count = places[s->count];
 }
 
 /* The first and the last operation that read a term. The result is read after them all. */
@@ -218,6 +228,8 @@ static reads reads_of(const tw_selection *s, tw_term_kind kind, int index)
 {
     reads r = {-1, -1};
     for (int i = 0; i <= s->count; i++) {
+        if (i == s->prologue_count && s->term.kind == kind && s->term.index == index)
+            r = (reads){r.first < 0 ? i : r.first, i};
         const tw_lane_term *terms = i < s->count ? s->operations[i].in : &s->result;
         for (int k = 0; k < (i < s->count ? s->operations[i].in_count : 1); k++)
             if (terms[k].kind == kind && terms[k].index == index)
@@ -230,7 +242,7 @@ static reads reads_of(const tw_selection *s, tw_term_kind kind, int index)
 static bool is_streamed(const tw_planned_kernel *kernel, const tw_leaf *leaf)
 {
     const tw_operand *operand = &kernel->operands[leaf->operand];
-    for (int axis = TW_FIRST_AXIS; operand->role == TW_OPERAND_INPUT && axis < kernel->axis_count;
+    for (int axis = TW_FIRST_AXIS; operand->role != TW_OPERAND_WEIGHTS && axis < kernel->axis_count;
          axis++)
         if (axis != kernel->serial && tw_axis_is_free(kernel, axis) &&
             tw_operand_varies(operand, axis))
@@ -264,12 +276,16 @@ static void measure(const tw_plan *plan, const tw_planned_kernel *kernel, tw_sel
 {
     const tw_hardware *hw = plan->hw;
     for (const tw_operation *o = s->operations; o < s->operations + s->count; o++) {
-        s->cycles += traits[o->op].cycles;
+        double cycles = traits[o->op].cycles;
+        if (o->table && !o->table->spread)
+            cycles += MOVER_CYCLES + tw_l2_latency(hw) + tw_lookup_rounds(hw, tw_hardware_pes(hw));
+        if (o < s->operations + s->prologue_count) {
+            s->term_cycles += cycles;
+            continue;
+        }
+        s->cycles += cycles;
         s->late_results += traits[o->op].is_late;
         s->table_reads += o->table && o->table->spread;
-        if (o->table && !o->table->spread)
-            s->cycles +=
-                MOVER_CYCLES + tw_l2_latency(hw) + tw_lookup_rounds(hw, tw_hardware_pes(hw));
     }
     s->reads_leaf = TW_NEW(plan->arena, bool, kernel->leaf_count);
     for (int i = 0; i < kernel->leaf_count; i++) {
@@ -283,7 +299,8 @@ static void measure(const tw_plan *plan, const tw_planned_kernel *kernel, tw_sel
 /* A copy in every PE pays once a kernel looks up more than a few planes. */
 static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw)
 {
-    double lookups = (double)tw_shape_count(&kernel->root->shape) / hw->cores;
+    const tw_fx *largest = kernel->prologue.count ? kernel->source->in[0] : kernel->root;
+    double lookups = (double)tw_shape_count(&largest->shape) / hw->cores;
     double from_l2 = tw_lookup_rounds(hw, lookups);
     int64_t planes = hw->lrm_bytes / 4 * TABLES_PERCENT_OF_LRM / 100;
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
@@ -294,18 +311,34 @@ static void choose_table_places(tw_planned_kernel *kernel, const tw_hardware *hw
     }
 }
 
+static void select_all(selector *s, const tw_values *work)
+{
+    for (int i = 0; i < work->count; i++) {
+        const tw_fx *value = work->items[i];
+        if (value != s->kernel->biased)
+            s->terms[tw_values_find(&s->work, value)] = select_for(s, value);
+    }
+}
+
 void tw_select_operations(const tw_plan *plan, tw_planned_kernel *kernel)
 {
     tw_selection *out = TW_NEW(plan->arena, tw_selection, 1);
-    selector s = {plan->arena, kernel, out,
-                  TW_NEW(plan->arena, tw_lane_term, kernel->epilogue_count)};
+    selector s = {plan->arena, kernel, .out = out};
+    for (int i = 0; i < kernel->prologue.count; i++)
+        tw_values_add(plan->arena, &s.work, kernel->prologue.items[i]);
+    for (int i = 0; i < kernel->epilogue.count; i++)
+        tw_values_add(plan->arena, &s.work, kernel->epilogue.items[i]);
+    s.terms = TW_NEW(plan->arena, tw_lane_term, s.work.count);
     kernel->selection = out;
     choose_table_places(kernel, plan->hw);
-    for (int i = 0; i < kernel->epilogue_count; i++)
-        if (kernel->epilogue[i] != kernel->biased)
-            s.terms[i] = select_for(&s, kernel->epilogue[i]);
 
-    bool is_copy = !kernel->source && !kernel->epilogue_count;
+    select_all(&s, &kernel->prologue);
+    out->term = literal(0);
+    if (kernel->prologue.count)
+        out->term = as_vector(&s, term_of(&s, kernel->source->in[0]));
+    out->prologue_count = out->count;
+    select_all(&s, &kernel->epilogue);
+    bool is_copy = !kernel->source && !kernel->epilogue.count;
     out->result = is_copy ? (tw_lane_term){.kind = TW_TERM_LEAF} : term_of(&s, kernel->root);
     tw_fx_type packing = tw_kernel_output(kernel)->packing;
     out->result = unclamped(&s, out->result, tw_fx_type_bounds(packing));

@@ -1,4 +1,5 @@
-/* A kernel's epilogue as operations of the device library, on one element at a time. */
+/* A kernel's prologue and epilogue as operations of the device library, on one element at a time.
+ */
 #ifndef TW_COMPILE_SELECT_H
 #define TW_COMPILE_SELECT_H
 
@@ -30,11 +31,12 @@ typedef struct tw_operation {
 
 typedef struct tw_selection {
     tw_operation *operations;
-    int count;
-    tw_lane_term result; /* a packed output saturates it */
+    int count, prologue_count; /* the latter are the first */
+    tw_lane_term term;         /* what those give */
+    tw_lane_term result;       /* a packed output saturates it */
     bool *reads_leaf;
 
-    double cycles;
+    double cycles, term_cycles;
     int late_results, table_reads; /* the latter from the LRM */
     /* The most values that are alive at once: if leaves are loaded as they are needed, and if the
      * streamed ones are loaded first. */

@@ -158,9 +158,9 @@ static void add_window(tw_nest *nest, const tw_view *view)
 }
 
 /* Adds a source that follows the result along all axes but one, and gives that dimension. */
-static tw_dim *add_walked(tw_nest *nest, const tw_view *view, int walked)
+static tw_dim *add_walked(tw_nest *nest, const tw_fx *value, const tw_view *view, int walked)
 {
-    tw_operand *operand = add_source_operand(nest, view);
+    tw_operand *operand = tw_nest_add_operand(nest, TW_OPERAND_SOURCE, view, value->type);
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (axis != walked)
             tw_nest_follow(nest, operand, view, axis);
@@ -171,7 +171,7 @@ static void add_gather(tw_storage *s, tw_nest *nest, const tw_view *view)
 {
     const tw_fx *gather = nest->kernel->source;
     int serial = nest->kernel->serial = nest->axes[gather->axis];
-    tw_dim *looked_up = add_walked(nest, view, gather->axis);
+    tw_dim *looked_up = add_walked(nest, gather->in[0], view, gather->axis);
     looked_up->step[serial] = 1;
     looked_up->whole = looked_up->indirect = true;
     tw_operand *rows = nest->kernel->operands;
@@ -183,6 +183,24 @@ static void add_gather(tw_storage *s, tw_nest *nest, const tw_view *view)
     tw_view indices = tw_storage_wide(s, gather->in[1]);
     tw_operand *operand = tw_nest_add_operand(nest, TW_OPERAND_INDICES, &indices, TW_FX_I32);
     tw_operand_add_dim(operand, &indices, 0)->step[serial] = 1;
+}
+
+/* What a prologue reads along the reduced axis. Its other operands are those of the epilogue. */
+static void add_terms(tw_storage *s, tw_nest *nest, const tw_group *group)
+{
+    tw_planned_kernel *kernel = nest->kernel;
+    int walked = reduced_axis(group->source);
+    int terms = tw_kernel_add_axis(kernel, group->source->in[0]->shape.dims[walked], true);
+    for (int i = 0; i < group->inputs.count; i++) {
+        const tw_fx *input = group->inputs.items[i];
+        if (input->shape.dims[walked] == 1)
+            continue;
+        tw_view view =
+            tw_storage_readable(s, input, tw_nest_packing(nest, input), tw_order_row_major());
+        *TW_PUSH(nest->plan->arena, kernel->leaves, kernel->leaf_count) =
+            (tw_leaf){input, kernel->operand_count, 0};
+        add_walked(nest, input, &view, walked)->step[terms] = 1;
+    }
 }
 
 void tw_add_source(tw_storage *s, tw_nest *nest, const tw_group *group, const tw_view *output)
@@ -197,13 +215,17 @@ void tw_add_source(tw_storage *s, tw_nest *nest, const tw_group *group, const tw
         add_matmul(s, nest, group, output);
         return;
     }
+    if (group->prologue.count) {
+        add_terms(s, nest, group);
+        return;
+    }
     tw_view view = tw_storage_readable(s, source->in[0], nest->packed, tw_order_row_major());
     if (source->op == TW_FX_WINDOW_SUM || source->op == TW_FX_WINDOW_MAX) {
         add_window(nest, &view);
     } else if (source->op == TW_FX_GATHER) {
         add_gather(s, nest, &view);
     } else {
-        tw_dim *walked = add_walked(nest, &view, reduced_axis(source));
+        tw_dim *walked = add_walked(nest, source->in[0], &view, reduced_axis(source));
         walked->step[tw_kernel_add_axis(nest->kernel, walked->extent, true)] = 1;
     }
     bool sums = source->op == TW_FX_WINDOW_SUM || source->op == TW_FX_REDUCE_SUM;

@@ -103,10 +103,16 @@ static void cut_sum(tw_planned_kernel *kernel, int64_t most, bool serial_inside)
     order_loops(kernel, serial_inside);
 }
 
-/* Repeats share the planes of a sliding window, and the transfers of a gather. */
+/* Repeats share the planes of a sliding window or of a reduction's terms, and a gather's transfers.
+ */
 static bool shares_with_repeats(const tw_planned_kernel *kernel)
 {
-    return tw_window_slide(kernel) || (kernel->source && kernel->source->op == TW_FX_GATHER);
+    if (!kernel->prologue.count)
+        return tw_window_slide(kernel) || (kernel->source && kernel->source->op == TW_FX_GATHER);
+    for (const tw_operand *o = kernel->operands; o->role == TW_OPERAND_SOURCE; o++)
+        if (tw_operand_varies(o, tw_repeated_axis(&kernel->tiling)))
+            return false;
+    return true;
 }
 
 static void try_parts(tiling_search *s, bool serial_inside)

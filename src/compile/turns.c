@@ -25,13 +25,13 @@ bool tw_compares_bytes(const tw_planned_kernel *kernel)
 {
     const tw_fx *source = kernel->source;
     return source && (source->op == TW_FX_WINDOW_MAX || source->op == TW_FX_REDUCE_MAX) &&
-           kernel->operands[0].packing != TW_FX_I32;
+           kernel->operands[0].packing != TW_FX_I32 && !kernel->prologue.count;
 }
 
 bool tw_moves_words(const tw_planned_kernel *kernel)
 {
     const tw_fx *source = kernel->source;
-    return !kernel->epilogue_count &&
+    return !kernel->epilogue.count &&
            (!source || source->op == TW_FX_GATHER || tw_compares_bytes(kernel)) &&
            tw_kernel_output(kernel)->packing != TW_FX_I32 &&
            kernel->operands[0].packing != TW_FX_I32;
@@ -115,14 +115,16 @@ static void add_epilogue(turn_work *work, const tw_planned_kernel *kernel, const
     for (int i = 0; i < kernel->leaf_count; i++) {
         const tw_operand *operand = &kernel->operands[kernel->leaves[i].operand];
         double share = tw_operand_varies(operand, inner) ? 1 : 1 / inner_turns(kernel);
-        if (s->reads_leaf[i] && tw_operand_travels(kernel, operand))
+        if (!s->reads_leaf[i] || operand->role == TW_OPERAND_SOURCE)
+            continue;
+        if (tw_operand_travels(kernel, operand))
             add_load(work, kernel, operand, width, share);
-        else if (s->reads_leaf[i])
+        else
             add_stream(work, kernel, hw, width, share);
     }
     work->alu += elements * (s->cycles + (width == 1 ? s->late_results : 0));
     work->accesses += elements * s->table_reads;
-    work->slots += chunks * (s->count + RESUME_SLOTS * (1 + s->table_reads));
+    work->slots += chunks * (s->count - s->prologue_count + RESUME_SLOTS * (1 + s->table_reads));
     if (tw_kernel_output(kernel)->packing == TW_FX_I32) {
         add_accesses(work, chunks, elements);
         return;
@@ -152,9 +154,12 @@ static turn_work summing(const tw_planned_kernel *kernel, const tw_hardware *hw,
         work.slots += 2 * terms;
     } else if (kernel->source && !tw_moves_words(kernel)) {
         bool adds = kernel->source->op != TW_FX_GATHER;
-        add_load(&work, kernel, kernel->operands, kernel->tiling.block > 1 ? 1 : width, terms);
-        work.alu += adds * (terms + 1) * elements;
-        work.slots += adds * terms * (elements + width) / width;
+        const tw_selection *s = kernel->selection;
+        for (const tw_operand *o = kernel->operands; o->role == TW_OPERAND_SOURCE; o++)
+            add_load(&work, kernel, o, adds && kernel->tiling.block > 1 ? 1 : width, terms);
+        double stalls = width == 1 ? 1 + s->prologue_count / 2.0 : 0;
+        work.alu += adds * (1 + terms * (1 + s->term_cycles + stalls)) * elements;
+        work.slots += adds * terms * (1 + (1.0 + s->prologue_count) * elements / width);
     }
     return work;
 }
@@ -229,7 +234,8 @@ double tw_least_mesh_cycles(const tw_planned_kernel *kernel, const tw_hardware *
     double bytes = (double)kernel->axes[TW_BYTE_AXIS].extent;
     double alu = tw_moves_words(kernel) ? 2 : bytes * (kernel->selection->cycles + 0.75);
     if (!kernel->multiplies)
-        return alu + (kernel->source ? 2 * (terms - 1) : 0);
+        return alu +
+               (kernel->source ? (2 + bytes * kernel->selection->term_cycles) * (terms - 1) : 0);
     int block = kernel->tiling.block;
     double weights =
         tw_weight_block_bytes(kernel) * kernel->tiling.groups / tw_l2_share(hw, &hw->ocm_read);

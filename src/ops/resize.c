@@ -134,10 +134,46 @@ static tw_fx *repeat(tw_lowering *l, const tw_resize *r, const tw_taps *taps, tw
     return tw_fx_reshape(b, tw_fx_expand(b, tw_fx_reshape(b, x, &single), &repeated), &r->out);
 }
 
+/* The most results in a row that always have the same taps, if not the same weights. */
+static int64_t common_run(const tw_taps *taps, int64_t length)
+{
+    int64_t run = length;
+    for (int64_t i = 1; i < taps->count * length; i++) {
+        /* Euclid's algorithm, with each place at which a tap changes. */
+        int64_t other = taps->indices[i] != taps->indices[i - 1] ? i % run : 0;
+        for (int64_t rest; other; run = other, other = rest)
+            rest = run % other;
+    }
+    return run;
+}
+
+/* The shape with an axis of `run` after `axis`, unless `is_split` is false. */
+static tw_shape with_runs(tw_shape shape, int axis, int64_t run, bool is_split)
+{
+    for (int i = shape.rank; is_split && i > axis; i--)
+        shape.dims[i] = i == axis + 1 ? run : shape.dims[i - 1];
+    shape.rank += is_split;
+    return shape;
+}
+
+/* A number for each result along an axis, in runs. */
+static const tw_numbers *for_each_result(tw_lowering *l, const double *values, int rank, int axis,
+                                         int64_t length, int64_t run)
+{
+    tw_shape shape = {.rank = rank};
+    for (int i = 0; i < rank; i++)
+        shape.dims[i] = i == axis ? length / run : 1;
+    shape = with_runs(shape, axis, run, run > 1);
+    return tw_numbers_new(l, &shape, values);
+}
+
+/* Results that share their taps have them picked once, and lie along a new axis after this one. */
 static tw_real mix(tw_lowering *l, const tw_resize *r, int axis, const tw_taps *taps, tw_fixed x)
 {
     int64_t length = r->out.dims[axis];
-    tw_shape line = {1, {length}};
+    int64_t run = r->in.rank < TW_MAX_RANK && r->in.dims[axis] > 1 ? common_run(taps, length) : 1;
+    int32_t *picked = tw_lower_alloc(l, length / run, sizeof *picked);
+    tw_fx_builder *b = tw_lower_builder(l);
     tw_fx *source = x.value;
     double offset = x.offset, *rest = tw_lower_alloc(l, length, sizeof *rest);
     for (int64_t i = 0; i < length; i++)
@@ -150,16 +186,19 @@ static tw_real mix(tw_lowering *l, const tw_resize *r, int axis, const tw_taps *
         const double *weights = taps->weights + k * length;
         for (int64_t i = 0; i < length; i++)
             rest[i] = weights[i] != 0 ? offset : rest[i];
-        const tw_numbers *shares =
-            tw_numbers_along(l, tw_numbers_new(l, &line, weights), axis, r->in.rank);
-        x.value = tw_fx_pick(tw_lower_builder(l), source, axis, taps->indices + k * length, length);
+        const tw_numbers *shares = for_each_result(l, weights, r->in.rank, axis, length, run);
+        for (int64_t i = 0; i < length / run; i++)
+            picked[i] = taps->indices[k * length + i * run];
+        x.value = tw_lower_checked(l, tw_fx_pick(b, source, axis, picked, length / run));
+        tw_shape single = with_runs(x.value->shape, axis, 1, run > 1);
+        tw_shape repeated = with_runs(x.value->shape, axis, run, run > 1);
+        x.value = tw_fx_expand(b, tw_fx_reshape(b, x.value, &single), &repeated);
         if (shares->peak > 0 || k == 0)
             y = tw_real_add(l, y, tw_real_scale(l, tw_real_from(l, x), shares));
     }
     if (r->mode == TW_RESIZE_LINEAR && !tw_resize_crops(r))
         y = tw_real_within(y, x.range);
-    return tw_real_shift(l, y,
-                         tw_numbers_along(l, tw_numbers_new(l, &line, rest), axis, r->in.rank));
+    return tw_real_shift(l, y, for_each_result(l, rest, r->in.rank, axis, length, run));
 }
 
 static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
@@ -180,10 +219,18 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
         return TW_OK;
     }
     tw_real y = tw_real_from(l, x);
-    for (int axis = r.in.rank - 1; axis >= 0; axis--)
-        if (!taps[axis].is_identity)
-            y = mix(l, &r, axis, &taps[axis], tw_real_flatten(l, y));
-    return tw_lower_finish(l, node, y);
+    tw_shape shape = r.in;
+    bool is_split = false;
+    for (int axis = r.in.rank - 1; axis >= 0; axis--) {
+        if (taps[axis].is_identity)
+            continue;
+        x = tw_real_flatten(l, y);
+        x.value = tw_fx_reshape(tw_lower_builder(l), x.value, &shape);
+        y = mix(l, &r, axis, &taps[axis], x);
+        shape.dims[axis] = r.out.dims[axis];
+        is_split = y.term_count && y.terms[0].value->shape.rank > shape.rank;
+    }
+    return is_split ? tw_lower_finish_reshaped(l, node, y) : tw_lower_finish(l, node, y);
 }
 
 const tw_op tw_ops_resize[] = {

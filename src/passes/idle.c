@@ -64,6 +64,16 @@ static void unflatten_softmax(tw_graph *graph, tw_node *node)
     node->in[0]->shape = *shape;
 }
 
+/* A Softmax keeps the order along its axis, so the place of the largest can be found before it. */
+static void rank_before_softmax(tw_graph *graph, tw_node *node)
+{
+    const tw_node *softmax = tw_made_by(node->in[0], "Softmax LogSoftmax");
+    int rank = node->in[0]->shape.rank;
+    if (softmax && rank > 0 && !node->in[0]->is_kept &&
+        (tw_attr_int(softmax, "axis", -1) - tw_attr_int(node, "axis", 0)) % rank == 0)
+        tw_use(graph, node, 0, softmax->in[0]);
+}
+
 static void join_reshapes(tw_graph *graph, tw_node *node)
 {
     const tw_node *earlier = node->in[0]->producer;
@@ -93,6 +103,8 @@ tw_status tw_drop_idle_nodes(tw_graph *graph, tw_error *err)
             continue;
         if (tw_node_is(node, "Transpose"))
             join_transposes(graph, node);
+        if (tw_node_is(node, "ArgMax"))
+            rank_before_softmax(graph, node);
         if (tw_has_trait(node, TW_OP_RESHAPES)) {
             unflatten_softmax(graph, node);
             join_reshapes(graph, node);

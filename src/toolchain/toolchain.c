@@ -176,6 +176,11 @@ static void queue_source(builder *b, const char *source, bool is_hand_written)
     tw_command compile = tw_command_copy(&b->space, &b->compile);
     for (int i = 0; is_hand_written && i < COUNT(hand_written_flags); i++)
         add(b, &compile, hand_written_flags[i]);
+    /* Our own code comes in the order that its registers were counted in. */
+    if (!is_hand_written && ends_in(source, ".c")) {
+        add(b, &compile, "-mllvm");
+        add(b, &compile, "-enable-misched=false");
+    }
     for (int i = 0; is_cpp && i < COUNT(cpp_flags); i++)
         add(b, &compile, cpp_flags[i]);
     for (int i = 0; i < build->flag_count; i++)

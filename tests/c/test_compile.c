@@ -1,8 +1,11 @@
 /* Compiled programs give the reference evaluation's bits, on any graph and any hardware. */
 #include "compile/compile.h"
+#include "compile/ir.h"
+#include "compile/spills.h"
 #include "random_fx.h"
 #include "sim/sim.h"
 #include "testing.h"
+#include "toolchain/toolchain.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -65,6 +68,7 @@ static tw_hardware random_hardware(uint64_t *state)
     hw.mesh_side = 8 << random_between(state, 0, 2);
     hw.macs_per_pe = 8 << random_between(state, 0, 2);
     hw.lrm_bytes = KB << random_between(state, 0, 2);
+    hw.border_width = (int)random_between(state, 1, 2);
     hw.cores = random_between(state, 0, 2) ? 1 : (int)random_between(state, 2, 4);
     /* Often so little L2 that even these small tensors spill and run in bands. */
     int64_t stacks = (int64_t)hw.cores * TW_STACK_BYTES(tw_hardware_pes(&hw));
@@ -123,12 +127,50 @@ static void large_contractions_and_windows(void **state)
                     RANDOM_FX_OP(TW_FX_WINDOW_MAX) | RANDOM_FX_OP(TW_FX_TRANSPOSE));
 }
 
+static void long_rows_and_the_work_before_them(void **state)
+{
+    (void)state;
+    check_seeds(5, 60000,
+                RANDOM_FX_OP(TW_FX_REDUCE_SUM) | RANDOM_FX_OP(TW_FX_REDUCE_MAX) |
+                    RANDOM_FX_OP(TW_FX_RESHAPE) | RANDOM_FX_OP(TW_FX_SMUL) |
+                    RANDOM_FX_OP(TW_FX_SSUB) | RANDOM_FX_OP(TW_FX_SELECT));
+}
+
+static void a_kernel_that_spills_is_narrowed(void **state)
+{
+    (void)state;
+    static const char source[] =
+        "#include <tilewright/tiles.h>\n"
+        "#define LOAD(i) tw_vec8 v##i = tw_load_groups8(in + i, 0);\n"
+        "#define STORE(i) tw_store8(out + 8192 * i, v##i);\n"
+        "void fits(int32_t *in, int32_t *out) { LOAD(0) LOAD(1) STORE(1) STORE(0) }\n"
+        "void spills(int32_t *in, int32_t *out)\n"
+        "{ LOAD(0) LOAD(1) LOAD(2) LOAD(3) LOAD(4) STORE(0) STORE(1) STORE(2) STORE(3) STORE(4) "
+        "}\n";
+    tw_hardware hw = tw_hardware_default();
+    tw_build build = {&hw, &(tw_build_file){"a.c", source, sizeof source - 1}, .file_count = 1};
+    tw_bytes elf;
+    tw_error err;
+    assert_ok(tw_toolchain_build(&build, &elf, NULL, &err), &err);
+    tw_planned_kernel fits = {.tiling.width = 8, .function = &(tw_ir_function){.name = "fits"}};
+    tw_planned_kernel spills = {.tiling.width = 8, .function = &(tw_ir_function){.name = "spills"}};
+    tw_plan plan = {.kernels = (tw_planned_kernel *[]){&fits, &spills}, .kernel_count = 2};
+    bool narrowed;
+    assert_ok(tw_narrow_spilling_kernels(&plan, &elf, &narrowed, &err), &err);
+    assert_true(narrowed);
+    assert_int_equal(fits.tiling.width, 8);
+    assert_int_equal(spills.tiling.width, 4);
+    free(elf.data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_graphs_of_every_primitive),
         cmocka_unit_test(graphs_that_spill),
         cmocka_unit_test(large_contractions_and_windows),
+        cmocka_unit_test(long_rows_and_the_work_before_them),
+        cmocka_unit_test(a_kernel_that_spills_is_narrowed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

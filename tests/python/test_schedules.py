@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper
-from runs import assert_bit_exact, decibels, report_of, save_model
+from runs import assert_bit_exact, decibels, evaluate, report_of, save_model
 
 node = helper.make_node
 KB = 1024
@@ -112,3 +112,69 @@ def test_an_embedding_reads_only_its_rows(tilewright, tmp_path):
     tilewright("run", model, "--input", tmp_path / "ids.npy", "--check", "--out", tmp_path / "run")
     assert_bit_exact(tmp_path / "run")
     assert report_of(tmp_path / "run")["ext_read_bytes"] < 32 * KB
+
+
+def noisy_run(run, tmp_path, model, shape, *flags):
+    """The run's report, and its signal-to-noise ratio against onnxruntime on the float model."""
+    x = np.random.default_rng(1).standard_normal(shape, dtype="f") + np.float32(0.5)
+    np.save(tmp_path / "x.npy", x)
+    report = run(model, "--calibrate", tmp_path / "x.npy", "--input", tmp_path / "x.npy", *flags)
+    return report, decibels(evaluate(model, [x])[0], report["y"])
+
+
+@pytest.mark.parametrize("product", ["QC-N", "QC-U"])
+@pytest.mark.parametrize("length", [300, 4999, 8193])
+def test_a_norm_reads_its_rows_without_storing_what_it_sums(run, tmp_path, product, length):
+    nodes = [node("InstanceNormalization", ["x", "scale", "bias"], ["y"])]
+    constants = {"scale": weights(6) + np.float32(1), "bias": weights(6)}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 6, length)}, ["y"], constants)
+    _, snr = noisy_run(run, tmp_path, model, (1, 6, length), "--product", product)
+    assert snr > 60
+    program = (tmp_path / "run" / "program.c").read_text()
+    assert program.count(f"/* int32 1x6x{length} from") == 1
+
+
+def test_a_group_norm_larger_than_l2_runs_group_by_group(run, tmp_path):
+    nodes = [
+        node("Conv", ["x", "w"], ["a"], pads=[1] * 4),
+        node("Reshape", ["a", "groups"], ["b"]),
+        node("InstanceNormalization", ["b", "one", "zero"], ["c"]),
+        node("Reshape", ["c", "shape"], ["d"]),
+        node("Mul", ["d", "scale"], ["e"]),
+        node("Relu", ["e"], ["f"]),
+        node("Conv", ["f", "v"], ["y"]),
+    ]
+    constants = {"w": weights(32, 3, 3, 3), "v": weights(1, 32, 1, 1), "scale": weights(32, 1, 1)}
+    constants |= {"groups": np.array([1, 8, -1]), "shape": np.array([1, 32, 72, 80])}
+    constants |= {"one": np.ones(8, "f"), "zero": np.zeros(8, "f")}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 3, 72, 80)}, ["y"], constants)
+    memories = ["--ocm-size=768kB", "--ext-read-bw=2GBps"]
+    report, snr = noisy_run(run, tmp_path, model, (1, 3, 72, 80), *memories)
+    assert snr > 25
+    assert report["ext_write_bytes"] < 2 * report["y"].nbytes
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("size", [3, 5])
+def test_depthwise_windows_are_read_through_the_mesh(run, tmp_path, size, stride):
+    window = {"pads": [size // 2] * 4, "strides": [stride] * 2}
+    nodes = [node("Conv", ["x", "w"], ["y"], group=30, **window)]
+    constants = {"w": weights(30, 1, size, size)}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 30, 55, 53)}, ["y"], constants)
+    _, snr = noisy_run(run, tmp_path, model, (1, 30, 55, 53), "--product=QC-U")
+    assert snr > 30
+    assert f"TW_TAPS(1, {size}," in (tmp_path / "run" / "program.c").read_text()
+
+
+def test_the_largest_class_is_found_without_its_softmax(run, tmp_path):
+    nodes = [
+        node("Resize", ["x", "", "scales"], ["a"], mode="linear"),
+        node("Softmax", ["a"], ["b"], "softmax", axis=1),
+        node("ArgMax", ["b"], ["c"], axis=-3),
+        node("Cast", ["c"], ["y"], to=1),
+    ]
+    constants = {"scales": np.array([1, 1, 8, 6], "f")}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 7, 9, 11)}, ["y"], constants)
+    report, snr = noisy_run(run, tmp_path, model, (1, 7, 9, 11))
+    assert snr > 30
+    assert not any("softmax" in layer["nodes"] for layer in report["layers"])

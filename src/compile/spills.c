@@ -1,0 +1,42 @@
+#include "compile/spills.h"
+
+#include "compile/ir.h"
+#include "machine/instructions.h"
+#include "program/program.h"
+
+#include <string.h>
+
+enum { STACK_POINTER = 2 };
+
+/* Scalars and descriptors make a frame that immediates can open. Any larger one takes a `sub`. */
+static bool has_large_frame(const tw_program *program, const tw_symbol *function)
+{
+    const uint8_t *code = program->code + (function->address - program->code_start);
+    for (uint32_t at = 0; at < function->size; at += 4) {
+        uint32_t word;
+        tw_decoded in;
+        memcpy(&word, code + at, sizeof word);
+        if (tw_bits(word, 7, 5) == STACK_POINTER && tw_decode(word, &in) && in.action == TW_DO_SUB)
+            return true;
+    }
+    return false;
+}
+
+tw_status tw_narrow_spilling_kernels(const tw_plan *plan, const tw_bytes *elf, bool *narrowed,
+                                     tw_error *err)
+{
+    tw_program *program;
+    TW_TRY(tw_program_load(elf->data, elf->size, &program, err));
+    *narrowed = false;
+    for (int i = 0; i < plan->kernel_count; i++) {
+        tw_tiling *t = &plan->kernels[i]->tiling;
+        const tw_symbol *function = tw_program_symbol(program, plan->kernels[i]->function->name);
+        if (t->width == 1 || !function || !has_large_frame(program, function))
+            continue;
+        t->width = t->width == 8 ? 4 : 1;
+        t->overlaps = false;
+        *narrowed = true;
+    }
+    tw_program_free(program);
+    return TW_OK;
+}
