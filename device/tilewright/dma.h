@@ -61,9 +61,6 @@ TW_INLINE void tw_transfer_copies(volatile tw_transfer *transfer, int groups, in
     transfer->copy_rows = rows;
 }
 
-#ifdef TW_STANDARD_RVV
-#include <rvv/transfer.h>
-#else
 TW_INLINE void tw_dma(const tw_transfer *transfer, void *destination, const void *source)
 {
     __asm__ volatile(".insn r4 %3, 1, 0, x0, %0, %1, %2" ::"r"(transfer), "r"(source),
@@ -76,7 +73,6 @@ TW_INLINE void tw_dma(const tw_transfer *transfer, void *destination, const void
     __asm__ volatile(".insn r %1, 1, %2, x0, %z0, x0" ::"rJ"(unfinished), "i"(TW_OPCODE_CUSTOM1), \
                      "i"(queue)                                                                   \
                      : "memory")
-#endif
 
 #define TW_DEFINE_COPY(name, element_bytes)                                                    \
     static __attribute__((noinline, nodebug, unused)) void name(                               \

@@ -4,14 +4,8 @@
 
 #include <tilewright/dma.h>
 
-#ifdef TW_STANDARD_RVV
-#include <rvv/bytes.h>
-#include <rvv/core.h>
-#include <rvv/mac.h>
-#else
 #include <tilewright/bytes.h>
 #include <tilewright/core.h>
-#endif
 
 #define TW_NOINLINE __attribute__((noinline))
 /* Hidden, so that it can be called from another file and yet is no entry point. */

@@ -18,10 +18,6 @@
 
 typedef vint32m1_t tw_vec;
 
-#ifdef TW_STANDARD_RVV
-#include <rvv/memory.h>
-#include <rvv/registers.h>
-#else
 /* Four or eight registers in a row, which the MAC and group loads fill at once. */
 typedef vint32m4_t tw_vec4;
 typedef vint32m8_t tw_vec8;
@@ -45,7 +41,6 @@ typedef vint32m8_t tw_vec8;
 TW_DEFINE_ACCESS(, 1)
 TW_DEFINE_ACCESS(4, 4)
 TW_DEFINE_ACCESS(8, 8)
-#endif
 
 /* Word `index` of every PE's LRM. */
 TW_INLINE int32_t *tw_plane(int index)

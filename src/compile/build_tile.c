@@ -228,9 +228,7 @@ static void multiply(turn_builder *t)
 {
     const tw_kernel_builder *b = &t->b;
     const tw_planned_kernel *kernel = b->kernel;
-    const tw_expr *initial = kernel->is_standard
-                                 ? CALL(sized(b, "tw_splat", t->elements), NUMBER(0))
-                                 : NAME(TEXT("tw_zeros%d()", t->elements));
+    const tw_expr *initial = NAME(TEXT("tw_zeros%d()", t->elements));
     if (kernel->bias_row) {
         word_places bias = places_in_weights(t, kernel->bias_row);
         initial = load_in_a_row(b, &bias, 0, t->elements);

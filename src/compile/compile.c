@@ -146,8 +146,6 @@ static tw_status emit(compiler *c, tw_error *err)
 {
     const tw_plan *plan = &c->plan;
     c->layers = tw_gather_layers(plan);
-    if (c->options->standard_rvv)
-        return tw_emit_rvv(plan, &c->layers, join_constants(plan), c->out, err);
     c->source = tw_emit_program(plan, &c->layers);
     c->custom = tw_emit_custom_ops(plan, c->options);
     if (tw_has_stages(c->options))
@@ -179,6 +177,20 @@ static tw_status build(compiler *c, tw_error *err)
     TW_TRY(tw_build_with_calls(&build, calls, &c->out->elf,
                                options->keep_assembly ? &c->out->assembly : NULL, err));
     return tw_progress(options->observer, "compile", plan->kernel_count, plan->kernel_count, err);
+}
+
+/* A standard core shares only the passes over the graph. Its inputs are in memory from the start.
+ */
+static tw_status export_rvv(compiler *c, tw_error *err)
+{
+    c->plan.model = c->model; /* so that bands do not change the types in network.h */
+    TW_TRY(legalize(c, err));
+    TW_TRY(tw_band_chains(&c->graph, c->plan.hw, false, err));
+    TW_TRY(fuse(c, err));
+    tw_rvv_nests nests = tw_plan_rvv_nests(&c->plan);
+    TW_TRY(check_external_size(&c->plan, err));
+    return tw_emit_rvv(&c->plan, nests, c->options->rvv_vlen, join_constants(&c->plan), c->out,
+                       err);
 }
 
 static const struct pass {
@@ -260,9 +272,11 @@ static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *er
     TW_GUARD(c->plan.arena, err);
     TW_TRY(tw_check_kernel_files(c->model, c->options, err));
     TW_TRY(tw_check_stages(c->options, err));
+    if (c->options->rvv_vlen)
+        return export_rvv(c, err);
     TW_TRY(run_between(c, passes, dumped ? dumped : &passes[PASS_COUNT - 1], err));
     if (!dumped)
-        return c->options->standard_rvv ? TW_OK : build_without_spills(c, err);
+        return build_without_spills(c, err);
     if (!dumped->dump)
         return TW_OK;
     tw_code text = {.arena = c->plan.arena};
@@ -280,8 +294,7 @@ static tw_status compile(const tw_fx_graph *graph, const tw_hardware *hw,
                        .graph = &c.graph,
                        .hw = hw,
                        .byte_ports = options->byte_ports,
-                       .steady_state = options->steady_state,
-                       .is_standard = options->standard_rvv};
+                       .steady_state = options->steady_state};
     tw_status status = run_passes(&c, dumped, err);
     tw_arena_free(&c.graph.arena);
     if (status != TW_OK)

@@ -9,7 +9,7 @@
 
 typedef struct tw_compile_options {
     bool keep_assembly;
-    bool standard_rvv;    /* C for a standard vector core, and no program: see rvv.h */
+    int rvv_vlen;         /* unless 0, C for a standard vector core, and no program: see rvv.h */
     bool steady_state;    /* weights that fit stay in L2 from frame to frame */
     bool byte_ports;      /* ports that tw_fx_narrow_ports has narrowed are stored as bytes */
     const char **kernels; /* absolute paths of the C files of custom ops */
@@ -22,7 +22,7 @@ typedef struct tw_compiled {
     tw_bytes source; /* program.c */
     tw_bytes elf;    /* program.qo */
     tw_bytes assembly;
-    tw_bytes header, weights; /* with standard_rvv, the other two files beside `source` */
+    tw_bytes header, weights; /* with rvv_vlen, the other two files beside `source` */
 } tw_compiled;
 
 tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,

@@ -97,7 +97,6 @@ typedef struct tw_planned_kernel {
     int64_t bias_row;    /* of the weights; 0 if the sums start from no row */
     bool multiplies;     /* the MACs do its sums */
     bool nibbles;        /* the weights have 4 bits */
-    bool is_standard;    /* it is for a standard RISC-V core */
     const struct tw_selection *selection;
 
     tw_axis axes[TW_MAX_AXES];

@@ -5,7 +5,6 @@ void tw_nest_begin(tw_nest *nest, tw_plan *plan, const tw_fx *root, const tw_sha
 {
     tw_planned_kernel *kernel = TW_NEW(plan->arena, tw_planned_kernel, 1);
     kernel->root = root;
-    kernel->is_standard = plan->is_standard;
     *nest = (tw_nest){plan, kernel, *shape, packed, .group_axis = TW_NO_AXIS};
     tw_kernel_add_axis(kernel, 1, false);
     tw_kernel_add_axis(kernel, packed == TW_WIDE ? 1 : 4, false);

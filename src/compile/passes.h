@@ -41,6 +41,8 @@ void tw_place_blocks(tw_plan *plan);
 
 /* residency.c: keeps what fits in the first `limit` bytes of L2, and the rest outside it. */
 void tw_place_buffers_under(tw_plan *plan, int64_t limit);
+/* Gives a home to each constant, and to each temporary that is not resident. */
+void tw_place_buffers_outside(tw_plan *plan, int kernel_count);
 
 /*
  * tiling.c: sets the tiling and bands that the machine rules price lowest, for staged operands that

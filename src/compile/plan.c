@@ -22,7 +22,14 @@ const char *tw_plan_origin_name(const tw_plan *plan, int origin)
 
 tw_fx_type tw_plan_port_type(const tw_plan *plan, const tw_fx_port *port)
 {
-    return plan->byte_ports ? tw_fx_port_type(plan->graph, port) : TW_FX_I32;
+    if (!plan->byte_ports)
+        return TW_FX_I32;
+    if (!plan->model)
+        return tw_fx_port_type(plan->graph, port);
+    for (int i = 0; i < plan->graph->input_count; i++)
+        if (port == &plan->graph->inputs[i])
+            return tw_fx_port_type(plan->model, &plan->model->inputs[i]);
+    return tw_fx_port_type(plan->model, &plan->model->outputs[port - plan->graph->outputs]);
 }
 
 static void collect(const tw_storage *s, const tw_fx *value, tw_group *group, tw_values *work)

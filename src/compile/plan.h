@@ -15,9 +15,9 @@ enum { TW_BUFFER_SLACK = 12, TW_BUFFER_ALIGNMENT = 64 };
 typedef struct tw_plan {
     tw_arena *arena;
     const tw_fx_graph *graph;
+    const tw_fx_graph *model; /* if set, ports keep the types that they had in it */
     const tw_hardware *hw;
     bool byte_ports, steady_state;
-    bool is_standard;      /* it is for a standard RISC-V core */
     const tw_usage *usage; /* of each value */
     tw_planned_kernel **kernels;
     int kernel_count;

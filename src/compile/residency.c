@@ -86,18 +86,18 @@ static int64_t choose_address(buffers others, const tw_planned_buffer *buffer, i
 }
 
 typedef struct packer {
-    const tw_plan *plan;
+    int kernel_count;
     buffers list;   /* in the order in which they get a place */
     buffers *alive; /* the placed ones, for each kernel */
     tw_planned_buffer **others;
     int64_t lifetimes; /* summed */
 } packer;
 
-static packer open_packer(const tw_plan *plan)
+static packer open_packer(const tw_plan *plan, int kernel_count)
 {
-    packer p = {plan,
+    packer p = {kernel_count,
                 {TW_NEW(plan->arena, tw_planned_buffer *, plan->buffer_count), 0},
-                TW_NEW(plan->arena, buffers, plan->kernel_count),
+                TW_NEW(plan->arena, buffers, kernel_count),
                 TW_NEW(plan->arena, tw_planned_buffer *, plan->buffer_count),
                 0};
     for (int i = 0; i < plan->buffer_count; i++) {
@@ -108,7 +108,7 @@ static packer open_packer(const tw_plan *plan)
         for (int kernel = buffer->first_use; kernel <= buffer->last_use; kernel++)
             p.alive[kernel].count++;
     }
-    for (int kernel = 0; kernel < plan->kernel_count; kernel++) {
+    for (int kernel = 0; kernel < kernel_count; kernel++) {
         p.alive[kernel].items = TW_NEW(plan->arena, tw_planned_buffer *, p.alive[kernel].count);
         p.lifetimes += p.alive[kernel].count;
     }
@@ -119,7 +119,7 @@ static packer open_packer(const tw_plan *plan)
 static int64_t pack(const packer *p, int64_t limit)
 {
     int64_t traffic = 0;
-    for (int kernel = 0; kernel < p->plan->kernel_count; kernel++)
+    for (int kernel = 0; kernel < p->kernel_count; kernel++)
         p->alive[kernel].count = 0;
     for (int i = 0; i < p->list.count; i++) {
         tw_planned_buffer *buffer = p->list.items[i];
@@ -170,7 +170,7 @@ static int draw_place(const packer *p, uint64_t *state, int64_t limit)
 /* No fixed order packs well everywhere, so the best is changed at random while it is no worse. */
 static void choose_residents(const tw_plan *plan, int64_t limit)
 {
-    packer p = open_packer(plan);
+    packer p = open_packer(plan, plan->kernel_count);
     int64_t least = pack_in_order(&p, by_size, limit);
     if (least == 0)
         return;
@@ -191,9 +191,9 @@ static void choose_residents(const tw_plan *plan, int64_t limit)
     pack(&p, limit);
 }
 
-static void place_outside(tw_plan *plan)
+void tw_place_buffers_outside(tw_plan *plan, int kernel_count)
 {
-    packer p = open_packer(plan);
+    packer p = open_packer(plan, kernel_count);
     buffers spilled = p.list;
     pack_in_order(&p, by_size, INT64_MAX);
     plan->scratch_bytes = plan->constant_bytes = 0;
@@ -276,6 +276,6 @@ void tw_place_buffers_under(tw_plan *plan, int64_t limit)
     for (int i = 0; i < plan->buffer_count; i++)
         plan->buffers[i]->resident = false;
     choose_residents(plan, limit);
-    place_outside(plan);
+    tw_place_buffers_outside(plan, plan->kernel_count);
     plan->kept_bytes = plan->steady_state ? keep_constants(plan, limit) : 0;
 }

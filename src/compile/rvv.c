@@ -1,5 +1,7 @@
 #include "compile/rvv.h"
 
+#include "base/names.h"
+#include "compile/emit.h"
 #include "toolchain/toolchain.h"
 
 #include <inttypes.h>
@@ -10,6 +12,9 @@
 
 enum { LEAST_VLEN = 128, MOST_VLEN = 65536, WEIGHTS_A_LINE = 32 };
 
+/* On this mesh, bands that save memory are worth some repeated work, but not much. */
+enum { PLANNED_MESH_SIDE = 16 };
+
 tw_status tw_rvv_hardware(const tw_hardware *memories, int least_vlen, tw_hardware *out,
                           tw_error *err)
 {
@@ -18,40 +23,24 @@ tw_status tw_rvv_hardware(const tw_hardware *memories, int least_vlen, tw_hardwa
                        LEAST_VLEN, MOST_VLEN, least_vlen);
     *out = tw_hardware_default();
     out->ocm_bytes = memories->ocm_bytes;
-    out->lrm_bytes = memories->lrm_bytes;
-    out->four_bit_weights = false;
-    while (32 * tw_hardware_pes(out) > least_vlen)
-        out->mesh_side /= 2;
+    out->mesh_side = PLANNED_MESH_SIDE;
     return tw_hardware_validate(out, err);
 }
 
-typedef struct workspace {
-    int64_t scratch_start, bytes; /* LRM comes first, then L2, then the scratch memory */
-} workspace;
-
-static workspace lay_out(const tw_plan *plan)
-{
-    int64_t used = plan->hw->lrm_bytes * tw_hardware_pes(plan->hw) + plan->hw->ocm_bytes;
-    int64_t start = tw_round_up(used, TW_BUFFER_ALIGNMENT);
-    return (workspace){start, start + plan->scratch_bytes};
-}
-
-static const char *list_ports(const tw_code *code, const tw_plan *plan, bool with_types)
+static const char *list_ports(const tw_code *code, const tw_plan *plan)
 {
     const tw_fx_graph *graph = plan->graph;
     const char *list = "";
-    for (int i = 0; i < graph->input_count + graph->output_count; i++) {
-        tw_c_port c = tw_plan_c_port(plan, i);
-        list = tw_code_list(code, list, with_types ? c.declaration : c.name);
-    }
+    for (int i = 0; i < graph->input_count + graph->output_count; i++)
+        list = tw_code_list(code, list, tw_plan_c_port(plan, i).declaration);
     return list;
 }
 
-static void write_header(tw_code *code, const tw_plan *plan, workspace room)
+static void write_header(tw_code *code, const tw_plan *plan, int least_vlen)
 {
     const tw_fx_graph *graph = plan->graph;
     LINE("/* A network for RISC-V cores with Zve32x and a VLEN of %d or more, by tilewright %s. */",
-         32 * tw_hardware_pes(plan->hw), TW_VERSION);
+         least_vlen, TW_VERSION);
     LINE("#ifndef NETWORK_H\n#define NETWORK_H\n\n#include <stddef.h>\n#include <stdint.h>\n");
     LINE("/* Arrays are row-major, and the integer n stands for n / 2^FRAC_BITS. */");
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
@@ -64,70 +53,79 @@ static void write_header(tw_code *code, const tw_plan *plan, workspace room)
              tw_shape_format(&port->value->shape).text);
         LINE("#define %s_FRAC_BITS (%d)", macro, port->frac_bits);
     }
-    LINE("\n#define NETWORK_WORKSPACE_BYTES %" PRId64 "\n", room.bytes);
+    LINE("\n#define NETWORK_WORKSPACE_BYTES %" PRId64 "\n",
+         tw_max(plan->scratch_bytes, TW_BUFFER_ALIGNMENT));
     LINE("/* NETWORK_WORKSPACE_BYTES, or 0 if this core's vector registers are too short. */");
     LINE("size_t network_workspace_bytes(void);\n");
-    LINE("/*\n * One call at a time. Every pointer must be aligned to 4 bytes. The workspace may "
+    LINE("/*\n * Every pointer must be aligned to 4 bytes, and none may overlap. The workspace may "
          "hold anything\n * beforehand, and is free again afterwards.\n */");
-    LINE("void network_run(void *workspace, %s);\n", list_ports(code, plan, true));
+    LINE("void network_run(void *workspace, %s);\n", list_ports(code, plan));
     LINE("#endif");
 }
 
-/* The device file that an #include line names, or NULL. */
-static const tw_build_file *included_file(const char *line)
+static void write_library(tw_code *code)
 {
-    static const char directive[] = "#include <";
-    if (strncmp(line, directive, strlen(directive)) != 0)
-        return NULL;
-    const char *name = line + strlen(directive);
     for (const tw_build_file *file = tw_device_files; file < tw_device_files + tw_device_file_count;
          file++)
-        if (strncmp(name, file->name, strlen(file->name)) == 0 && name[strlen(file->name)] == '>')
-            return file;
-    return NULL;
+        if (strcmp(file->name, "rvv/lanes.h") == 0)
+            tw_code_append(code, file->data, strlen(file->data));
 }
 
-/* Copies text with each device header in place of its first #include, so that it stands alone. */
-static void write_whole(tw_code *code, const char *text, bool *is_written)
+static const char *pointer_to(const tw_code *code, const tw_plan *plan,
+                              const tw_rvv_operand *operand)
 {
-    for (const char *end; *text; text = end) {
-        end = strchrnul(text, '\n');
-        end += *end != 0;
-        const tw_build_file *file = included_file(text);
-        if (!file) {
-            tw_code_append(code, text, end - text);
-        } else if (!is_written[file - tw_device_files]) {
-            is_written[file - tw_device_files] = true;
-            write_whole(code, file->data, is_written);
-        }
+    const tw_planned_buffer *buffer = operand->buffer;
+    if (buffer->role == TW_BUFFER_INPUT || buffer->role == TW_BUFFER_OUTPUT) {
+        int port = buffer->port + (buffer->role == TW_BUFFER_OUTPUT ? plan->graph->input_count : 0);
+        return tw_code_add(code, tw_plan_c_port(plan, port).name, NULL, operand->offset);
     }
+    int64_t offset = buffer->home + operand->offset * (int64_t)tw_fx_type_size(operand->type);
+    return TEXT("%s(%" PRId64 ")", buffer->role == TW_BUFFER_CONSTANT ? "CONSTANT" : "TEMPORARY",
+                offset);
 }
 
-static void write_source(tw_code *code, const tw_plan *plan, const char *program, workspace room)
+/* Writes the nest's function unless one of those `written` is the same, and gives a call of it. */
+static const char *write_function(tw_code *code, const tw_plan *plan, const tw_rvv_nest *nest,
+                                  int least_vlen, tw_names *written)
 {
-    const char *parameters = list_ports(code, plan, true);
-    LINE("/* See " TW_RVV_HEADER ". The device library comes first, and then the network. */");
+    tw_code loops = {.arena = code->arena};
+    tw_write_rvv_loops(nest, least_vlen, &loops);
+    char *name = tw_names_find(written, loops.text);
+    if (!name) {
+        const char *origin = tw_plan_origin_name(plan, nest->origin);
+        name = TEXT("k%zu_%s", (size_t)written->count, tw_code_word(code, origin));
+        tw_names_put(code->arena, written, loops.text, name);
+        const char *head =
+            TEXT("\n/* '%s' */\nRVV_KERNEL void %s", tw_code_comment(code, origin), name);
+        tw_code_append(code, head, strlen(head));
+        tw_code_append(code, loops.text, loops.size);
+    }
+    const char *arguments = "";
+    for (int i = 0; i < nest->operand_count; i++)
+        arguments = tw_code_list(code, arguments, pointer_to(code, plan, &nest->operands[i]));
+    return TEXT("%s(%s)", name, arguments);
+}
+
+static void write_source(tw_code *code, const tw_plan *plan, tw_rvv_nests nests, int least_vlen)
+{
+    LINE("/* See " TW_RVV_HEADER ". The vector library comes first, and then the network. */");
     LINE("#include \"" TW_RVV_HEADER "\"\n");
-    LINE("#define TW_STANDARD_RVV");
-    LINE("#define TW_MESH_SIDE %d", plan->hw->mesh_side);
-    LINE("#define TW_LRM_PLANES %" PRId64 "\n", plan->hw->lrm_bytes / 4);
-    bool *is_written = TW_NEW(code->arena, bool, tw_device_file_count);
-    write_whole(code, "#include <tilewright/tiles.h>\n", is_written);
-    LINE("\n#undef TW_KERNEL\n#define TW_KERNEL static TW_NOINLINE");
-    LINE("#define " TW_CONSTANTS_SYMBOL " network_weights");
-    LINE("#define scratch ((char *)tw_workspace + %" PRId64 ")", room.scratch_start);
-    LINE("#pragma clang diagnostic ignored \"-Wunused-variable\"");
-    LINE("static void " TW_NETWORK_ENTRY "(%s);\n", parameters);
-    write_whole(code, program, is_written);
+    write_library(code);
+    LINE("\nextern const char network_weights[];");
+    LINE("#define CONSTANT(offset) ((const void *)(network_weights + (offset)))");
+    LINE("#define TEMPORARY(offset) ((void *)((char *)workspace + (offset)))");
+    tw_names written = {0};
+    const char **calls = TW_NEW(code->arena, const char *, nests.count);
+    for (int i = 0; i < nests.count; i++)
+        calls[i] = write_function(code, plan, &nests.items[i], least_vlen, &written);
     LINE("\nsize_t network_workspace_bytes(void)");
     LINE("{");
-    LINE("return __riscv_vsetvlmax_e32m1() < TW_PES ? 0 : NETWORK_WORKSPACE_BYTES;");
+    LINE("return 8 * __riscv_vsetvlmax_e8m1() < %d ? 0 : NETWORK_WORKSPACE_BYTES;", least_vlen);
     LINE("}");
-    LINE("\nvoid network_run(void *workspace, %s)", parameters);
+    LINE("\nvoid network_run(void *workspace, %s)", list_ports(code, plan));
     LINE("{");
-    LINE("tw_workspace = (uintptr_t)workspace;");
-    LINE("tw_set_groups(1, TW_MESH_SIDE);");
-    LINE(TW_NETWORK_ENTRY "(%s);", list_ports(code, plan, false));
+    for (int i = 0; i < nests.count; i++)
+        LINE("%s;", calls[i]);
     LINE("}");
 }
 
@@ -152,17 +150,12 @@ static void write_weights(tw_code *code, const uint8_t *bytes, int64_t count)
     LINE(";");
 }
 
-tw_status tw_emit_rvv(const tw_plan *plan, tw_layers *layers, const uint8_t *constants,
-                      tw_compiled *out, tw_error *err)
+tw_status tw_emit_rvv(const tw_plan *plan, tw_rvv_nests nests, int least_vlen,
+                      const uint8_t *constants, tw_compiled *out, tw_error *err)
 {
-    workspace room = lay_out(plan);
-    tw_plan without_scratch = *plan; /* which would be declared as an array */
-    without_scratch.scratch_bytes = 0;
-    tw_source program = tw_emit_program(&without_scratch, layers);
-
     tw_code header = {.arena = plan->arena}, source = header, weights = header;
-    write_header(&header, plan, room);
-    write_source(&source, plan, program.whole.text, room);
+    write_header(&header, plan, least_vlen);
+    write_source(&source, plan, nests, least_vlen);
     write_weights(&weights, constants, plan->constant_bytes);
     TW_TRY(tw_code_hand_over(&header, &out->header, err));
     TW_TRY(tw_code_hand_over(&source, &out->source, err));

@@ -229,6 +229,6 @@ void tw_add_source(tw_storage *s, tw_nest *nest, const tw_group *group, const tw
         walked->step[tw_kernel_add_axis(nest->kernel, walked->extent, true)] = 1;
     }
     bool sums = source->op == TW_FX_WINDOW_SUM || source->op == TW_FX_REDUCE_SUM;
-    if (sums && view.packed != TW_WIDE && !nest->kernel->is_standard)
+    if (sums && view.packed != TW_WIDE)
         tw_add_unit_weights(nest);
 }

@@ -18,7 +18,7 @@ tw_status tw_check_stages(const tw_compile_options *options, tw_error *err)
         TW_TRY(tw_call_check(&(tw_call){.function = functions[i]}, err));
         if (options->kernel_count == 0)
             return tw_fail(err, TW_ERROR_INPUT, "the stage %s needs its C file", functions[i]);
-        if (options->standard_rvv)
+        if (options->rvv_vlen)
             return tw_fail(err, TW_ERROR_UNSUPPORTED,
                            "--target rvv takes no stages: call %s from your own program",
                            functions[i]);

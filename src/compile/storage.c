@@ -260,21 +260,6 @@ static void reshape_by_copy(tw_storage *s, const tw_fx *reshape)
     copy(s, operand, &from, &to);
 }
 
-static bool move_view(const tw_fx *value, const tw_view *from, tw_view *out)
-{
-    switch (value->op) {
-    case TW_FX_RESHAPE:
-        return tw_view_reshape(from, &value->shape, out);
-    case TW_FX_SLICE:
-        return tw_view_slice(from, value->start, value->step, &value->shape, out);
-    case TW_FX_EXPAND:
-        return tw_view_expand(from, &value->shape, out);
-    default:
-        *out = tw_view_transpose(from, value->perm);
-        return true;
-    }
-}
-
 void tw_storage_move(tw_storage *s, const tw_fx *value)
 {
     if (value->op == TW_FX_CONCAT) {
@@ -282,14 +267,14 @@ void tw_storage_move(tw_storage *s, const tw_fx *value)
         return;
     }
     tw_view from = tw_storage_view(s, value->in[0]);
-    if (move_view(value, &from, &s->views[value->id]))
+    if (tw_view_move(&from, value, &s->views[value->id]))
         return;
     if (value->op == TW_FX_RESHAPE) {
         reshape_by_copy(s, value);
         return;
     }
     from = tw_storage_wide(s, value->in[0]);
-    move_view(value, &from, &s->views[value->id]);
+    tw_view_move(&from, value, &s->views[value->id]);
 }
 
 tw_planned_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constant)

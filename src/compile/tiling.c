@@ -231,8 +231,7 @@ static int spacing_for_mesh_taps(const tiling_search *s)
     const tw_operand *source = k->operands;
     int columns = k->window_columns;
     int64_t taps = k->axes[columns].extent;
-    if (!k->multiplies || k->is_standard || s->frugal || taps == 1 ||
-        taps > 2 * s->hw->border_width + 1)
+    if (!k->multiplies || s->frugal || taps == 1 || taps > 2 * s->hw->border_width + 1)
         return 0;
     for (const tw_dim *dim = source->dims; dim < source->dims + source->dim_count; dim++)
         if (dim->step[columns] && dim->step[k->tiling.x] % dim->step[columns] == 0)
@@ -266,7 +265,7 @@ static int largest_block(const tw_planned_kernel *kernel)
     int64_t extent = kernel->axes[serial].extent;
     if (kernel->source && tw_is_contraction(kernel->source))
         return extent > 1 && !tw_operand_varies(kernel->operands, serial) ? 2 : 1;
-    return kernel->axes[TW_BYTE_AXIS].extent == 1 && extent >= 4 && !kernel->is_standard ? 4 : 1;
+    return kernel->axes[TW_BYTE_AXIS].extent == 1 && extent >= 4 ? 4 : 1;
 }
 
 static void try_groups(tiling_search *s)

@@ -50,7 +50,7 @@ static bool fits_registers(const tw_planned_kernel *kernel, int width, bool over
 /* The widest chunk that fits. Without overlap single registers always do; with it, 0 for none. */
 static int widest_chunk(const tw_planned_kernel *kernel, bool overlaps)
 {
-    for (int width = tw_turn_elements(kernel); !kernel->is_standard && width >= 4; width /= 2)
+    for (int width = tw_turn_elements(kernel); width >= 4; width /= 2)
         if (fits_registers(kernel, width, overlaps))
             return width;
     return overlaps ? 0 : 1;

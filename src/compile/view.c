@@ -168,3 +168,18 @@ bool tw_view_expand(const tw_view *view, const tw_shape *shape, tw_view *out)
     *out = result;
     return true;
 }
+
+bool tw_view_move(const tw_view *from, const tw_fx *value, tw_view *out)
+{
+    switch (value->op) {
+    case TW_FX_RESHAPE:
+        return tw_view_reshape(from, &value->shape, out);
+    case TW_FX_SLICE:
+        return tw_view_slice(from, value->start, value->step, &value->shape, out);
+    case TW_FX_EXPAND:
+        return tw_view_expand(from, &value->shape, out);
+    default:
+        *out = tw_view_transpose(from, value->perm);
+        return true;
+    }
+}

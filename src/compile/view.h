@@ -6,7 +6,7 @@
 #ifndef TW_COMPILE_VIEW_H
 #define TW_COMPILE_VIEW_H
 
-#include "base/shape.h"
+#include "fixed/fixed.h"
 
 enum { TW_WIDE = -1 };
 
@@ -72,5 +72,7 @@ tw_view tw_view_transpose(const tw_view *view, const int *perm);
 bool tw_view_slice(const tw_view *view, const int64_t *start, const int64_t *step,
                    const tw_shape *shape, tw_view *out);
 bool tw_view_expand(const tw_view *view, const tw_shape *shape, tw_view *out);
+/* Whichever of those four `value` is. */
+bool tw_view_move(const tw_view *from, const tw_fx *value, tw_view *out);
 
 #endif

@@ -54,8 +54,10 @@ tw_status tw_job_export_rvv(tw_job *job, const char *folder, int least_vlen, tw_
     TW_TRY(check_folder(folder, paths[0].text, err));
     TW_TRY(tw_job_fix(job, err));
     TW_TRY(check_network(job, err));
+    if (job->hardware.lrm_bytes != hw.lrm_bytes)
+        tw_warn(&job->observer, "--lrm-size has no effect: a standard core has no LRM");
 
-    const tw_compile_options options = {.standard_rvv = true,
+    const tw_compile_options options = {.rvv_vlen = least_vlen,
                                         .byte_ports = job->settings.compile.byte_ports,
                                         .observer = &job->observer};
     tw_compiled compiled;

@@ -1,15 +1,20 @@
 """compile --target rvv: under QEMU, the exported C gives the integers of the fixed-point model."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from bench import rvv
 from bench.random_graphs.generate import network
-from conftest import ROOT
+from conftest import BUILD, ROOT
 from runs import evaluate
+from test_fixed_onnx import write_graphs
 
 import tilewright as tw
 
@@ -46,18 +51,42 @@ def test_one_build_gives_the_simulators_integers_at_any_vlen(tilewright, tmp_pat
     execute(tmp_path / "wide", x, 256, status=2)
 
 
-def main_for(output_count):
-    """The example's main, for more outputs, and with a workspace full of rubbish."""
+def test_the_commands_in_the_manual(tmp_path):
+    page = (ROOT / "docs" / "rvv.md").read_text().partition("## The files")[0]
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = os.pathsep.join([str(BUILD), str(Path(sys.executable).parent), os.environ["PATH"]])
+    blocks = re.findall(r"(?:^    .*\n)+", page.replace("clang-19", CLANG), re.MULTILINE)
+    assert len(blocks) == 3
+    for index, commands in enumerate(blocks):
+        subprocess.run(
+            ["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+        )
+        if index > 0:
+            actual = np.fromfile(tmp_path / "output.bin", np.int32)
+            np.testing.assert_array_equal(
+                actual, np.load(tmp_path / "run/output0.fixed.npy").ravel()
+            )
+            (tmp_path / "output.bin").unlink()
+
+
+def write_main(folder):
+    """The example's main, for any ports, and with a workspace full of rubbish."""
+    header = (folder / "network.h").read_text()
     text = (ROOT / "examples" / "rvv" / "main.c").read_text()
-    places, size = [], "0"
-    for k in range(output_count):
-        places.append(f"output + {size}")
-        size += f" + NETWORK_OUTPUT{k}_COUNT"
+    places = []
+    for kind in "input", "output":
+        size = "0"
+        for count in re.findall(f"NETWORK_{kind.upper()}\\d+_COUNT", header):
+            places.append(f"{kind} + {size}")
+            size += f" + {count}"
+        text = text.replace(f"{kind}[NETWORK_{kind.upper()}0_COUNT]", f"{kind}[{size}]")
+    if first := re.search(r"const (u?int8_t) \*input0, (u?int8_t) ", header):
+        text = text.replace("static int32_t input", f"static {first[1]} input")
+        text = text.replace(", output[", f"; static {first[2]} output[")
     rubbish = "for (size_t i = 0; i < sizeof workspace; i++) ((volatile char *)workspace)[i] = i;"
-    return text.replace("output[NETWORK_OUTPUT0_COUNT]", f"output[{size}]").replace(
-        "network_run(workspace, input, output)",
-        f"{rubbish} network_run(workspace, input, {', '.join(places)})",
-    )
+    call = f"{rubbish} network_run(workspace, {', '.join(places)})"
+    (folder / "main.c").write_text(text.replace("network_run(workspace, input, output)", call))
+    return folder / "main.c"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -72,9 +101,49 @@ def test_random_network(tilewright, tmp_path, seed):
         -(2**29), 2**29, graph.inputs[0].values[0].shape, np.int32
     )
     outputs = [y.ravel() for y in evaluate(fixed, [x])]
-    (tmp_path / "main.c").write_text(main_for(len(outputs)))
-    actual = execute(tmp_path, x, vlen, main=tmp_path / "main.c")
+    actual = execute(tmp_path, x, vlen, main=write_main(tmp_path))
     np.testing.assert_array_equal(actual, np.concatenate(outputs))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_primitives(tilewright, tmp_path, seed):
+    [model] = write_graphs(tmp_path, seed, 1, 40, 1500)
+    tilewright("compile", model, "--target", "rvv", "-o", tmp_path)
+    counts = re.findall(r"INPUT\d+_COUNT (\d+)", (tmp_path / "network.h").read_text())
+    x, y = np.split(np.fromfile(model.with_suffix(".bin"), np.int32), [sum(map(int, counts))])
+    main = write_main(tmp_path)
+    for vlen in 128, 256:
+        np.testing.assert_array_equal(execute(tmp_path, x, vlen, (32, 64)[seed % 2], main), y)
+
+
+def test_bytes_at_the_ports_and_bands(tilewright, tmp_path):
+    """In bands, the block's wide middle never exists whole."""
+    model, fixed, sizes = tmp_path / "model.onnx", tmp_path / "fixed.onnx", []
+    rvv.save_model(rvv.Network(4, 96, [rvv.Conv(64), rvv.Conv(64, 3, 64), rvv.Conv(4)]), model)
+    tilewright("fix", model, "--io-bits=8", "-o", fixed)
+    x = np.random.default_rng(0).integers(-128, 128, (1, 4, 96, 96), np.int32)
+    [y] = evaluate(fixed, [x])
+    for size in "16MB", "256kB":
+        folder = tmp_path / size
+        tilewright(
+            "compile", fixed, "--target=rvv", "--io-bits=8", "--ocm-size", size, "-o", folder
+        )
+        actual = execute(folder, x.astype(np.int8), 128, main=write_main(folder))
+        np.testing.assert_array_equal(actual.view(np.uint8), y.ravel())
+        sizes.append(
+            int(re.search(r"WORKSPACE_BYTES (\d+)", (folder / "network.h").read_text())[1])
+        )
+    assert sizes[1] < 64 * 96 * 96 < sizes[0]
+
+
+@pytest.mark.parametrize(("layers", "most"), [(rvv.CONVOLUTION, 0.35), (rvv.BLOCK, 0.8)])
+def test_instructions_a_mac(tilewright, tmp_path, layers, most):
+    assert 1 / 16 < rvv.measure(tilewright, layers, tmp_path, 128) <= most
+
+
+def test_the_size_of_an_lrm_is_said_to_have_no_effect(tilewright, tmp_path):
+    done = tilewright("compile", DIGITS, "--target=rvv", "--lrm-size=8kB", "-o", tmp_path)
+    assert "--lrm-size has no effect" in done.stderr
 
 
 @pytest.mark.parametrize(
