@@ -26,7 +26,7 @@ KINDS = {
     "off": "with a layer that fails --check",
     "alarm": f"of those, with outputs that reach {FLOOR_DB} dB",
     "refused": "refused",
-    "fault": "with an invalid file, other bits on the device, or an internal error",
+    "fault": "with an invalid file, other bits, an internal error, or another verdict from inspect",
 }
 
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from . import network_layers, wild_layers
+from . import network_layers, rare_layers, wild_layers
 from .graph import SAMPLES, Graph, Tensor, Unfit, require
 
 Layer = Callable[[Graph, Tensor], Tensor]
 
 OPSETS = (13, 17, 18, 21, 21, 23, 24, 28)
 MOST_WILD_ELEMENTS = 3000
+FIRST_RARE_SEED = 1_000_000  # from here on, one layer of each graph is a rare one
 # Where a layer's largest result must lie, and the least spread that float32 still resolves well.
 LEAST_PEAK, MOST_PEAK, LEAST_RELATIVE_SPREAD = 1e-6, 1e7, 1e-4
 
@@ -55,8 +56,10 @@ def wild_graph(seed: int) -> Graph:
     table = (g.between(1, 8), g.between(8, 48))
     g.outputs = [wild_layers.real_input(g, *g.pick(image, image, sequence, table))]
     with np.errstate(over="ignore"):
-        for _ in range(g.between(1, 5)):
-            grow(g, wild_layers.LAYERS)
+        count = g.between(1, 5)
+        rare = seed % count if seed >= FIRST_RARE_SEED else None
+        for place in range(count):
+            grow(g, rare_layers.LAYERS if place == rare else wild_layers.LAYERS)
     return finish(g, second_output_chance=0.15)
 
 

@@ -1,5 +1,6 @@
 """Takes one graph through tilewright, in this process, and says how that went."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 
 from tilewright import InferenceEngine, Job, errors
-from tilewright._native import call, lib
+from tilewright._native import call, create, ffi, lib
 from tilewright._run import Run
 from tilewright.quantization import calibrate_on
 
@@ -36,7 +37,8 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
     refusal: str = ""
     layer_off: str = ""  # what `--check` says of the lowering
-    # What must never happen: an invalid file, other bits on the device, an internal error.
+    # What must never happen: an invalid file, other bits on the device, an internal error, or an
+    # `inspect` that disagrees with `run`.
     fault: str = ""
 
     @property
@@ -134,6 +136,17 @@ def run_stages(g: Graph, sample: int, folder: Path, verdict: Verdict) -> None:
         verdict.fault = verdict.fault or file_fault(folder / "fixed.onnx")
 
 
+def inspection_passes(path: Path) -> bool:
+    model, report = create("tw_model", lib.tw_model_read, path), ffi.new("char **")
+    try:
+        call(lib.tw_model_inspect, model, lib.TW_FORMAT_JSON, report)
+    except errors.Error:
+        return False
+    compiles = bool(json.loads(ffi.string(report[0]))["compiles"])
+    lib.tw_free(report[0])
+    return compiles
+
+
 def probe_of(seed: int) -> int:
     """The sample that a graph is judged on."""
     return SAMPLES - 1 if seed % ON_AN_UNSEEN_SAMPLE == 0 else 0
@@ -156,5 +169,8 @@ def judge(seed: int, folder: Path) -> Verdict:
             verdict.refusal = str(error)
         except errors.Error as error:
             verdict.fault = str(error)
+    path = folder / ("qdq.onnx" if verdict.is_prequantized else "model.onnx")
+    if inspection_passes(path) == bool(verdict.refusal):
+        verdict.fault = verdict.fault or "inspect and run disagree"
     verdict.warnings = [str(w.message) for w in caught if w.category is errors.TilewrightWarning]
     return verdict

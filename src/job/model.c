@@ -117,7 +117,7 @@ static tw_status inspect(const tw_model *model, tw_graph *graph, tw_format forma
 {
     TW_TRY(name_file(model, tw_graph_fit_device(graph, err), err));
     tw_inspection *inspection;
-    TW_TRY(tw_graph_inspect(graph, model->words, &inspection, err));
+    TW_TRY(tw_graph_inspect(graph, model->graph, model->words, &inspection, err));
     tw_status status = format == TW_FORMAT_JSON ? tw_inspection_json(inspection, report, err)
                                                 : tw_inspection_text(inspection, report, err);
     tw_inspection_free(inspection);

@@ -125,8 +125,10 @@ static tw_status lower_rows(tw_lowering *l, const tw_node *node, tw_error *err)
                                 : tw_fx_gather(b, matrix, computed_rows(l, &x, rows), 0));
 }
 
-const tw_op tw_ops_gather[] = {
-    {"Gather", .role = TW_ROLE_SELECTION, 2, 2, infer_gather, eval_gather, lower_gather},
-    {"GatherElements", .role = TW_ROLE_SELECTION, 2, 2, infer_rows, eval_rows, lower_rows},
-    {"GatherND", .role = TW_ROLE_SELECTION, 2, 2, infer_rows, eval_rows, lower_rows},
-    {0}};
+const tw_op tw_ops_gather[] = {{"Gather", .role = TW_ROLE_SELECTION, 2, 2, infer_gather,
+                                eval_gather, lower_gather, .refusal = tw_indexing_refusal},
+                               {"GatherElements", .role = TW_ROLE_SELECTION, 2, 2, infer_rows,
+                                eval_rows, lower_rows, .refusal = tw_indexing_refusal},
+                               {"GatherND", .role = TW_ROLE_SELECTION, 2, 2, infer_rows, eval_rows,
+                                lower_rows, .refusal = tw_indexing_refusal},
+                               {0}};

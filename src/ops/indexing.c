@@ -80,3 +80,21 @@ tw_status tw_indexing_row(const tw_indexing *indexing, const void *data, int64_t
     }
     return TW_OK;
 }
+
+const char *tw_indexing_refusal(const tw_node *node)
+{
+    const tw_tensor *indices = node->in[1];
+    const tw_shape *data = &node->in[0]->shape;
+    if (tw_shape_count(data) == 0)
+        return "its data has no elements";
+    tw_indexing x = {.indices = indices, .lookups = tw_shape_count(&indices->shape), .depth = 1};
+    tw_error ignored;
+    if (tw_node_is(node, "Gather"))
+        x.dims[0] = data->dims[(tw_attr_int(node, "axis", 0) + data->rank) % data->rank];
+    else
+        tw_plan_indexing(node, &x, &ignored);
+    for (int64_t i = 0, row; indices->data && i < x.lookups; i++)
+        if (tw_indexing_row(&x, indices->data, i, &row, &ignored) != TW_OK)
+            return "one of its indices is out of range";
+    return NULL;
+}

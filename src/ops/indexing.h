@@ -27,4 +27,7 @@ int64_t tw_indexing_base(const tw_indexing *indexing, int64_t lookup);
 tw_status tw_indexing_row(const tw_indexing *indexing, const void *data, int64_t lookup,
                           int64_t *row, tw_error *err);
 
+/* For a tw_op: constant indices that are out of range, or data with nothing to index. */
+const char *tw_indexing_refusal(const tw_node *node);
+
 #endif

@@ -166,6 +166,15 @@ static const tw_numbers *per_channel(tw_lowering *l, const tw_node *node, int in
     return tw_numbers_along(l, tw_numbers_new(l, &(tw_shape){1, {x->dims[1]}}, values), 1, x->rank);
 }
 
+static const char *refuse_batch(const tw_node *node)
+{
+    const tw_tensor *variances = node->in[4];
+    for (int64_t i = 0; variances->data && i < tw_shape_count(&variances->shape); i++)
+        if (!(((const float *)variances->data)[i] + epsilon_of(node) > 0))
+            return "a variance is not above 0";
+    return NULL;
+}
+
 static tw_status lower_batch(tw_lowering *l, const tw_node *node, tw_error *err)
 {
     const tw_numbers *variance =
@@ -285,8 +294,8 @@ static tw_status lower_response(tw_lowering *l, const tw_node *node, tw_error *e
 }
 
 const tw_op tw_ops_normalize[] = {
-    {"BatchNormalization", NULL, TW_ROLE_ARITHMETIC, 5, 5, infer, eval_batch, .lower = lower_batch,
-     .expand = tw_expand_batch_norm},
+    {"BatchNormalization", NULL, TW_ROLE_ARITHMETIC, 5, 5, infer, eval_batch, lower_batch,
+     refuse_batch, .expand = tw_expand_batch_norm},
     {"LayerNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 3, infer, eval, lower,
      .expand = tw_expand_layer_norm, .traits = TW_OP_TRAINING_OUTPUTS},
     {"RMSNormalization", NULL, TW_ROLE_NORMALIZATION, 2, 2, infer, eval, .lower = lower},

@@ -143,6 +143,7 @@ static tw_status expand_affine_grid(tw_steps *s, tw_error *err)
     tw_tensor *theta = s->node->in[0], *grid = NULL;
     tw_shape size;
     TW_TRY(tw_read_dims(s->node, 1, &size, err));
+    TW_TRY(tw_check_size(&size, err));
     int axes = size.rank - 2;
     TW_REQUIRE(axes >= 2 && axes <= MOST_AXES &&
                    tw_shape_equal(&theta->shape, &TW_DIMS(size.dims[0], axes, axes + 1)),

@@ -232,7 +232,8 @@ static tw_status expand(tw_steps *s, tw_error *err)
     return tw_steps_give(s, 0, tw_step_reshape(s, y, node->in[0]->shape));
 }
 
-const tw_op tw_ops_scatter[] = {
-    {"ScatterElements", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, .expand = expand},
-    {"ScatterND", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower, .expand = expand},
-    {0}};
+const tw_op tw_ops_scatter[] = {{"ScatterElements", .role = TW_ROLE_SELECTION, 3, 3, infer, eval,
+                                 lower, tw_indexing_refusal, .expand = expand},
+                                {"ScatterND", .role = TW_ROLE_SELECTION, 3, 3, infer, eval, lower,
+                                 tw_indexing_refusal, .expand = expand},
+                                {0}};

@@ -30,7 +30,7 @@ static tw_tensor *true_places(tw_steps *s, tw_tensor *truth, tw_tensor **count)
 /* False in the rows that only pad a selection. */
 static tw_tensor *truth_of(tw_steps *s, tw_tensor *x)
 {
-    tw_selection own = tw_selection_of(s, x);
+    tw_selected own = tw_selection_of(s, x);
     tw_tensor *truth = tw_step_cast(s, x, TW_BOOL);
     return own.count ? tw_step_binary(s, "And", truth, tw_step_is_real(s, x, own)) : truth;
 }
@@ -46,14 +46,14 @@ tw_status tw_expand_nonzero(tw_steps *s, tw_error *err)
         places = tw_step_number(s, "Div", places, (double)x->shape.dims[axis]);
     }
     coordinates[0] = places;
-    tw_give_selection(s, 0, (tw_selection){count, 1});
+    tw_note_selection(s, s->node->out[0], (tw_selected){count, 1});
     return tw_steps_give(s, 0, tw_step_stack(s, (tw_step_inputs){coordinates, x->shape.rank}, 0));
 }
 
 static tw_status expand_compress(tw_steps *s, tw_error *err)
 {
     tw_tensor *x = s->node->in[0], *condition = s->node->in[1], *places, *count;
-    tw_selection own = tw_selection_of(s, x);
+    tw_selected own = tw_selection_of(s, x);
     bool has_axis = tw_attr_find(s->node, "axis", TW_ATTR_INT);
     int axis = 0;
     if (has_axis)
@@ -70,7 +70,7 @@ static tw_status expand_compress(tw_steps *s, tw_error *err)
         TW_TRY(tw_steps_require_device(s, err));
         condition = tw_step_slice(s, truth_of(s, condition), 0, 0, x->shape.dims[axis]);
         places = true_places(s, condition, &count);
-        tw_give_selection(s, 0, (tw_selection){count, axis});
+        tw_note_selection(s, s->node->out[0], (tw_selected){count, axis});
     }
     return tw_steps_give(s, 0, tw_step_gather(s, x, places, axis));
 }

@@ -44,8 +44,8 @@ static tw_status expand(tw_steps *s, tw_error *err)
     TW_SUPPORT(rounds <= TW_MOST_UNROLLED,
                "it may keep %" PRId64 " boxes of a class, and the limit is %d; give --max-boxes",
                rounds, TW_MOST_UNROLLED);
-    tw_selection boxes = tw_selection_of(s, node->in[BOXES]),
-                 scored = tw_selection_of(s, node->in[SCORES]);
+    tw_selected boxes = tw_selection_of(s, node->in[BOXES]),
+                scored = tw_selection_of(s, node->in[SCORES]);
     TW_SUPPORT((!boxes.count || boxes.axis == 1) && (!scored.count || scored.axis == 2),
                "the number of its images or classes depends on the data");
     tw_tensor *candidates = boxes.count ? boxes.count : scored.count;
@@ -62,7 +62,7 @@ static tw_status expand(tw_steps *s, tw_error *err)
                          (tw_step_inputs){in, SHAPE + 1}, NULL, &kept, 1);
     tw_tensor *is_real = tw_step_number(s, "GreaterOrEqual", tw_step_at(s, kept, 1, 0), 0);
     tw_tensor *count = tw_step_reduce(s, "ReduceSum", tw_step_cast(s, is_real, TW_INT64), 0);
-    tw_give_selection(s, 0, (tw_selection){count, 0});
+    tw_note_selection(s, s->node->out[0], (tw_selected){count, 0});
     return tw_steps_give(s, 0, tw_step_number(s, "Max", kept, 0));
 }
 

@@ -8,6 +8,7 @@
 #include "graph/op.h"
 #include "passes/rewrite.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,13 +30,27 @@ int64_t tw_graph_macs(const tw_graph *graph)
     return macs;
 }
 
-static const char *node_obstacle(const tw_node *node)
+static tw_status check_weights(const tw_node *node, tw_error *err)
 {
-    if (node->unresolved)
-        return node->unresolved;
-    if (!node->op || !node->op->lower)
-        return "the operator does not run on the device, only on constants";
-    return node->op->refusal ? node->op->refusal(node) : NULL;
+    for (int i = 0; tw_has_role(node, TW_ROLE_CONTRACTION) && i < node->in_count; i++) {
+        const tw_tensor *operand = node->in[i];
+        int64_t count = tw_is_float_constant(operand) ? tw_shape_count(&operand->shape) : 0;
+        for (int64_t at = 0; at < count; at++)
+            if (!isfinite(((const float *)operand->data)[at]))
+                return tw_fail(err, TW_ERROR_INPUT, "'%s' holds NaN or infinity", operand->name);
+    }
+    return TW_OK;
+}
+
+/* Both `inspect` and a job decide by this. */
+static tw_status check_node(const tw_node *node, tw_error *err)
+{
+    const char *reason = node->unresolved;
+    if (!reason && (!node->op || !node->op->lower))
+        reason = "the operator does not run on the device, only on constants";
+    if (!reason && node->op->refusal)
+        reason = node->op->refusal(node);
+    return reason ? tw_fail(err, TW_ERROR_UNSUPPORTED, "%s", reason) : check_weights(node, err);
 }
 
 static tw_status check_input(const tw_tensor *input, tw_error *err)
@@ -45,8 +60,9 @@ static tw_status check_input(const tw_tensor *input, tw_error *err)
                        input->name);
     if (!tw_tensor_is_fixed(input))
         return tw_fail(
-            err, TW_ERROR_INPUT, "input '%s' has free dimensions (%s); pin them with --input-shape",
-            input->name, input->has_shape ? tw_shape_format(&input->shape).text : "of any rank");
+            err, TW_ERROR_INPUT,
+            "input '%s' has free dimensions (%s); pin them with --input-shape %s=DIMS", input->name,
+            input->has_shape ? tw_shape_format(&input->shape).text : "of any rank", input->name);
     return TW_OK;
 }
 
@@ -61,12 +77,9 @@ tw_status tw_graph_require_compilable(const tw_graph *graph, tw_error *err)
 {
     for (int i = 0; i < graph->input_count; i++)
         TW_TRY(check_input(graph->inputs[i], err));
-    for (const tw_node *node = graph->first; node; node = node->next) {
-        if (node_obstacle(node)) {
-            tw_error_set(err, TW_ERROR_UNSUPPORTED, "%s", node_obstacle(node));
+    for (const tw_node *node = graph->first; node; node = node->next)
+        if (check_node(node, err) != TW_OK)
             return tw_node_blame(node, err);
-        }
-    }
     for (int i = 0; i < graph->output_count; i++)
         TW_TRY(check_output(graph->outputs[i], err));
     return TW_OK;
@@ -102,6 +115,7 @@ typedef struct tensor_place {
 
 typedef struct inspector {
     tw_inspection *result;
+    const tw_graph *model;
     const char *model_words;
     tensor_place *places; /* by tensor id */
     stage *stages;
@@ -137,10 +151,10 @@ static bool is_waiting(const inspector *in, const tw_node *node)
     return false;
 }
 
-static tensor_place place_of_node(const inspector *in, const tw_node *node)
+static tensor_place place_of_node(const inspector *in, const tw_node *node, tw_error *obstacle)
 {
     tensor_place own = {.is_waiting = is_waiting(in, node)};
-    own.is_blocked = !own.is_waiting && node_obstacle(node);
+    own.is_blocked = !own.is_waiting && check_node(node, obstacle) != TW_OK;
     own.is_weights = !own.is_blocked && !own.is_waiting;
     for (int i = 0; i < tw_node_read_count(node); i++) {
         const tw_tensor *read = tw_node_read(node, i);
@@ -158,7 +172,7 @@ static void add_port(inspector *in, int number, const char *flag, const tw_tenso
     tw_arena *arena = &in->result->arena;
     stage *s = &in->stages[number];
     const char *key = tw_arena_printf(arena, "%d%s%d", number, flag, tensor->id);
-    if (tw_names_find(&in->seen, key))
+    if (tw_names_find(&in->seen, key) || !tw_graph_find(in->model, tensor->name))
         return;
     tw_names_put(arena, &in->seen, key, in);
     *TW_PUSH(arena, s->words, s->word_count) =
@@ -177,7 +191,7 @@ static void cross(inspector *in, const tw_tensor *tensor, const tensor_place *re
         add_port(in, reader->stage, "--from", tensor);
     if (!p->is_blocked) {
         add_port(in, p->stage, "--to", tensor);
-        in->stages[p->stage].gives = true;
+        in->stages[p->stage].gives |= tw_graph_find(in->model, tensor->name) != NULL;
     }
 }
 
@@ -210,8 +224,8 @@ static void assign_cuts(inspector *in)
     }
     for (int i = 0; i < r->obstacle_count && r->command_count; i++)
         if (r->obstacles[i].node)
-            r->obstacles[i].cut =
-                (int)tw_max(in->stages[place_of_node(in, r->obstacles[i].node).stage].cut, 0);
+            r->obstacles[i].cut = (int)tw_max(
+                in->stages[place_of_node(in, r->obstacles[i].node, &(tw_error){0}).stage].cut, 0);
 }
 
 static void add_obstacle(tw_inspection *r, const tw_node *node, const char *reason)
@@ -226,10 +240,11 @@ static void survey_nodes(inspector *in)
     tw_names by_type = {0};
     for (const tw_node *node = r->graph->first; node; node = node->next) {
         tally(in, node, &by_type);
-        tensor_place own = place_of_node(in, node);
+        tw_error obstacle;
+        tensor_place own = place_of_node(in, node, &obstacle);
         r->waiting_count += own.is_waiting;
         if (own.is_blocked)
-            add_obstacle(r, node, node_obstacle(node));
+            add_obstacle(r, node, obstacle.message);
         for (int i = 0; i < tw_node_read_count(node); i++)
             if (tw_node_read(node, i))
                 cross(in, tw_node_read(node, i), &own);
@@ -268,10 +283,10 @@ static tw_status inspect(inspector *in, tw_error *err)
     return TW_OK;
 }
 
-tw_status tw_graph_inspect(const tw_graph *graph, const char *model_words, tw_inspection **out,
-                           tw_error *err)
+tw_status tw_graph_inspect(const tw_graph *graph, const tw_graph *model, const char *model_words,
+                           tw_inspection **out, tw_error *err)
 {
-    inspector in = {.result = calloc(1, sizeof *in.result), model_words};
+    inspector in = {.result = calloc(1, sizeof *in.result), model, model_words};
     if (!in.result)
         return tw_out_of_memory(err);
     in.result->graph = graph;

@@ -33,9 +33,12 @@ typedef struct tw_inspection {
     int command_count;
 } tw_inspection;
 
-/* `model_words` names the model in commands: its path and any flags, already quoted for a shell. */
-tw_status tw_graph_inspect(const tw_graph *graph, const char *model_words, tw_inspection **out,
-                           tw_error *err);
+/*
+ * `graph` is `model` as tw_graph_fit_device leaves it. Commands cut only at tensors that both have,
+ * and name the model by `model_words`: its path and any flags, already quoted for a shell.
+ */
+tw_status tw_graph_inspect(const tw_graph *graph, const tw_graph *model, const char *model_words,
+                           tw_inspection **out, tw_error *err);
 void tw_inspection_free(tw_inspection *inspection);
 
 /* Both list every node with its output shapes and MACs. The caller frees `*out`. */

@@ -222,14 +222,16 @@ tw_status tw_raise_opset(tw_graph *graph, int opset, tw_error *err)
     return TW_OK;
 }
 
-/* Opset 28 added types that are never resolved here, a mode to SpaceToDepth, and a Mod of reals. */
+/* Beside types that are never resolved here: a mode of SpaceToDepth, a Mod of reals, signed shifts.
+ */
 static bool needs_opset_28(const tw_node *node)
 {
     if (tw_node_is(node, "SpaceToDepth"))
         return tw_attr_find(node, "mode", TW_ATTR_STRING);
     if (tw_node_is(node, "Mod"))
         return tw_dtype_is_real(node->in[0]->dtype) && !tw_attr_int(node, "fmod", 0);
-    return tw_is_op(node, "BitShift");
+    tw_dtype shifted = tw_node_is(node, "BitShift") ? node->in[0]->dtype : TW_DTYPE_UNKNOWN;
+    return shifted == TW_INT8 || shifted == TW_INT16 || shifted == TW_INT32 || shifted == TW_INT64;
 }
 
 /* onnxruntime loads opset 28, but has no QuantizeLinear or DequantizeLinear for it. */

@@ -8,11 +8,12 @@
 #include "passes/selections.h"
 
 #include "passes/rewrite.h"
+#include "passes/selection_rules.h"
 
 #include <string.h>
 
 typedef struct tw_selection_fact {
-    tw_selection selection;
+    tw_selected selection;
     tw_tensor *if_empty, *live; /* of a size */
 } fact;
 
@@ -31,17 +32,17 @@ static void note(tw_steps *s, const tw_tensor *tensor, fact known)
         all->facts[tensor->id] = known;
 }
 
-tw_selection tw_selection_of(const tw_steps *s, const tw_tensor *tensor)
+tw_selected tw_selection_of(const tw_steps *s, const tw_tensor *tensor)
 {
     return fact_of(s, tensor).selection;
 }
 
-void tw_give_selection(tw_steps *s, int index, tw_selection selection)
+void tw_note_selection(tw_steps *s, const tw_tensor *tensor, tw_selected selection)
 {
-    note(s, s->node->out[index], (fact){.selection = selection});
+    note(s, tensor, (fact){.selection = selection});
 }
 
-tw_tensor *tw_step_is_real(tw_steps *s, const tw_tensor *tensor, tw_selection selection)
+tw_tensor *tw_step_is_real(tw_steps *s, const tw_tensor *tensor, tw_selected selection)
 {
     const tw_shape *shape = &tensor->shape;
     tw_tensor *rows =
@@ -101,320 +102,25 @@ static tw_tensor **twin_outputs(tw_steps *s, bool is_live)
     return out;
 }
 
-/* The one element of a size that depends on a count, as its place and its true value. */
-static tw_selection counted_element(tw_steps *s, const tw_tensor *size)
+tw_selected tw_counted_element(tw_steps *s, const tw_tensor *size)
 {
     fact known = fact_of(s, size);
-    tw_selection found = {0};
+    tw_selected found = {0};
     for (int i = 0; known.live && i < tw_min(tw_shape_count(&size->shape), TW_MAX_RANK); i++) {
         if (tw_element(size->dtype, size->data, i) ==
             tw_element(size->dtype, known.if_empty->data, i))
             continue;
         if (found.count)
-            return (tw_selection){0};
+            return (tw_selected){0};
         tw_tensor *live = tw_step_cast(s, tw_step_column(s, known.live, 0), TW_INT64);
-        found = (tw_selection){tw_step_at(s, live, 0, i), i};
+        found = (tw_selected){tw_step_at(s, live, 0, i), i};
     }
     return found;
 }
 
-/* Guards, which come before a node is resolved. */
-
-/* Rows that are not real become copies of the first. */
-static tw_tensor *with_first_repeated(tw_steps *s, tw_tensor *x)
+bool tw_is_size(const tw_steps *s, const tw_tensor *tensor)
 {
-    tw_selection own = tw_selection_of(s, x);
-    if (!own.count)
-        return x;
-    /* What is only expanded is mended before that, where it is small. */
-    const tw_node *source = x->producer;
-    while (tw_node_is(source, "Identity"))
-        source = source->in[0]->producer;
-    if (tw_node_is(source, "Expand") && tw_selection_of(s, source->in[0]).count)
-        return tw_step_expand(s, with_first_repeated(s, source->in[0]), x->shape);
-    tw_tensor *first = tw_step_slice(s, x, own.axis, 0, 1);
-    return tw_step_where(s, tw_step_is_real(s, x, own), x, first);
-}
-
-static void replace_input(tw_steps *s, int index, tw_tensor *guarded)
-{
-    note(s, guarded, fact_of(s, s->node->in[index]));
-    if (!tw_steps_failed(s))
-        tw_use(s->graph, s->node, index, guarded);
-}
-
-static bool is_axis(const tw_node *node, int64_t fallback, int axis)
-{
-    int64_t named = tw_attr_int(node, "axis", fallback);
-    return named == axis || named == axis - node->in[0]->shape.rank;
-}
-
-static bool is_reduction(const tw_node *node)
-{
-    return !node->domain[0] && strncmp(node->op_type, "Reduce", strlen("Reduce")) == 0;
-}
-
-static bool reduces(const tw_node *node, int axis)
-{
-    if (!is_reduction(node))
-        return tw_is_op(node, "ArgMax ArgMin") && is_axis(node, 0, axis);
-    const tw_attr *attr = tw_attr_find(node, "axes", TW_ATTR_INTS);
-    tw_tensor axes = attr ? tw_attr_tensor(attr) : (tw_tensor){0};
-    if (tw_node_input(node, 1))
-        axes = *node->in[1];
-    int64_t count = axes.data ? tw_shape_count(&axes.shape) : 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t named = tw_element_int(axes.dtype, axes.data, i);
-        if (named == axis || named == axis - node->in[0]->shape.rank)
-            return true;
-    }
-    return count == 0 && !tw_attr_int(node, "noop_with_empty_axes", 0);
-}
-
-static bool is_scatter(const tw_node *node)
-{
-    return tw_is_op(node, "ScatterElements ScatterND") && node->in_count == 3;
-}
-
-static void guard(tw_steps *s)
-{
-    const tw_node *node = s->node;
-    tw_tensor *x = node->in[0];
-    tw_selection own = tw_selection_of(s, x);
-    if (is_scatter(node)) {
-        /* To write the first row again changes nothing, and nor does to add zeros. */
-        tw_selection updates = tw_selection_of(s, node->in[2]);
-        bool adds = updates.count && !strcmp(tw_attr_string(node, "reduction", ""), "add");
-        replace_input(s, 1, with_first_repeated(s, node->in[1]));
-        replace_input(
-            s, 2,
-            adds ? tw_step_mask(s, tw_step_is_real(s, node->in[2], updates), node->in[2], 0)
-                 : with_first_repeated(s, node->in[2]));
-    } else if (own.count && tw_node_is(node, "TopK") && is_axis(node, -1, own.axis)) {
-        /* Of equal values the earlier wins, so these come last. */
-        const char *worst = tw_attr_int(node, "largest", 1) ? "ReduceMin" : "ReduceMax";
-        tw_tensor *last = tw_step_reduce_axes(s, worst, x, 1u << own.axis);
-        replace_input(s, 0, tw_step_where(s, tw_step_is_real(s, x, own), x, last));
-    } else if (own.count && reduces(node, own.axis)) {
-        bool wants_zeros = tw_is_op(node, "ReduceSum ReduceL1 ReduceL2 ReduceSumSquare ReduceMean");
-        replace_input(s, 0,
-                      wants_zeros ? tw_step_mask(s, tw_step_is_real(s, x, own), x, 0)
-                                  : with_first_repeated(s, x));
-    }
-}
-
-/* Rules, which come after. Each says what selection the outputs are, and may mend their values. */
-
-typedef struct outcome {
-    tw_selection selection;
-    tw_tensor *mended; /* in place of output 0, unless NULL */
-} outcome;
-
-static bool follow_broadcast(tw_steps *s, const tw_node *node, outcome *o)
-{
-    for (int i = 0; i < node->in_count; i++) {
-        tw_selection own = tw_selection_of(s, node->in[i]);
-        if (!own.count)
-            continue;
-        own.axis += node->out[0]->shape.rank - node->in[i]->shape.rank;
-        if (o->selection.count && o->selection.axis != own.axis)
-            return false;
-        o->selection = own;
-    }
-    return true;
-}
-
-static bool follow_reshape(tw_steps *s, const tw_node *node, tw_selection own, outcome *o)
-{
-    const tw_shape *in = &node->in[0]->shape, *out = &node->out[0]->shape;
-    int64_t outer = tw_dims_product(in, 0, own.axis), rows = in->dims[own.axis];
-    for (int axis = 0; axis < out->rank; axis++) {
-        if (tw_dims_product(out, 0, axis) != outer || out->dims[axis] % rows)
-            continue;
-        int64_t parts = out->dims[axis] / rows;
-        o->selection.count =
-            parts > 1 ? tw_step_number(s, "Mul", own.count, (double)parts) : own.count;
-        o->selection.axis = axis;
-        return true;
-    }
-    return false;
-}
-
-static bool follow_gather(tw_steps *s, const tw_node *node, tw_selection data, outcome *o)
-{
-    int rank = node->in[0]->shape.rank, index_rank = node->in[1]->shape.rank;
-    int axis = (int)((tw_attr_int(node, "axis", 0) + rank) % rank);
-    o->selection = tw_selection_of(s, node->in[1]);
-    if (tw_node_is(node, "GatherND")) {
-        int64_t indexed = node->in[1]->shape.dims[index_rank - 1];
-        return o->selection.axis < index_rank - 1 && !tw_attr_int(node, "batch_dims", 0) &&
-               (!data.count || data.axis < indexed);
-    }
-    bool is_plain = tw_node_is(node, "Gather");
-    o->selection.axis += is_plain ? axis : 0;
-    if (!data.count || data.axis == axis)
-        return true;
-    if (o->selection.count)
-        return !is_plain && o->selection.axis == data.axis;
-    o->selection = data;
-    o->selection.axis += is_plain && data.axis > axis ? index_rank - 1 : 0;
-    return true;
-}
-
-/* The parts' real rows move up to meet. */
-static bool follow_concat(tw_steps *s, const tw_node *node, outcome *o)
-{
-    if (!follow_broadcast(s, node, o))
-        return false;
-    int axis = o->selection.axis;
-    if (node->in_count == 1 || !is_axis(node, 0, axis))
-        return true;
-    int64_t rows = node->out[0]->shape.dims[axis];
-    tw_tensor *places = tw_step_positions(s, rows, 0), *sources = places, *total = NULL;
-    for (int i = 0; i < node->in_count; i++) {
-        tw_tensor *most = tw_step_scalar(s, TW_INT64, (double)node->in[i]->shape.dims[axis]);
-        tw_tensor *count = tw_selection_of(s, node->in[i]).count;
-        total = tw_step_add(s, total, count ? count : most);
-        if (!count)
-            continue;
-        tw_tensor *gap = tw_step_binary(s, "Sub", most, count);
-        tw_tensor *is_past = tw_step_binary(s, "GreaterOrEqual", places, total);
-        sources = tw_step_add(s, sources, tw_step_mask(s, is_past, gap, 0));
-    }
-    sources = tw_step_number(s, "Min", sources, (double)rows - 1);
-    o->mended = tw_step_gather(s, node->out[0], sources, axis);
-    o->selection.count = total;
-    return true;
-}
-
-/* Only a slice from the first row on has rows that are known. */
-static bool follow_slice(tw_steps *s, const tw_node *node, tw_selection own, outcome *o)
-{
-    const tw_tensor *axes = tw_node_input(node, 3), *steps = tw_node_input(node, 4);
-    const tw_tensor *starts = node->in[1], *ends = node->in[2];
-    int rank = node->in[0]->shape.rank;
-    o->selection = own;
-    for (int64_t i = 0; i < tw_shape_count(&starts->shape); i++) {
-        int64_t axis = axes ? (tw_element_int(axes->dtype, axes->data, i) + rank) % rank : i;
-        if (axis != own.axis)
-            continue;
-        if (tw_element_int(starts->dtype, starts->data, i) != 0 ||
-            tw_element_int(ends->dtype, ends->data, i) < 0 ||
-            (steps && tw_element_int(steps->dtype, steps->data, i) != 1))
-            return false;
-        o->selection.count =
-            tw_step_number(s, "Min", own.count, (double)node->out[0]->shape.dims[axis]);
-        tw_tensor *end = counted_element(s, ends).count;
-        if (end)
-            o->selection.count = tw_step_binary(s, "Min", o->selection.count, end);
-    }
-    return !fact_of(s, starts).live;
-}
-
-static bool follow_reduction(tw_steps *s, const tw_node *node, tw_selection own, outcome *o)
-{
-    if (!reduces(node, own.axis)) {
-        o->selection = own;
-        for (int axis = 0; !tw_attr_int(node, "keepdims", 1) && axis < own.axis; axis++)
-            o->selection.axis -= reduces(node, axis);
-        return true;
-    }
-    if (tw_node_is(node, "ReduceMean") && node->out[0]->dtype == TW_FLOAT) {
-        tw_tensor *count = tw_step_cast(s, tw_step_number(s, "Max", own.count, 1), TW_FLOAT);
-        double rows = (double)node->in[0]->shape.dims[own.axis];
-        o->mended = tw_step_binary(s, "Div", tw_step_number(s, "Mul", node->out[0], rows), count);
-        return true;
-    }
-    return !tw_attr_int(node, "select_last_index", 0) &&
-           tw_is_op(node, "ReduceSum ReduceL1 ReduceL2 ReduceSumSquare ReduceMax ReduceMin "
-                          "ArgMax ArgMin");
-}
-
-static bool follow_scatter(tw_steps *s, const tw_node *node, tw_selection data, outcome *o)
-{
-    tw_selection indices = tw_selection_of(s, node->in[1]);
-    const char *reduction = tw_attr_string(node, "reduction", "");
-    o->selection = data;
-    bool is_lookup_axis = tw_node_is(node, "ScatterND") || is_axis(node, 0, indices.axis);
-    if (!indices.count)
-        return true;
-    if (!is_lookup_axis || !strcmp(reduction, "mul") || !strcmp(reduction, "mean") ||
-        !tw_selection_of(s, node->in[2]).count)
-        return false;
-    tw_tensor *has_any = tw_step_number(s, "Greater", indices.count, 0);
-    o->mended = tw_step_where(s, has_any, node->out[0], node->in[0]);
-    return true;
-}
-
-/* Whether the node treats each position of this axis of its first input on its own. */
-static bool keeps_apart(const tw_node *node, int axis)
-{
-    const tw_shape *in = &node->in[0]->shape;
-    if (tw_is_op(node, "Softmax LogSoftmax Hardmax LpNormalization"))
-        return !is_axis(node, -1, axis);
-    if (tw_is_op(node, "LayerNormalization RMSNormalization"))
-        return axis < (tw_attr_int(node, "axis", -1) + in->rank) % in->rank;
-    if (tw_is_op(node, "MatMul Gemm"))
-        return axis < in->rank - 1 && !tw_attr_int(node, "transA", 0) &&
-               node->out[0]->shape.rank == in->rank;
-    if (tw_is_op(node, "Split Pad Tile Resize"))
-        return node->out[0]->shape.dims[axis] == in->dims[axis];
-    return axis == 0 && (tw_has_trait(node, TW_OP_CONVOLVES | TW_OP_RESAMPLES) ||
-                         tw_is_op(node, "InstanceNormalization GroupNormalization"));
-}
-
-static bool follow_made_shape(tw_steps *s, const tw_node *node, outcome *o)
-{
-    const tw_tensor *size = node->in[tw_node_is(node, "ConstantOfShape") ? 0 : 1];
-    o->selection = counted_element(s, size);
-    if (tw_node_is(node, "Range"))
-        return o->selection.count && tw_is_all(node->in[0], 0) && tw_is_all(node->in[2], 1);
-    o->selection.axis += node->out[0]->shape.rank - (int)tw_shape_count(&size->shape);
-    return o->selection.count != NULL;
-}
-
-static bool follow(tw_steps *s, const tw_node *node, outcome *o)
-{
-    tw_selection own = tw_selection_of(s, node->in[0]);
-    if (tw_is_op(node, "ConstantOfShape Range") || (tw_node_is(node, "Expand") && !own.count))
-        return follow_made_shape(s, node, o);
-    if (tw_is_elementwise(node) || tw_has_role(node, TW_ROLE_QUANTIZATION) ||
-        tw_is_op(node, "Identity Dropout Expand"))
-        return follow_broadcast(s, node, o);
-    if (tw_is_op(node, "Gather GatherElements GatherND"))
-        return follow_gather(s, node, own, o);
-    if (tw_node_is(node, "Concat"))
-        return follow_concat(s, node, o);
-    if (is_scatter(node))
-        return follow_scatter(s, node, own, o);
-    if (tw_node_is(node, "RoiAlign")) {
-        o->selection = tw_selection_of(s, node->in[1]);
-        return !own.count && o->selection.axis == 0;
-    }
-    for (int i = 1; i < node->in_count; i++)
-        if (tw_selection_of(s, node->in[i]).count)
-            return false;
-    if (!own.count)
-        return false;
-    if (tw_has_trait(node, TW_OP_RESHAPES))
-        return follow_reshape(s, node, own, o);
-    if (tw_node_is(node, "Slice"))
-        return follow_slice(s, node, own, o);
-    if (is_reduction(node) || tw_is_op(node, "ArgMax ArgMin"))
-        return follow_reduction(s, node, own, o);
-    o->selection = own;
-    if (tw_node_is(node, "TopK")) {
-        o->selection.count =
-            tw_step_number(s, "Min", own.count, (double)node->out[0]->shape.dims[own.axis]);
-        return true;
-    }
-    if (!tw_node_is(node, "Transpose"))
-        return keeps_apart(node, own.axis);
-    int64_t perm[TW_MAX_RANK];
-    tw_transpose_perm(node, perm);
-    for (o->selection.axis = 0; perm[o->selection.axis] != own.axis;)
-        o->selection.axis++;
-    return true;
+    return fact_of(s, tensor).live != NULL;
 }
 
 static tw_status resolve_size(tw_steps *s, tw_error *err)
@@ -458,16 +164,19 @@ static void restore(tw_graph *graph, tw_node *node, tw_node **outlets)
 static tw_status resolve_reader(tw_steps *s, tw_error *err)
 {
     tw_node *node = s->node;
-    guard(s);
+    tw_tensor **unguarded =
+        tw_arena_copy(&s->graph->arena, node->in, node->in_count * sizeof *node->in);
+    tw_guard_selections(s);
     tw_node **outlets = TW_NEW(&s->graph->arena, tw_node *, node->out_count);
     for (int i = node->out_count - 1; i >= 0; i--)
         outlets[i] = node->out[i] ? tw_wrap_output(s->graph, node, i, "Identity") : NULL;
     TW_TRY(tw_resolve_node(s->folder, node, err));
-    outcome o = {0};
+    tw_selection_outcome o = {0};
     s->node = outlets[0];
-    bool is_followed = !node->unresolved && follow(s, node, &o);
+    bool is_followed = !node->unresolved && tw_follow_selections(s, node, &o);
     if (!is_followed || tw_steps_failed(s)) {
         restore(s->graph, node, outlets);
+        node->in = unguarded;
         if (!node->unresolved)
             node->unresolved = "it would mix the rows of a selection with those that only pad it";
         return TW_OK;
@@ -477,7 +186,7 @@ static tw_status resolve_reader(tw_steps *s, tw_error *err)
     for (int i = 0; i < node->out_count; i++) {
         if (outlets[i]) {
             TW_TRY(tw_resolve_node(s->folder, outlets[i], err));
-            note(s, outlets[i]->out[0], (fact){.selection = o.selection});
+            tw_note_selection(s, outlets[i]->out[0], o.selection);
         }
     }
     return TW_OK;
@@ -542,7 +251,6 @@ tw_status tw_finish_selections(tw_folder *f, tw_error *err)
 {
     tw_graph *graph = f->graph;
     int own_count = graph->output_count;
-    bool *is_given = TW_NEW(&graph->arena, bool, graph->tensor_count);
     for (int i = 0; i < own_count; i++) {
         tw_steps s = {f, graph, .error = {TW_OK}};
         tw_tensor *output = graph->outputs[i];
@@ -560,9 +268,8 @@ tw_status tw_finish_selections(tw_folder *f, tw_error *err)
             return (*err = s.error).status;
         tw_use(graph, s.node, 0, value);
         note(&s, output, (fact){0});
-        if (!count || is_given[count->id])
+        if (!count)
             continue;
-        is_given[count->id] = true;
         const char *name = tw_arena_printf(&graph->arena, "%s_count", output->name);
         tw_tensor *port = tw_graph_add_tensor(graph, name, TW_INT64, &listed->shape);
         port->is_output = true;

@@ -10,10 +10,10 @@
 
 #include "passes/fold.h"
 
-typedef struct tw_selection {
+typedef struct tw_selected {
     tw_tensor *count; /* an int64 scalar; NULL for a tensor whose every row is real */
     int axis;
-} tw_selection;
+} tw_selected;
 
 typedef struct tw_selections {
     struct tw_selection_fact *facts; /* by tensor id */
@@ -21,17 +21,16 @@ typedef struct tw_selections {
 } tw_selections;
 
 /* `tensor` may be NULL. */
-tw_selection tw_selection_of(const tw_steps *s, const tw_tensor *tensor);
-/* Says that the node's output `index` is a selection. */
-void tw_give_selection(tw_steps *s, int index, tw_selection selection);
+tw_selected tw_selection_of(const tw_steps *s, const tw_tensor *tensor);
+void tw_note_selection(tw_steps *s, const tw_tensor *tensor, tw_selected selection);
 
 /* Which rows of a selection are real, in a shape that broadcasts to it. */
-tw_tensor *tw_step_is_real(tw_steps *s, const tw_tensor *tensor, tw_selection selection);
+tw_tensor *tw_step_is_real(tw_steps *s, const tw_tensor *tensor, tw_selected selection);
 
 /* As tw_resolve_node, for a node of the model, which may read selections. */
 tw_status tw_resolve_selecting(tw_folder *f, tw_node *node, tw_error *err);
 
-/* Blanks the rows of outputs that are not real, and adds an output for each count. */
+/* Blanks the rows of outputs that are not real, and adds an output for the count of each. */
 tw_status tw_finish_selections(tw_folder *f, tw_error *err);
 
 #endif

@@ -41,7 +41,7 @@ static void use(tw_graph *graph)
     tw_error err;
     tw_inspection *inspection;
     char *text, *json;
-    require(tw_graph_inspect(graph, "model", &inspection, &err), &err);
+    require(tw_graph_inspect(graph, graph, "model", &inspection, &err), &err);
     require(tw_inspection_text(inspection, &text, &err), &err);
     require(tw_inspection_json(inspection, &json, &err), &err);
     free(text);
@@ -63,7 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tw_error err;
     if (tw_onnx_parse(data, size, NULL, &graph, &err) != TW_OK)
         return 0;
-    if (tw_graph_simplify(graph, NULL, 0, &err) == TW_OK)
+    if (tw_graph_simplify(graph, NULL, 0, &err) == TW_OK &&
+        tw_graph_fit_device(graph, &err) == TW_OK)
         use(graph);
     tw_graph_free(graph);
     return 0;

@@ -202,6 +202,15 @@ def test_a_sequence_beyond_the_limit_is_refused(tilewright, tmp_path):
     assert "limit of 1024 rounds" in reason
 
 
+@pytest.mark.parametrize(
+    ("call", "bad"), [("MatMul(x, w)", np.nan), ("BatchNormalization(x, b, b, b, w)", -1)]
+)
+def test_inspect_sees_constants_that_cannot_run(tilewright, tmp_path, call, bad):
+    text = f"(float[2,4] x) => (float[?,?] y) {{ y = {call} }}"
+    source = model(text, b=noise(4), w=np.float32([1, 2, bad, 3]))
+    assert len(obstacles(tilewright, tmp_path / "m.onnx", source)) == 1
+
+
 BY_RATE = """(float[1,8] x, int64 rate, bool[2] flags) => (float[1,?] y, float[2] z) {
     fast = Equal(rate, usual)
     z = Cast<to=1>(flags)

@@ -1,6 +1,7 @@
 """Results whose length depends on the data: the real rows are onnxruntime's, and come first."""
 
 import json
+import shlex
 
 import numpy as np
 import onnx
@@ -95,6 +96,8 @@ def test_a_node_that_would_mix_in_the_padding_is_refused(tilewright, tmp_path, b
     report = json.loads(tilewright("inspect", tmp_path / "m.onnx", "--json").stdout)
     (obstacle,) = report["obstacles"]
     assert (obstacle["node"], "only pad it" in obstacle["reason"]) == ("y", True)
+    tilewright(*shlex.split(report["cuts"][0])[1:], cwd=tmp_path)
+    assert "Every node will compile" in tilewright("inspect", tmp_path / "part1.onnx").stdout
     assert obstacle["reason"] in tilewright("run", tmp_path / "m.onnx", status=2).stderr
 
 
