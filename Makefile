@@ -12,7 +12,7 @@
 #   make lint      clang-format, clang-tidy, ruff, mypy and the layout of src/
 #   make sanitize  the C tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make fuzz      each of tests/fuzz/fuzz_*.c for FUZZ_SECONDS
-#   make bench     cycles of four networks, and host time beside onnxruntime
+#   make bench     cycles of seven networks, and host time beside onnxruntime
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -106,6 +106,9 @@ fuzz: all
 # conda-forge has a build for the CPU alone, which is gigabytes smaller than PyPI's.
 MODELS ?= $(BUILD)/models
 YOLO ?= $(wildcard ../shared/data/yolov5n-seg.onnx)
+# The mobile networks, and the one that Arm's Vela estimates, are published files.
+DATA ?= ../shared/data
+VELA = $(if $(wildcard $(DATA)/tflite/tf2_mobilenet_v2_*),$(BUILD)/vela-venv/bin/vela)
 EXPORTS = $(foreach name,resnet18 mask_rcnn_backbone detr_r101,$(MODELS)/$(name).onnx)
 TILEWRIGHT_EXPORT_PYTHON ?= $(BUILD)/export-venv/bin/python
 
@@ -125,7 +128,11 @@ bench: all $(if $(filter-out $(wildcard $(EXPORTS)),$(EXPORTS)),$(TILEWRIGHT_EXP
 	$(call pip_install,$(VENV),tests/requirements.txt)
 	TILEWRIGHT_BUILD=$(BUILD) $(VENV)/bin/python bench/networks.py $(BUILD)/tilewright $(MODELS) \
 		--export-python $(TILEWRIGHT_EXPORT_PYTHON) $(if $(YOLO),--yolo $(YOLO))
-	$(VENV)/bin/python bench/bench.py $(BUILD)/tilewright $(MODELS) $(BENCH_FLAGS)
+ifneq ($(VELA),)
+	$(call pip_install,$(BUILD)/vela-venv,bench/vela-requirements.txt)
+endif
+	$(VENV)/bin/python bench/bench.py $(BUILD)/tilewright $(MODELS) --data $(DATA) \
+		$(if $(VELA),--vela $(VELA)) $(BENCH_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,10 +1,12 @@
-"""Print two tables: simulated cycles, and host time beside onnxruntime's.
+"""Print tables of simulated cycles, and of host time beside onnxruntime's.
 
 Both run on one thread, in turns, and each time is the best of its repeats. Inputs are seeded noise,
-since neither cycles nor times depend on the values.
+but for the mobile networks. Their cycles depend on what the quantizer finds in its samples, so they
+are calibrated on photos. They have no row of host times.
 """
 
 import argparse
+import csv
 import json
 import logging
 import os
@@ -19,14 +21,21 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from networks import NETWORKS, Network
+from networks import MOBILE_NETWORKS, NETWORKS, Network, Pixels
 from numpy.typing import NDArray
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
+from PIL import Image
 
 Feed = dict[str, NDArray[np.float32]]
 Row = dict[str, str]
 CALIBRATION_SECONDS = 10  # of onnxruntime's time, which sets how many samples are timed
 PILOT_SAMPLES = 8  # the quantizer evaluates these twice
+CALIBRATION_PHOTOS = 16
+INPUT_PHOTO = 1  # the segmenter finds someone in it; an empty mask gets a warning of low accuracy
+VELA_MODEL = "tflite/tf2_mobilenet_v2_1.0_224_ptq.tflite"
+VELA_MACHINE = "--accelerator-config=ethos-u85-1024 --config=Arm/vela.ini"
+VELA_SYSTEM = "--system-config=Ethos_U85_SYS_DRAM_Mid"
+VELA_MEMORY_MODES = "Dedicated_Sram_384KB", "Sram_Only"
 
 
 class OneSample:
@@ -70,19 +79,38 @@ def time_session(session: Any, feed: Feed) -> float:
     return min(times)
 
 
+def read_photo(path: Path, shape: list[int], pixels: Pixels) -> NDArray[np.float32]:
+    height, width = shape[1:3] if pixels.channels_last else shape[2:]
+    image = np.asarray(Image.open(path).convert("RGB").resize((width, height)), np.float32)[None]
+    image = (image - np.float32(pixels.mean)) * np.float32(pixels.scale)
+    return np.ascontiguousarray(image if pixels.channels_last else image.transpose(0, 3, 1, 2))
+
+
 class Bench:
     """One network, and the folder in which it is measured."""
 
-    def __init__(self, command: Path, model: Path, network: Network, work: Path) -> None:
+    def __init__(
+        self, command: Path, model: Path, network: Network, work: Path, photos: list[Path]
+    ) -> None:
         self.command, self.model, self.network, self.work = command, model, network, work
         session = open_session(model)
-        random = np.random.default_rng(0)
-        self.feed = {
-            i.name: random.standard_normal(i.shape, dtype=np.float32) for i in session.get_inputs()
+        ports = {
+            i.name: [n if isinstance(n, int) else 1 for n in i.shape] for i in session.get_inputs()
         }
+        random = np.random.default_rng(0)
+        self.feed = {name: random.standard_normal(s, dtype=np.float32) for name, s in ports.items()}
+        flags = []
+        if network.pixels:
+            (work / "photos").mkdir()
+            flags = [f"--calibrate={work / 'photos'}"]
+            [(name, shape)] = ports.items()
+            feeds = [{name: read_photo(photo, shape, network.pixels)} for photo in photos]
+            for index, feed in enumerate(feeds):
+                np.savez(work / "photos" / f"{index:02}.npz", allow_pickle=False, **feed)
+            self.feed = feeds[INPUT_PHOTO]
         self.float_seconds = time_session(session, self.feed)
         np.savez(work / "input.npz", allow_pickle=False, **self.feed)
-        self.report, self.peak_bytes = self.run(model, folder="first")
+        self.report, self.peak_bytes = self.run(model, *flags, folder="first")
 
     def run(self, model: Path, *flags: str, folder: str = "run", simd: str = "") -> tuple[Any, int]:
         """The report of `tilewright run`, and the most memory that the process held."""
@@ -162,6 +190,29 @@ class Bench:
         }
 
 
+def vela_row(vela: Path, model: Path, memory_mode: str) -> Row:
+    with tempfile.TemporaryDirectory() as work:
+        flags = [*VELA_MACHINE.split(), VELA_SYSTEM, f"--memory-mode={memory_mode}"]
+        subprocess.run(
+            [vela, model, *flags, "--output-dir", work], check=True, stdout=subprocess.DEVNULL
+        )
+        [summary] = csv.DictReader(next(Path(work).glob("*summary*.csv")).read_text().splitlines())
+    return {
+        "Memory mode": memory_mode,
+        "Compute cycles": f"{float(summary['cycles_npu']):,.0f}",
+        "With waits for memory": f"{float(summary['cycles_total']):,.0f}",
+    }
+
+
+def print_vela(vela: Path, model: Path) -> None:
+    version = subprocess.check_output([vela, "--version"], text=True).strip()
+    print_table(
+        f"MobileNetV2 on another machine: Arm's own estimate, by Vela {version}, for an Ethos-U85 "
+        f"with QC-N's 1,024 MACs and {model.name}",
+        [vela_row(vela, model, mode) for mode in VELA_MEMORY_MODES],
+    )
+
+
 def print_table(title: str, rows: list[Row]) -> None:
     """In Markdown, for docs/performance.md."""
     widths = {key: max(len(key), *(len(row[key]) for row in rows)) for key in rows[0]}
@@ -174,25 +225,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tilewright", type=Path)
     parser.add_argument("models", type=Path, help="the folder that networks.py has filled")
-    parser.add_argument("--only", nargs="+", choices=list(NETWORKS), default=list(NETWORKS))
+    networks = NETWORKS | MOBILE_NETWORKS
+    parser.add_argument("--only", nargs="+", choices=list(networks), default=list(networks))
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path("../shared/data"),
+        help="has the mobile networks in models/, photos in coco/images/, and tflite/ for Vela",
+    )
+    parser.add_argument("--vela", type=Path, help="the command of ethos-u-vela")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cycles-only", action="store_true", help="skip the table of host times")
     args = parser.parse_args()
 
     cycles, host = [], []
+    photos = sorted(args.data.glob("coco/images/*"))[:CALIBRATION_PHOTOS]
     for name in args.only:
-        model = args.models / f"{name}.onnx"
+        is_mobile = name in MOBILE_NETWORKS
+        model = (args.data / "models" if is_mobile else args.models) / f"{name}.onnx"
         print(f"{model}{'' if model.exists() else ' is missing: left out'}", file=sys.stderr)
         if not model.exists():
             continue
+        if is_mobile and len(photos) < CALIBRATION_PHOTOS:
+            sys.exit(f"{args.data / 'coco/images'} has too few photos to calibrate {name} on")
         with tempfile.TemporaryDirectory() as work:
-            bench = Bench(args.tilewright.resolve(), model, NETWORKS[name], Path(work))
+            bench = Bench(args.tilewright.resolve(), model, networks[name], Path(work), photos)
             cycles.append(bench.cycle_row())
-            if not args.cycles_only:
+            if not args.cycles_only and not is_mobile:
                 host.append(bench.host_row(args.repeats))
     if not cycles:
         sys.exit("there is nothing to measure")
     print_table(f"Simulated cycles, with {bench.report['toolchain']}", cycles)
+    if args.vela and "mobilenet_v2_qdq" in args.only:
+        print_vela(args.vela, args.data / VELA_MODEL)
     if host:
         print_table(f"Host time on one thread, with onnxruntime {onnxruntime.__version__}", host)
 

@@ -14,9 +14,18 @@ BENCH = Path(__file__).resolve().parent
 EXAMPLES = BENCH.parent / "examples" / "networks"
 
 
+class Pixels(NamedTuple):
+    """A network that takes photos wants (pixel - mean) * scale."""
+
+    mean: float
+    scale: float
+    channels_last: bool = False
+
+
 class Network(NamedTuple):
     title: str
     hardware: tuple[str, ...] = ()
+    pixels: Pixels | None = None
 
 
 DETR_HARDWARE = "--ocm-size=8MB --clock-ghz=1.56 --ext-read-bw=64GBps --ext-write-bw=64GBps"
@@ -25,6 +34,14 @@ NETWORKS = {
     "detr_r101": Network("DETR-R101", tuple(DETR_HARDWARE.split())),
     "yolov5n_backbone": Network("YOLOv5n-seg backbone"),
     "resnet18": Network("ResNet-18"),
+}
+
+# These are published files, which nothing here makes.
+SMALLEST = ("--product=QC-N",)
+MOBILE_NETWORKS = {
+    "mobilenet_v2_qdq": Network("MobileNetV2, QC-N", SMALLEST, Pixels(114, 0.0175)),
+    "yolox_nano": Network("YOLOX-Nano, QC-N", SMALLEST, Pixels(0, 1)),
+    "selfie_segmentation": Network("Selfie segmenter, QC-N", SMALLEST, Pixels(0, 0.0039, True)),
 }
 
 
