@@ -65,10 +65,11 @@ package tw_pkg;
 
   // The nearest memory, since a transfer with padding may start outside its own.
   function automatic memory_e memory_near(logic [31:0] address);
-    if (address < 32'hB800_0000) return MemExternal;
-    if (address < 32'hD800_0000) return MemL2;
-    if (address < 32'hEC00_0000) return MemLrm;
-    if (address < 32'hFC00_0000) return MemHalo;
+    logic [7:0] top = 8'(address >> 24);
+    if (top < 8'hB8) return MemExternal;
+    if (top < 8'hD8) return MemL2;
+    if (top < 8'hEC) return MemLrm;
+    if (top < 8'hFC) return MemHalo;
     return MemExternal;
   endfunction
 

@@ -32,6 +32,7 @@ module tw_access_unit
 
   access_t access_q;
   logic valid_q, second_q;
+  logic [31:2] word_q;
   memory_e memory_q;  // of the requests that are under way
 
   logic [7:0] bytes;
@@ -46,7 +47,7 @@ module tw_access_unit
   assign word_valid_o = valid_q && !is_full
       && (is_empty || memory_near(word_address_o) == memory_q);
   assign word_write_o = access_q.write;
-  assign word_address_o = {access_q.address[31:2] + 30'(second_q), 2'd0};
+  assign word_address_o = {word_q, 2'd0};
   assign word_bytes_o = second_q ? bytes[7:4] : bytes[3:0];
   assign word_wdata_o = second_q ? wdata[63:32] : wdata[31:0];
   assign sent = word_valid_o && word_ready_i;
@@ -77,6 +78,7 @@ module tw_access_unit
     end
     if (ready_o) valid_q <= valid_i;
     if (ready_o && valid_i) access_q <= access_i;
+    if (!valid_q || sent) word_q <= valid_q && first_of_two ? word_q + 30'd1 : access_i.address[31:2];
     if (word_done_i) {first_error_q, first_word_q} <= {word_error_i, word_rdata_i};
     if (!rst_ni) {valid_q, second_q} <= '0;
   end

@@ -138,7 +138,7 @@ module tw_core
       .ext_data_i   (ext_fetch_data_i)
   );
 
-  logic valid, hit, retires, returns, pauses, access_valid;
+  logic valid, hit, in_code, retires, returns, pauses, access_valid;
   logic [31:0] word, rs1, rs2, rs3, immediate, relative, result, register_rdata;
   logic [4:0] rd;
   decoded_t decoded;
@@ -153,6 +153,8 @@ module tw_core
   tw_decode u_decode (
       .clk_i,
       .rst_ni,
+      .code_start_i,
+      .code_end_i,
       .flush_i        (redirect || launch_i),
       .pc_i           (fetched_pc),
       .word_i         (fetched_word),
@@ -161,6 +163,7 @@ module tw_core
       .ready_i        (running && (!valid || retires)),
       .valid_o        (valid),
       .hit_o          (hit),
+      .in_code_o      (in_code),
       .pc_o,
       .word_o         (word),
       .decoded_o      (decoded),
@@ -268,11 +271,10 @@ module tw_core
   ) u_execute (
       .clk_i,
       .rst_ni,
-      .code_start_i,
-      .code_end_i,
       .stack_limit_i,
       .valid_i             (valid && running),
       .hit_i               (hit),
+      .in_code_i           (in_code),
       .pc_i                (pc_o),
       .word_i              (word),
       .action_i            (decoded.action),

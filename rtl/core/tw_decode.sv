@@ -6,6 +6,9 @@ module tw_decode
     input logic clk_i,
     input logic rst_ni,
 
+    input logic [31:0] code_start_i,
+    input logic [31:0] code_end_i,
+
     input  logic        flush_i,
     input  logic [31:0] pc_i,
     input  logic [31:0] word_i,
@@ -16,6 +19,7 @@ module tw_decode
     input  logic        ready_i,
     output logic        valid_o,
     output logic        hit_o,
+    output logic        in_code_o,
     output logic [31:0] pc_o,
     output logic [31:0] word_o,
     output decoded_t    decoded_o,
@@ -119,6 +123,7 @@ module tw_decode
     if (ready_i) valid_o <= valid_q && !stalls;
     if (ready_i && valid_q && !stalls) begin
       {hit_o, pc_o, word_o, rd_o} <= {hit_q, pc_q, word_q, rd};
+      in_code_o <= pc_q >= code_start_i && pc_q < code_end_i && !pc_q[1];
       decoded_o <= hit_q ? decode(word_q) : '0;
       rs1_o <= value_of(rs1);
       rs2_o <= value_of(rs2);

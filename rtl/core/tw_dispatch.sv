@@ -79,6 +79,7 @@ module tw_dispatch
 
   logic [31:0] stale_words_q, current_predicates_q, to_pack, to_unpack;
   logic [$clog2(HeldTransfers):0] held_q;
+  logic [4:0] converted_q;
   logic copies_mask, converts, goes, is_dma;
 
   // vmv1r.v, with which clang brings a mask to v0, copies the predicate along with the word.
@@ -104,16 +105,18 @@ module tw_dispatch
   assign is_dma = decoded_i.action == DoDma;
   assign goes = valid_i && fault_o == FaultNone;
   assign move_valid_o = goes && (converts || moves);
-  assign dma_valid_o = goes && is_dma && !full_i && held_q != $bits(held_q)'(HeldTransfers);
+  // Only the DMA finds fault with a tw.dma, so L2's arbiter need not wait for the decoder.
+  assign dma_valid_o = valid_i && is_dma && !full_i && held_q != $bits(held_q)'(HeldTransfers);
   assign weights_valid_o = goes && streams && !converts && !full_i;
   assign push_o = is_dma ? dma_valid_o && dma_ready_i
       : streams ? weights_valid_o && weights_ready_i : goes && queues && !converts && !full_i;
   assign done_o = queues ? push_o : goes && (!moves || (move_done_i && !converts));
 
   always_ff @(posedge clk_i) begin
+    converted_q <= move_o.data;  // it holds for the several cycles of a move
     if (move_done_i && converts) begin
-      stale_words_q[move_o.data] <= 1'b0;
-      current_predicates_q[move_o.data] <= 1'b1;
+      stale_words_q[converted_q] <= 1'b0;
+      current_predicates_q[converted_q] <= 1'b1;
     end else if (done_o) begin
       automatic logic [31:0] masks = copies_mask ? writes_words : writes_predicates;
       stale_words_q <= stale_words_q & ~writes_words | masks;

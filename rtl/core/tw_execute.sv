@@ -10,12 +10,11 @@ module tw_execute
     input logic clk_i,
     input logic rst_ni,
 
-    input logic [31:0] code_start_i,
-    input logic [31:0] code_end_i,
     input logic [31:0] stack_limit_i,
 
     input  logic        valid_i,
     input  logic        hit_i,
+    input  logic        in_code_i,
     input  logic [31:0] pc_i,
     input  logic [31:0] word_i,
     input  action_e     action_i,
@@ -62,15 +61,14 @@ module tw_execute
 );
   localparam logic [4:0] StackPointer = 5'd2;
 
-  logic in_code, at_return, runs;
+  logic at_return, runs;
   logic [2:0] funct3;
   logic [31:0] last_pc_q;
-  assign in_code = pc_i >= code_start_i && pc_i < code_end_i && !pc_i[1];
   assign at_return = valid_i && pc_i == ReturnAddress;
-  assign runs = valid_i && in_code && hit_i;
-  assign refill_o = valid_i && in_code && !hit_i;
+  assign runs = valid_i && in_code_i && hit_i;
+  assign refill_o = valid_i && in_code_i && !hit_i;
   assign funct3 = word_i[14:12];
-  assign pc_o = valid_i && in_code ? pc_i : last_pc_q;
+  assign pc_o = valid_i && in_code_i ? pc_i : last_pc_q;
 
   logic [31:0] computed, product;
   logic taken, divided, has_product;
@@ -192,7 +190,7 @@ module tw_execute
     end else if (response_i.valid && response_i.error) begin
       fault_o.kind = response_i.write ? FaultWrite : FaultRead;
       fault_o.address = response_i.address;
-    end else if (valid_i && !in_code && !at_return) begin
+    end else if (valid_i && !in_code_i && !at_return) begin
       fault_o.kind = FaultJump;
       fault_o.address = pc_i;
     end else if (dispatches_o) begin

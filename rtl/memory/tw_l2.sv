@@ -49,6 +49,7 @@ module tw_l2
   logic [Lanes-1:0][SourceWidth-1:0] sources, late_sources;
   logic [Banks-1:0] bank_hit, bank_hit_q;
   logic write_q;
+  logic [5:0] touched_words_q;
 
   always_comb begin
     for (int l = 0; l < Lanes; l++) begin
@@ -88,11 +89,12 @@ module tw_l2
 
   always_ff @(posedge clk_i) begin
     bank_hit_q <= rst_ni ? bank_hit : '0;
+    touched_words_q <= rst_ni ? 6'($countones(bank_hit)) : '0;
     write_q <= write_i;
   end
 
   logic [9:0] touched_bytes;
-  assign touched_bytes = 10'($countones(bank_hit_q) * L2WordBytes);
+  assign touched_bytes = 10'(touched_words_q) * 10'(L2WordBytes);
   assign read_bytes_o  = write_q ? '0 : touched_bytes;
   assign write_bytes_o = write_q ? touched_bytes : '0;
 

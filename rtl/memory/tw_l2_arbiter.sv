@@ -73,14 +73,17 @@ module tw_l2_arbiter
     asks[4] = run_valid_i[RunToExternal] && may_read;
     asks[5] = round_valid_i[1] && (round_write_i[1] ? may_write : may_read);
   end
-  assign grants = asks & -asks;
+  always_comb for (int i = 0; i < 6; i++) grants[i] = asks[i] && 6'(asks << 6 - i) == '0;
   assign run_ready_o = {grants[4:3], grants[1:0]};
   assign round_ready_o = {grants[5], grants[2]};
 
   run_client_e client;
-  assign client = grants[0] ? RunWord
-                : grants[1] ? RunDescriptor
-                : grants[3] ? RunFromExternal : RunToExternal;
+  assign client = asks[0] ? RunWord
+                : asks[1] ? RunDescriptor : asks[3] ? RunFromExternal : RunToExternal;
+
+  // Finding a bank is too slow to wait for the choice of client.
+  l2_place_t run_places[4];
+  always_comb for (int i = 0; i < 4; i++) run_places[i] = l2_place(run_address_i[i], Bytes, Banks);
 
   logic write_q;
   logic [Lanes-1:0] lanes_q;
@@ -101,7 +104,7 @@ module tw_l2_arbiter
         wdata_q <= round_wdata_i[port];
       end
     end else begin
-      automatic l2_place_t first = l2_place(run_address_i[client], Bytes, Banks);
+      automatic l2_place_t first = run_places[client];
       automatic logic [RunWidth-1:0] run_end = run_bytes_i[client] + RunWidth'(first.offset[1:0]);
       automatic logic [Lanes-1:0][3:0] bytes = ~({4 * Lanes{1'b1}} << run_end);
       bytes[0] &= 4'hf << first.offset[1:0];

@@ -29,7 +29,11 @@ module tw_nest
   // Where the present turn of each loop began, and how far the next one is.
   point_t [Dims-1:0] start_q, stride_q;
 
-  assign ready_o = !turn_valid_o || turn_ready_i && turn_ends_o == '1;
+  // turn_ready_i comes late, so it says only when the registers change, and not to what.
+  logic moves, is_over;
+  assign moves = !turn_valid_o || turn_ready_i;
+  assign is_over = !turn_valid_o || turn_ends_o == '1;
+  assign ready_o = moves && is_over;
   assign turn_first_o = start_q[0];
   always_comb
     for (int d = 0; d < Dims; d++)
@@ -41,39 +45,41 @@ module tw_nest
   end
 
   always_ff @(posedge clk_i) begin
-    if (ready_o && valid_i) begin
-      for (int d = 0; d < Dims; d++) begin
-        automatic count_t last = count_i[d] - 1'b1;
-        automatic count_t turns = last >> shift_i[d];
-        turns_q[d] <= turns;
-        left_q[d] <= turns;
-        is_single_q[d] <= turns == '0;
-        turn_ends_o[d] <= turns == '0;
-        full_count_q[d] <= 10'd1 << shift_i[d];
-        last_count_q[d] <= (10'(last) & ~(10'h3ff << shift_i[d])) + 1'b1;
-        for (int c = 0; c < Coordinates; c++) begin
-          start_q[d][c]  <= affine_i[c].origin;
-          stride_q[d][c] <= coordinate_t'(signed'(affine_i[c].step[d])) << shift_i[d];
+    if (moves && (valid_i || !is_over)) begin
+      if (is_over) begin
+        for (int d = 0; d < Dims; d++) begin
+          automatic count_t last = count_i[d] - 1'b1;
+          automatic count_t turns = last >> shift_i[d];
+          turns_q[d] <= turns;
+          left_q[d] <= turns;
+          is_single_q[d] <= turns == '0;
+          turn_ends_o[d] <= turns == '0;
+          full_count_q[d] <= 10'd1 << shift_i[d];
+          last_count_q[d] <= (10'(last) & ~(10'h3ff << shift_i[d])) + 1'b1;
+          for (int c = 0; c < Coordinates; c++) begin
+            start_q[d][c]  <= affine_i[c].origin;
+            stride_q[d][c] <= coordinate_t'(signed'(affine_i[c].step[d])) << shift_i[d];
+          end
         end
-      end
-    end else if (turn_valid_o && turn_ready_i) begin
-      // The innermost loop that has not ended goes on, and those within it begin again.
-      automatic logic [Dims-1:0] goes_on = ~turn_ends_o & turn_ends_o + 1'b1;
-      automatic logic [Dims-1:0] begins = goes_on - 1'b1;
-      automatic point_t start = '0, stride = '0;
-      for (int d = 0; d < Dims; d++) begin
-        start |= goes_on[d] ? start_q[d] : '0;
-        stride |= goes_on[d] ? stride_q[d] : '0;
-      end
-      for (int c = 0; c < Coordinates; c++) start[c] += stride[c];
-      for (int d = 0; d < Dims; d++) begin
-        if (goes_on[d] || begins[d]) start_q[d] <= start;
-        if (goes_on[d]) begin
-          left_q[d] <= left_q[d] - 1'b1;
-          turn_ends_o[d] <= left_q[d] == 1;
-        end else if (begins[d]) begin
-          left_q[d] <= turns_q[d];
-          turn_ends_o[d] <= is_single_q[d];
+      end else begin
+        // The innermost loop that has not ended goes on, and those within it begin again.
+        automatic logic [Dims-1:0] goes_on = ~turn_ends_o & turn_ends_o + 1'b1;
+        automatic logic [Dims-1:0] begins = goes_on - 1'b1;
+        automatic point_t start = '0, stride = '0;
+        for (int d = 0; d < Dims; d++) begin
+          start |= goes_on[d] ? start_q[d] : '0;
+          stride |= goes_on[d] ? stride_q[d] : '0;
+        end
+        for (int c = 0; c < Coordinates; c++) start[c] += stride[c];
+        for (int d = 0; d < Dims; d++) begin
+          if (goes_on[d] || begins[d]) start_q[d] <= start;
+          if (goes_on[d]) begin
+            left_q[d] <= left_q[d] - 1'b1;
+            turn_ends_o[d] <= left_q[d] == 1;
+          end else if (begins[d]) begin
+            left_q[d] <= turns_q[d];
+            turn_ends_o[d] <= is_single_q[d];
+          end
         end
       end
     end

@@ -12,14 +12,17 @@ module tw_rate_limit
   localparam int SavedCycles = 3;
   localparam int Width = 40;
 
-  logic signed [Width-1:0] credit_q, credit_d, limit_q;
+  logic signed [Width-1:0] credit_q, spent, limit_q, nearly_full_q;
 
-  assign credit_d = credit_q + Width'(rate_i) - (Width'(bytes_i) << RateFractionBits);
-  assign open_o   = !credit_q[Width-1];
+  assign spent  = Width'(bytes_i) << RateFractionBits;
+  assign open_o = !credit_q[Width-1];
 
+  // The comparison runs beside the sum, and not after it.
   always_ff @(posedge clk_i) begin
     limit_q <= Width'(rate_i) * Width'(SavedCycles);
+    nearly_full_q <= Width'(rate_i) * (Width'(SavedCycles) - 1);
     if (!rst_ni) credit_q <= '0;
-    else credit_q <= credit_d > limit_q ? limit_q : credit_d;
+    else if (nearly_full_q + spent - credit_q < 0) credit_q <= limit_q;
+    else credit_q <= credit_q + Width'(rate_i) - spent;
   end
 endmodule

@@ -58,6 +58,7 @@ module tw_mover
   move_t move_q;
   logic [2:0] register_q;
   logic [10:0] sent_q, returned_q;  // the first PE of the next word, beat or piece of a mask
+  logic [12:0] unsent_bytes_q;  // of this register
   logic [31:0] offset_q;
 
   logic [15:0] bytes_left;
@@ -75,17 +76,15 @@ module tw_mover
   // Sending
 
   logic [IndexWidth-1:0] pe;
-  logic [12:0] bytes_from_pe;
   logic [31:0] address;
   assign pe = sent_q[IndexWidth-1:0];
-  assign bytes_from_pe = byte_limit - {sent_q, 2'b00};
   assign address = move_q.base + offset_q;
 
   assign access_valid_o = sends_words && flags_i[pe];
   assign access_o = '{
           write: move_q.write,
           address: move_q.indexed ? move_q.base + a_i[pe] : address,
-          bytes: bytes_from_pe < 13'd4 ? bytes_from_pe[2:0] : 3'd4,
+          bytes: unsent_bytes_q < 13'd4 ? unsent_bytes_q[2:0] : 3'd4,
           wdata: c_i[pe],
           tag: sent_q
       };
@@ -101,7 +100,7 @@ module tw_mover
     for (int beat = 0; beat < Beats; beat++) begin
       if (sends_beats && sent_q == 11'(beat * Lanes)) begin
         for (int lane = 0; lane < Lanes; lane++) begin
-          vector_active_o[lane] = flags_i[beat*Lanes+lane] && 13'(4 * lane) < bytes_from_pe;
+          vector_active_o[lane] = flags_i[beat*Lanes+lane] && 13'(4 * lane) < unsent_bytes_q;
           vector_address_o[lane] = (move_q.indexed ? move_q.base : address)
               + (move_q.indexed ? a_i[beat*Lanes+lane] : 32'(4 * lane));
           vector_wdata_o[lane] = c_i[beat*Lanes+lane];
@@ -112,7 +111,7 @@ module tw_mover
 
   assign sent = sends_words ? access_ready_i || !access_valid_o
       : sends_beats ? vector_ready_i : state_q == Send;
-  assign sent_all = bytes_from_pe <= {width, 2'b00};
+  assign sent_all = unsent_bytes_q <= {width, 2'b00};
   assign collected = state_q == Collect && quiet_i
       && (move_q.kind != MoveWide || returned_q == sent_q);
   assign done_o = collected && bytes_left <= 16'(PlaneBytes);
@@ -133,10 +132,12 @@ module tw_mover
         state_q <= Send;
         sent_q <= '0;
         returned_q <= '0;
+        unsent_bytes_q <= byte_limit;
       end
       Send: begin
         if (sent) begin
-          sent_q   <= sent_q + width;
+          sent_q <= sent_q + width;
+          unsent_bytes_q <= unsent_bytes_q - {width, 2'b00};
           offset_q <= offset_q + (sends_beats ? 32'(4 * Lanes) : move_q.stride);
           if (sent_all) state_q <= Collect;
         end
