@@ -7,6 +7,9 @@
 #   make test-rtl  the processor under Verilator: lint, and tests against the simulator
 #   make rtl-isa   writes its decoder again, after a change to the instruction table
 #   make test-examples   the examples that need PyTorch, at a small size
+#   make test-synth      Yosys finds no latch in the RTL, and the tests of scripts/synth
+#   make synth LIBERTY=FOLDER     area, clock and energy of the RTL
+#   make silicon LIBERTY=FOLDER   the same, and makes them the figures that reports use
 #   make install   into PREFIX (/usr/local), under DESTDIR if that is set
 #   make wheel-check   pip install into an empty environment, and the demo network there
 #   make lint      clang-format, clang-tidy, ruff, mypy and the layout of src/
@@ -35,6 +38,7 @@ define pip_install
 endef
 
 .PHONY: all demo test test-rtl rtl-isa cycles test-examples test-tools install wheel-check lint sanitize fuzz bench clean
+.PHONY: synth silicon test-synth
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -133,6 +137,35 @@ ifneq ($(VELA),)
 endif
 	$(VENV)/bin/python bench/bench.py $(BUILD)/tilewright $(MODELS) --data $(DATA) \
 		$(if $(VELA),--vela $(VELA)) $(BENCH_FLAGS)
+
+# Debian's Yosys is too old to read SystemVerilog. EDA may name any prefix with these two in its bin/.
+EDA ?= $(BUILD)/eda
+WITH_EDA = PATH="$(abspath $(EDA))/bin:$$PATH" PYTHONPATH=scripts
+SYNTH_NETWORK ?= examples/digits/digits.onnx --calibrate examples/digits/calibration.npy \
+	--input examples/digits/samples/7.png
+
+$(EDA)/bin/yosys: CONDA_PACKAGE = yosys=0.69
+$(EDA)/bin/verilator: CONDA_PACKAGE = verilator=5.052
+$(EDA)/bin/yosys $(EDA)/bin/verilator:
+	@command -v micromamba >/dev/null || \
+		{ echo "Install micromamba, or set EDA to a prefix with $(CONDA_PACKAGE)" >&2; exit 1; }
+	micromamba $(if $(wildcard $(EDA)/conda-meta),install,create) -y -q -p $(abspath $(EDA)) \
+		-c conda-forge $(CONDA_PACKAGE)
+
+synth: all $(EDA)/bin/yosys $(EDA)/bin/verilator
+	@test -n "$(LIBERTY)" || { echo "Give the cell library: make synth LIBERTY=FOLDER" >&2; exit 1; }
+	@scripts/setup.sh synth
+	$(call pip_install,$(VENV),tests/requirements.txt)
+	$(WITH_EDA) $(VENV)/bin/python -m synth --work $(BUILD)/synth --tilewright $(BUILD)/tilewright \
+		--jobs $(JOBS) --liberty $(LIBERTY) $(SYNTH_FLAGS) -- $(SYNTH_NETWORK)
+
+silicon: synth
+	cp $(BUILD)/synth/silicon_figures.h src/machine/
+
+test-synth: $(EDA)/bin/yosys
+	@scripts/setup.sh build synth
+	$(call pip_install,$(VENV),tests/requirements.txt)
+	$(WITH_EDA) $(VENV)/bin/python -m pytest tests/synth
 
 clean:
 	rm -rf $(BUILD)

@@ -2,7 +2,7 @@
 # Installs the system packages that are missing for some purposes, on Debian and Ubuntu. Elsewhere
 # it names them.
 #
-# usage: setup.sh [build] [python] [test] [rtl] [lint] [fuzz]
+# usage: setup.sh [build] [python] [test] [rtl] [lint] [fuzz] [synth]
 set -eu
 
 missing=""
@@ -99,6 +99,9 @@ for purpose in "$@"; do
     fuzz)
         need libclang-rt-@-dev llvm_file lib
         need libomp-@-dev openmp_header
+        ;;
+    synth)
+        need opensta command sta
         ;;
     clang-path)
         echo "$clang"
