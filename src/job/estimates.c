@@ -24,9 +24,8 @@ json_t *tw_describe_silicon(const tw_hardware *hw)
         areas = with_real(areas, tw_chip_unit_name(unit), mm2);
         total += mm2;
     }
-    json_t *ghz = tw_silicon_ghz() > 0 ? json_real(tw_silicon_ghz()) : json_null();
-    return json_pack("{ss so sf so sf}", "process", tw_silicon_process(), "synthesized_ghz", ghz,
-                     "estimated_mm2", total, "estimated_mm2_by_component", areas,
+    return json_pack("{ss sf sf so sf}", "process", tw_silicon_process(), "synthesized_ghz",
+                     tw_silicon_ghz(), "estimated_mm2", total, "estimated_mm2_by_component", areas,
                      "estimated_leakage_mw", tw_silicon_leakage_mw(hw));
 }
 

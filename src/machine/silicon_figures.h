@@ -2,41 +2,41 @@
 /* clang-format off */
 static const char process[] = "ASAP7";
 static const tw_hardware synthesized = {.mesh_side = 4, .border_width = 2, .macs_per_pe = 16};
-static const double synthesized_ghz = 0;
+static const double synthesized_ghz = 0.79;
 static const double hop_pj = 0.03527;
-static const double lrm_reads_per_byte = 0.1428;
+static const double lrm_reads_per_byte = 0.1378;
 static const double lrm_writes_per_byte = 0.2506;
-static const double fetches_per_instruction = 0.09911;
+static const double fetches_per_instruction = 0.1165;
 static const double dma_queues = 3;
 static const double dma_queue_bytes = 8576;
 
 static const logic_figures logic[] = {
-    {TW_CHIP_PE, PER_PE, 34490, 0.03474, 1.355,
-     {[TW_EVENT_LANE_OP] = 2.163}},
-    {TW_CHIP_PE, PER_PRODUCT, 13837, 0.01602, 0.04746,
-     {[TW_EVENT_MAC] = 0.1088}},
-    {TW_CHIP_CORE, PER_CORE, 8136, 0.007265, 0.8225,
-     {[TW_EVENT_INSTRUCTION] = 3.863}},
-    {TW_CHIP_CORE, PER_PE, 245, 0.0002495, 0,
-     {[TW_EVENT_INSTRUCTION] = 0.03278}},
-    {TW_CHIP_CORE, PER_LANE, 2633, 0.002314, 0.008899,
-     {[TW_EVENT_INSTRUCTION] = 2.796}},
-    {TW_CHIP_LRM, PER_CELL, 4555, 0.004047, 0.05428,
-     {[TW_EVENT_LRM_READ_BYTE] = 0.09881, [TW_EVENT_LRM_WRITE_BYTE] = 0.007581}},
-    {TW_CHIP_DMA, PER_CORE, 16384, 0.01395, 0.5673,
-     {[TW_EVENT_L2_READ_BYTE] = 0.02029, [TW_EVENT_L2_WRITE_BYTE] = 0.03217}},
-    {TW_CHIP_DMA, PER_LANE, 11176, 0.01016, 0.1465,
-     {[TW_EVENT_L2_READ_BYTE] = 0.08912, [TW_EVENT_L2_WRITE_BYTE] = 0.01156}},
-    {TW_CHIP_CROSSBAR, PER_LANE, 8147, 0.007943, 0.3103,
-     {[TW_EVENT_L2_READ_BYTE] = 0.1049, [TW_EVENT_L2_WRITE_BYTE] = 0.01607}},
-    {TW_CHIP_CROSSBAR, PER_LANE_PAIR, 1747, 0.002419, 0.00445,
-     {[TW_EVENT_L2_READ_BYTE] = 0.01474, [TW_EVENT_L2_WRITE_BYTE] = 0.002121}},
-    {TW_CHIP_CROSSBAR, PER_LANE_BY_BUS, 5171, 0.004762, 0.02673,
-     {[TW_EVENT_L2_READ_BYTE] = 0.03759, [TW_EVENT_L2_WRITE_BYTE] = 0.005072}},
-    {TW_CHIP_L2, PER_LANE_BY_BANK, 2883, 0.002552, 0.01632,
-     {[TW_EVENT_L2_READ_BYTE] = 0.0535, [TW_EVENT_L2_WRITE_BYTE] = 0.03922}},
-    {TW_CHIP_L2, PER_LANE, 1531, 0.001446, 0.1714,
-     {[TW_EVENT_L2_READ_BYTE] = 0.0294, [TW_EVENT_L2_WRITE_BYTE] = 0.02964}},
+    {TW_CHIP_PE, PER_PE, 35293, 0.03542, 1.355,
+     {[TW_EVENT_LANE_OP] = 2.218}},
+    {TW_CHIP_PE, PER_PRODUCT, 15419, 0.01821, 0.04746,
+     {[TW_EVENT_MAC] = 0.09229}},
+    {TW_CHIP_CORE, PER_CORE, 8575, 0.008001, 1.512,
+     {[TW_EVENT_INSTRUCTION] = 2.734}},
+    {TW_CHIP_CORE, PER_LANE, 2430, 0.002145, 0.008899,
+     {[TW_EVENT_INSTRUCTION] = 2.967}},
+    {TW_CHIP_CORE, PER_PE, 272, 0.0003054, 0,
+     {[TW_EVENT_INSTRUCTION] = 0.02506}},
+    {TW_CHIP_LRM, PER_CELL, 4771, 0.004377, 0.05428,
+     {[TW_EVENT_LRM_READ_BYTE] = 0.05268, [TW_EVENT_LRM_WRITE_BYTE] = 0.0109}},
+    {TW_CHIP_DMA, PER_CORE, 16595, 0.0144, 0.5748,
+     {[TW_EVENT_L2_READ_BYTE] = 0.02207, [TW_EVENT_L2_WRITE_BYTE] = 0.03509}},
+    {TW_CHIP_DMA, PER_LANE, 11328, 0.01034, 0.1465,
+     {[TW_EVENT_L2_READ_BYTE] = 0.1283, [TW_EVENT_L2_WRITE_BYTE] = 0.01159}},
+    {TW_CHIP_CROSSBAR, PER_LANE, 8619, 0.00852, 0.3103,
+     {[TW_EVENT_L2_READ_BYTE] = 0.1019, [TW_EVENT_L2_WRITE_BYTE] = 0.015}},
+    {TW_CHIP_CROSSBAR, PER_LANE_PAIR, 1814, 0.002592, 0.00445,
+     {[TW_EVENT_L2_READ_BYTE] = 0.01475, [TW_EVENT_L2_WRITE_BYTE] = 0.001952}},
+    {TW_CHIP_CROSSBAR, PER_LANE_BY_BUS, 5236, 0.004883, 0.02673,
+     {[TW_EVENT_L2_READ_BYTE] = 0.01755, [TW_EVENT_L2_WRITE_BYTE] = 0.004505}},
+    {TW_CHIP_L2, PER_LANE_BY_BANK, 2683, 0.002596, 0.01632,
+     {[TW_EVENT_L2_READ_BYTE] = 0.04344, [TW_EVENT_L2_WRITE_BYTE] = 0.04007}},
+    {TW_CHIP_L2, PER_LANE, 1772, 0.00191, 0.2227,
+     {[TW_EVENT_L2_READ_BYTE] = 0.03047, [TW_EVENT_L2_WRITE_BYTE] = 0.03183}},
 };
 
 static const sram_figures lrm_sram = {5, {

@@ -145,6 +145,23 @@ static void print_hardware(const html_page *p)
     }
 }
 
+/* A release's runs name no process. */
+static void print_process(const html_page *p)
+{
+    fputs("<tr>", p->out);
+    text_cell(p, "Process of the estimates");
+    for (int i = 0; i < p->run_count; i++) {
+        const json_t *report = p->runs[i].report;
+        fputs("<td>", p->out);
+        if (json_object_get(report, "process"))
+            fprintf(p->out, "%s, where the RTL reaches %g GHz; clock_ghz is assumed",
+                    tw_markup(p->arena, tw_json_string(report, "process")),
+                    tw_json_number(report, "synthesized_ghz"));
+        fputs("</td>", p->out);
+    }
+    fputs("</tr>\n", p->out);
+}
+
 static void print_modes(const html_page *p)
 {
     fputs("<tr>", p->out);
@@ -181,6 +198,7 @@ static void print_summary(const html_page *p)
     fputs("</tbody></table></figure>&emsp;&emsp;&emsp;\n<figure>", p->out);
     tw_html_header(p->out, "hardware", p->run_count == 2 ? "<Hardware|A|B" : "<Hardware|");
     print_hardware(p);
+    print_process(p);
     fputs("</tbody></table></figure>\n", p->out);
 }
 

@@ -94,12 +94,9 @@ static void print_job(const text_page *p)
     long long cores = tw_json_integer(hw, "cores");
     ROW(&t, "Processor", "%s, %lld core%s, %lld MACs a PE", tw_json_string(hw, "product"), cores,
         cores == 1 ? "" : "s", (long long)tw_json_integer(hw, "macs_per_pe"));
-    if (tw_json_number(r, "synthesized_ghz") > 0)
-        ROW(&t, "Clock", "%g GHz, assumed; the RTL synthesizes to %g GHz on %s",
-            tw_json_number(hw, "clock_ghz"), tw_json_number(r, "synthesized_ghz"),
-            tw_json_string(r, "process"));
-    else
-        ROW(&t, "Clock", "%g GHz, assumed", tw_json_number(hw, "clock_ghz"));
+    ROW(&t, "Clock", "%g GHz, assumed; the RTL synthesizes to %g GHz on %s",
+        tw_json_number(hw, "clock_ghz"), tw_json_number(r, "synthesized_ghz"),
+        tw_json_string(r, "process"));
     if (tw_json_integer(hw, "clusters") > 1)
         ROW(&t, "Clusters", "%lld of those, each with its own L2 and its own sample",
             (long long)tw_json_integer(hw, "clusters"));

@@ -84,7 +84,8 @@ def test_a_table_replaces_only_its_own_events(small, tmp_path):
 
 def test_the_text_says_what_is_assumed_and_estimated(small):
     text = call("run", *NETWORK, *SMALL).stdout
-    assert "1.7 GHz, assumed" in text
+    assert small["synthesized_ghz"] > 0
+    assert f"1.7 GHz, assumed; the RTL synthesizes to {small['synthesized_ghz']:g} GHz" in text
     assert f"{small['estimated_mm2']:.3g} mm² on ASAP7" in text
     assert f"{small['estimated_mj']:.3g} mJ: cores" in text
 
