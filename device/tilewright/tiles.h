@@ -62,6 +62,18 @@ TW_INLINE int tw_share_steps(unsigned *first, unsigned *last, unsigned steps_in_
     return *first < *last;
 }
 
+/* Calls `work` with no ports, on a stack that starts no lower than `top`, and ends the launch. */
+static __attribute__((naked, noreturn, unused)) void tw_finish_on_stack(void (*work)(char *const *),
+                                                                        char *top)
+{
+    __asm__("bgeu sp, a1, 1f\n"
+            "mv sp, a1\n"
+            "1: mv a1, a0\n"
+            "li a0, 0\n"
+            "jalr a1\n"
+            "jalr zero, 0x100(zero)");
+}
+
 /* The word at `index`, brought into [0, count). */
 TW_INLINE int tw_clamped_index(const void *index, int count)
 {

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDEST_GAP_KEPT = 32, BARRIER_CYCLES = 60, BOX_ISSUE_CYCLES = 50 };
+enum { WIDEST_GAP_KEPT = 32, BOX_ISSUE_CYCLES = 50 };
 
 /* External traffic that a kernel hides is still bandwidth that later ones cannot prefetch with. */
 static const double traffic_weight = 0.25;
@@ -237,8 +237,7 @@ static double cycles_in_bands(const tw_planned_kernel *kernel, const tw_hardware
     int64_t short_bands = t->band_loop < 0 ? 1 : bands / turns_of(kernel, t->band_loop);
     double units = units_in_band(kernel, hw, 0) * (double)(bands - short_bands) +
                    units_in_band(kernel, hw, bands - 1) * (double)short_bands;
-    double edge = estimate->edge + (hw->cores > 1 ? BARRIER_CYCLES : 0);
-    return units * estimate->unit + (double)bands * edge;
+    return units * estimate->unit + (double)bands * estimate->edge;
 }
 
 /* Where two axes run along one dimension, a box can hold elements that its band does not make. */

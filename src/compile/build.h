@@ -7,7 +7,7 @@
 #include "compile/tile.h"
 
 /* It takes a pointer for each operand, a range of steps if this says so, and then its numbers. */
-bool tw_kernel_takes_steps(const tw_planned_kernel *kernel, const tw_hardware *hw);
+bool tw_kernel_takes_steps(const tw_planned_kernel *kernel);
 tw_ir_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel);
 
 /* What stands for those terms of an operation that are numbers. */

@@ -11,9 +11,9 @@
 #define CALL(...) TW_IR_CALL(b->f, __VA_ARGS__)
 #define OPERATOR(...) TW_IR_OPERATOR(b->f, __VA_ARGS__)
 
-bool tw_kernel_takes_steps(const tw_planned_kernel *kernel, const tw_hardware *hw)
+bool tw_kernel_takes_steps(const tw_planned_kernel *kernel)
 {
-    return kernel->tiling.band_loop >= 0 || hw->cores > 1;
+    return kernel->tiling.band_loop >= 0 || kernel->tiling.cores > 1;
 }
 
 static tw_tile tile_of(const tw_kernel_builder *b, const tw_operand *operand)
@@ -187,7 +187,7 @@ static void build_step_loop(const tw_kernel_builder *outside)
 {
     tw_kernel_builder inside = *outside, *b = &inside;
     const tw_tiling *t = &b->kernel->tiling;
-    bool takes_steps = tw_kernel_takes_steps(b->kernel, b->hw);
+    bool takes_steps = tw_kernel_takes_steps(b->kernel);
     const tw_expr *first = takes_steps ? NAME("first") : NUMBER(0);
     const tw_expr *last = takes_steps ? NAME("last") : NUMBER(tw_steps_inside(b->kernel, -1));
     for (int loop = 0; loop < t->loop_count; loop++)
@@ -232,8 +232,8 @@ static const char *parameters(const tw_kernel_builder *b)
             list = TEXT("%schar *%s", list, tw_operand_name(b, o));
         else if (!o->spread)
             list = TEXT("%sconst char *%s, ", list, tw_operand_name(b, o));
-    return tw_kernel_takes_steps(b->kernel, b->hw) ? TEXT("%s, unsigned first, unsigned last", list)
-                                                   : list;
+    return tw_kernel_takes_steps(b->kernel) ? TEXT("%s, unsigned first, unsigned last", list)
+                                            : list;
 }
 
 static void set_up_mesh(const tw_kernel_builder *b)
@@ -252,9 +252,9 @@ static void set_up_mesh(const tw_kernel_builder *b)
 tw_ir_function *tw_build_kernel(const tw_plan *plan, const tw_planned_kernel *kernel)
 {
     tw_ir_function *f = TW_NEW(plan->arena, tw_ir_function, 1);
-    *f = (tw_ir_function){plan->arena, .cores = plan->hw->cores,
+    *f = (tw_ir_function){plan->arena, .cores = kernel->tiling.cores,
                           .steps_in_unit = tw_part_count(kernel)};
-    const tw_selection *selection = kernel->selection;
+    const tw_lane_program *selection = kernel->selection;
     const tw_kernel_builder *b = &(tw_kernel_builder){
         f, kernel, plan->hw, &f->body, TW_NEW(plan->arena, tw_operation_numbers, selection->count)};
     for (int i = 0; i < selection->count; i++)

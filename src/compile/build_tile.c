@@ -248,8 +248,8 @@ static word_places open_terms(turn_builder *t)
     const tw_planned_kernel *kernel = b->kernel;
     tw_statement *loop = tw_build_loop(b, "k", t->words, 1);
     loop->most_turns = tw_summed_in_step(kernel);
-    loop->turns_in_all =
-        loop->most_turns * tw_turns_in_step(kernel) * tw_steps_inside(kernel, -1) / b->hw->cores;
+    loop->turns_in_all = loop->most_turns * tw_turns_in_step(kernel) * tw_steps_inside(kernel, -1) /
+                         kernel->tiling.cores;
     loop->registers = tw_free_registers(t->width) - t->elements;
     b->at = &loop->body;
     t->reusable = 0;
@@ -318,7 +318,7 @@ static const tw_expr *compute(const turn_builder *t, int start, int end, tw_lane
                               int first)
 {
     const tw_kernel_builder *b = &t->b;
-    const tw_selection *s = b->kernel->selection;
+    const tw_lane_program *s = b->kernel->selection;
     const tw_expr **results = TW_NEW(b->f->arena, const tw_expr *, s->count);
     for (int i = start; i < end; i++) {
         const tw_operation *o = &s->operations[i];
@@ -342,7 +342,7 @@ static void reduce(turn_builder *t)
                                     [TW_FX_REDUCE_MAX] = {INT32_MIN, "tw_max"},
                                     [TW_FX_WINDOW_MAX] = {INT32_MIN, "tw_max"}};
     const tw_kernel_builder *b = &t->b;
-    const tw_selection *s = b->kernel->selection;
+    const tw_lane_program *s = b->kernel->selection;
     tw_fx_op op = b->kernel->source->op;
     const tw_expr *identity = CALL(sized(b, "tw_splat", t->width), NUMBER(reductions[op].identity));
     for (int first = 0; first < t->elements; first += t->width)
@@ -363,7 +363,7 @@ static void reduce(turn_builder *t)
 static void store_results(turn_builder *t)
 {
     const tw_kernel_builder *b = &t->b;
-    const tw_selection *s = b->kernel->selection;
+    const tw_lane_program *s = b->kernel->selection;
     const tw_operand *output = tw_kernel_output(b->kernel);
     word_places out = places_in_lrm(t, output);
     if (tw_moves_words(b->kernel)) {

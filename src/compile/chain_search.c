@@ -34,6 +34,7 @@ typedef struct chain_search {
     tw_arena *arena;
     const tw_fx_graph *graph;
     const tw_hardware *hw;
+    double l2_bytes;
     const tw_usage *usage;
     int *link_of; /* each value's link in the chain at hand, counted from 1 */
     bool *taken;  /* by an earlier chain */
@@ -53,7 +54,7 @@ static double bytes_of(const tw_fx *value)
 
 static double share_of_l2(const chain_search *s, const tw_fx *value)
 {
-    return bytes_of(value) / (double)tw_usable_l2_bytes(s->hw);
+    return bytes_of(value) / s->l2_bytes;
 }
 
 static bool is_oversized(const chain_search *s, const tw_fx *value)
@@ -188,7 +189,7 @@ static price price_bands(const chain_search *s, tw_chain *chain)
 
 static double credit_for(const chain_search *s, double band_bytes)
 {
-    double room = (double)tw_usable_l2_bytes(s->hw);
+    double room = s->l2_bytes;
     if (band_bytes >= spilled_share * room)
         return spilled_credit;
     return band_bytes >= crowded_share * room ? crowded_credit : 1;
@@ -253,12 +254,13 @@ static tw_chain *chain_from(chain_search *s, const tw_fx *seed, double last_shar
 }
 
 /* Gives for each value the chain that it ends, or NULL; or else NULL if there is none at all. */
-static tw_chain **find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_hardware *hw,
+static tw_chain **find_chains(tw_arena *arena, const tw_fx_graph *graph, const tw_plan *plan,
                               bool streams_inputs)
 {
     chain_search s = {arena,
                       graph,
-                      hw,
+                      plan->hw,
+                      (double)tw_usable_l2_bytes(plan),
                       tw_analyze_usage(arena, graph),
                       TW_NEW(arena, int, graph->value_count),
                       TW_NEW(arena, bool, graph->value_count),
@@ -294,11 +296,11 @@ static tw_fx *rebuild_in_bands(void *context, const tw_fx *value, tw_fx *const *
     return tw_fx_rebuild(b, value, tw_fx_map_operands(b, value, built));
 }
 
-tw_status tw_band_chains(tw_fx_graph *graph, const tw_hardware *hw, bool streams_inputs,
+tw_status tw_band_chains(tw_fx_graph *graph, const tw_plan *plan, bool streams_inputs,
                          tw_error *err)
 {
     for (int round = 0; round < MOST_AXES_CUT; round++) {
-        tw_chain **chains = find_chains(&graph->arena, graph, hw, round == 0 && streams_inputs);
+        tw_chain **chains = find_chains(&graph->arena, graph, plan, round == 0 && streams_inputs);
         if (!chains)
             break;
         tw_fx_graph whole = tw_fx_restart(graph);

@@ -77,12 +77,15 @@ static const uint8_t *join_constants(const tw_plan *plan)
 
 static tw_status legalize(compiler *c, tw_error *err)
 {
+    c->plan.has_small_stacks = !tw_has_stages(c->options);
+    for (int i = 0; i < c->model->value_count; i++)
+        c->plan.has_small_stacks &= c->model->values[i]->op != TW_FX_CUSTOM;
     return tw_legalize(c->model, c->plan.hw, &c->graph, err);
 }
 
 static tw_status chain(compiler *c, tw_error *err)
 {
-    return tw_band_chains(&c->graph, c->plan.hw, !c->options->byte_ports, err);
+    return tw_band_chains(&c->graph, &c->plan, !c->options->byte_ports, err);
 }
 
 static tw_status fuse(compiler *c, tw_error *err)
@@ -185,7 +188,7 @@ static tw_status export_rvv(compiler *c, tw_error *err)
 {
     c->plan.model = c->model; /* so that bands do not change the types in network.h */
     TW_TRY(legalize(c, err));
-    TW_TRY(tw_band_chains(&c->graph, c->plan.hw, false, err));
+    TW_TRY(tw_band_chains(&c->graph, &c->plan, false, err));
     TW_TRY(fuse(c, err));
     tw_rvv_nests nests = tw_plan_rvv_nests(&c->plan);
     TW_TRY(check_external_size(&c->plan, err));
@@ -252,17 +255,17 @@ static tw_status run_between(compiler *c, const struct pass *first, const struct
 /* Writes the kernels again for as long as clang runs out of registers in some, which is rare. */
 static tw_status build_without_spills(compiler *c, tw_error *err)
 {
-    const struct pass *loops;
-    TW_TRY(find_pass("loops", &loops, err));
     tw_warn_of_slow_layers(&c->layers, c->plan.hw, c->options->observer);
     for (;;) {
-        bool narrowed;
+        const char *pass;
+        const struct pass *first;
         TW_TRY(build(c, err));
-        TW_TRY(tw_narrow_spilling_kernels(&c->plan, &c->out->elf, &narrowed, err));
-        if (!narrowed)
+        TW_TRY(tw_avoid_spills(&c->plan, &c->out->elf, &pass, err));
+        if (!pass)
             return TW_OK;
         tw_compiled_free(c->out);
-        TW_TRY(run_between(c, loops, &passes[PASS_COUNT - 1], err));
+        TW_TRY(find_pass(pass, &first, err));
+        TW_TRY(run_between(c, first, &passes[PASS_COUNT - 1], err));
     }
 }
 

@@ -97,7 +97,7 @@ void tw_dump_operations(const tw_plan *plan, tw_code *code)
 {
     for (int i = 0; i < plan->kernel_count; i++) {
         const tw_planned_kernel *kernel = plan->kernels[i];
-        const tw_selection *s = kernel->selection;
+        const tw_lane_program *s = kernel->selection;
         dump_heading(plan, i, code);
         for (const tw_operation *o = s->operations; o < s->operations + s->count; o++) {
             const char *terms = o->table ? TEXT("b%d", o->table->buffer->id) : "";
@@ -140,8 +140,9 @@ void tw_dump_tilings(const tw_plan *plan, tw_code *code)
                 LINE("  a%d < %" PRId64 " in tiles of %" PRId64 "%s", axis,
                      kernel->axes[axis].extent, t->tile[axis], lies);
         }
-        LINE("  block %d, repeats %d, width %d%s%s", t->block, t->repeats, t->width,
-             t->overlaps ? ", overlapped" : "", t->through_mesh ? ", taps through the mesh" : "");
+        LINE("  cores %d, block %d, repeats %d, width %d%s%s", t->cores, t->block, t->repeats,
+             t->width, t->overlaps ? ", overlapped" : "",
+             t->through_mesh ? ", taps through the mesh" : "");
         LINE("  groups %d, rows a group %d, planes %" PRId64 ", steps %" PRId64 ", bands %" PRId64
              ", estimated cycles %.0f",
              t->groups, t->rows, tw_planes_used(kernel), tw_steps_inside(kernel, -1),

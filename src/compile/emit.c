@@ -14,6 +14,8 @@
 /* clang's time grows faster than a function's length. */
 enum { ACTIONS_IN_A_FUNCTION = 256 };
 
+enum { STACK_ALIGNMENT = 16 };
+
 typedef struct program {
     const tw_plan *plan;
     const tw_layers *layers;
@@ -86,8 +88,11 @@ static void write_run(program *p, const tw_kernel_call *run)
 {
     const tw_planned_kernel *kernel = p->plan->kernels[run->kernel];
     const char *arguments = "";
-    if (p->plan->hw->cores > 1)
+    bool leaves_some_idle = !p->leading && kernel->tiling.cores < p->plan->hw->cores;
+    if (!p->leading)
         LINE("tw_barrier();");
+    if (leaves_some_idle)
+        LINE("if (tw_core() < %d) {", kernel->tiling.cores);
     for (int i = 0; i < kernel->operand_count; i++) {
         const tw_operand *operand = &kernel->operands[i];
         const char *address =
@@ -100,11 +105,13 @@ static void write_run(program *p, const tw_kernel_call *run)
             LINE("tw_spread_table(tw_plane(%" PRId64 "), %s, %" PRId64 ");",
                  tw_first_plane(kernel, i), address, operand->dims[0].extent);
     }
-    if (tw_kernel_takes_steps(kernel, p->plan->hw))
+    if (tw_kernel_takes_steps(kernel))
         arguments = TEXT("%s, %" PRId64 ", %" PRId64, arguments, run->first, run->last);
     if (run->first == 0)
         write_shapes(p, kernel);
     LINE("%s(%s%s);", p->sites[run->kernel].function, arguments, p->sites[run->kernel].numbers);
+    if (leaves_some_idle)
+        LINE("}");
 }
 
 static void write_enter(program *p, const tw_kernel_call *run)
@@ -118,7 +125,12 @@ static void write_enter(program *p, const tw_kernel_call *run)
          tw_code_comment(&p->code, p->layers->items[layer].name));
 }
 
-/* Core 0 alone moves data to and from external memory. */
+static bool is_shared(const program *p, const tw_scheduled *action)
+{
+    return action->kind == TW_ACTION_RUN && p->plan->kernels[action->run->kernel]->tiling.cores > 1;
+}
+
+/* Core 0 alone moves data to and from external memory, and runs what is not shared. */
 static void lead(program *p, bool leading)
 {
     if (p->plan->hw->cores > 1 && leading && !p->leading)
@@ -130,7 +142,7 @@ static void lead(program *p, bool leading)
 
 static void write_action(program *p, const tw_scheduled *action, const tw_scheduled *next)
 {
-    lead(p, action->kind != TW_ACTION_ENTER && action->kind != TW_ACTION_RUN);
+    lead(p, action->kind != TW_ACTION_ENTER && !is_shared(p, action));
     switch (action->kind) {
     case TW_ACTION_ENTER:
         write_enter(p, action->run);
@@ -139,7 +151,7 @@ static void write_action(program *p, const tw_scheduled *action, const tw_schedu
         write_run(p, action->run);
         while (next && next->kind == TW_ACTION_ENTER)
             next++;
-        if (p->plan->hw->cores > 1 && next && next->kind != TW_ACTION_RUN)
+        if (is_shared(p, action) && next && !is_shared(p, next))
             LINE("tw_barrier();");
         break;
     case TW_ACTION_CALL: {
@@ -158,7 +170,7 @@ static void write_action(program *p, const tw_scheduled *action, const tw_schedu
     }
 }
 
-static int write_schedule(program *p)
+static void write_schedule(program *p)
 {
     int parts = (int)tw_ceil_div(p->plan->action_count, ACTIONS_IN_A_FUNCTION);
     for (int part = 0; part < parts; part++) {
@@ -172,7 +184,15 @@ static int write_schedule(program *p)
         LINE("}");
         LINE("%s", "");
     }
-    return parts;
+    LINE("static void schedule(char *const *ports)");
+    LINE("{");
+    LINE("TW_WRITE_CSR(TW_CSR_REGION, 1);");
+    if (p->plan->hw->cores > 1 && p->plan->has_small_stacks)
+        LINE("tw_barrier(); /* until every core has left the stack that it was launched on */");
+    for (int part = 0; part < parts; part++)
+        LINE("schedule%d(ports);", part);
+    LINE("}");
+    LINE("%s", "");
 }
 
 static void write_warm_up(program *p)
@@ -209,7 +229,7 @@ tw_c_port tw_plan_c_port(const tw_plan *plan, int index)
                        tw_shape_count(&port->value->shape) * (int64_t)tw_fx_type_size(type)};
 }
 
-static void write_entry(program *p, int parts)
+static void write_entry(program *p)
 {
     const tw_fx_graph *graph = p->plan->graph;
     const char *parameters = "", *ports = "";
@@ -226,9 +246,13 @@ static void write_entry(program *p, int parts)
     LINE("void " TW_NETWORK_ENTRY "(%s)", parameters);
     LINE("{");
     LINE("char *const ports[] = {%s};", ports);
-    LINE("TW_WRITE_CSR(TW_CSR_REGION, 1);");
-    for (int part = 0; part < parts; part++)
-        LINE("schedule%d(ports);", part);
+    if (p->plan->hw->cores > 1 && p->plan->has_small_stacks) {
+        LINE("if (tw_core() > 0) {");
+        LINE("tw_finish_on_stack(schedule, %s - tw_core() * TW_STACK_BYTES(0));",
+             l2_address(p, p->plan->hw->ocm_bytes / STACK_ALIGNMENT * STACK_ALIGNMENT));
+        LINE("}");
+    }
+    LINE("schedule(ports);");
     LINE("}");
 }
 
@@ -277,6 +301,7 @@ tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers)
     write_declarations(p);
     if (plan->steady_state)
         write_warm_up(p);
-    write_entry(p, write_schedule(p));
+    write_schedule(p);
+    write_entry(p);
     return assemble(p, &functions);
 }

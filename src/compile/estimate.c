@@ -17,6 +17,12 @@ enum {
     CALL_CYCLES = 40
 };
 
+/* Cores meet at barriers around a call, and each fetches the code for itself. */
+enum { BARRIER_CYCLES = 200, CYCLES_FOR_EACH_CORE = 40 };
+
+/* They also run in step, so that this much of their traffic holds up each other's work. */
+static const double collision_share = 0.1;
+
 /* Traffic that is hidden still takes energy, and bandwidth from prefetching. */
 static const double hidden_traffic_weight = 0.03;
 
@@ -67,9 +73,10 @@ static double pipeline_cycles(const tw_hardware *hw)
 }
 
 /* How long a walk holds L2, when every core does the like. */
-static double l2_cycles(const tw_hardware *hw, const tw_port *port, const tw_lane_walk *walk)
+static double l2_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw, const tw_port *port,
+                        const tw_lane_walk *walk)
 {
-    tw_walk_price price = tw_estimate_walk(hw, walk);
+    tw_walk_price price = tw_estimate_walk(hw, kernel->walks, walk);
     return fmax((double)price.rounds * hw->cores / tw_l2_round_rate(hw),
                 (double)price.words * TW_L2_WORD_BYTES / tw_l2_share(hw, port));
 }
@@ -90,7 +97,8 @@ static traffic price_tile(const tw_planned_kernel *kernel, const tw_tile *tile,
         in_l2.strides[d] = (int32_t)dim->l2_stride;
         in_lrm.strides[d] = (int32_t)dim->lrm_stride;
     }
-    double l2 = l2_cycles(hw, port, &in_l2), lrm = (double)tw_estimate_walk(hw, &in_lrm).rounds;
+    double l2 = l2_cycles(kernel, hw, port, &in_l2),
+           lrm = (double)tw_estimate_walk(hw, kernel->walks, &in_lrm).rounds;
     double issue = TRANSFER_ISSUE_CYCLES + BOUND_CYCLES * tile->bound_count;
     if (tile->indirect)
         issue += tw_l2_latency(hw) + TW_LOAD_LATENCY + CLAMP_CYCLES;
@@ -107,7 +115,7 @@ double tw_stream_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw, 
     tw_lane_walk walk =
         tw_weight_walk(0, registers, kernel->nibbles, stride ? kernel->tiling.groups : 1, stride,
                        (int32_t)steps, (int32_t)tw_weight_step(kernel));
-    return l2_cycles(hw, &hw->ocm_read, &walk);
+    return l2_cycles(kernel, hw, &hw->ocm_read, &walk);
 }
 
 /* From the end of a step's load until the mesh can start on it, apart from issuing the next. */
@@ -166,6 +174,10 @@ bool tw_estimate_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, tw_est
     double round_trip =
         core + all.queue + parts * (restart + TW_LRM_TRANSFER_LEAD_CYCLES) + steady.issue;
     double usual = fmax(fmax(core, longest(all)), round_trip / 2);
+    if (hw->cores > 1) {
+        usual += collision_share * fmin(core, all.l2);
+        edge += BARRIER_CYCLES + CYCLES_FOR_EACH_CORE * hw->cores;
+    }
     add_traffic(&rare, all, 1);
     double busiest = fmax(usual, longest(rare));
     double unit = usual + rare_share * (busiest - usual);

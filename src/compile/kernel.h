@@ -72,6 +72,7 @@ typedef struct tw_leaf {
  */
 typedef struct tw_tiling {
     int x, y, serial;
+    int cores; /* that share the steps; the others are idle */
     int groups, rows, block, repeats;
     int64_t pitch;     /* PEs from one run of x to the next */
     int spacing;       /* and from one result in a run to the next */
@@ -97,7 +98,7 @@ typedef struct tw_planned_kernel {
     int64_t bias_row;    /* of the weights; 0 if the sums start from no row */
     bool multiplies;     /* the MACs do its sums */
     bool nibbles;        /* the weights have 4 bits */
-    const struct tw_selection *selection;
+    const struct tw_lane_program *selection;
 
     tw_axis axes[TW_MAX_AXES];
     int axis_count;
@@ -107,6 +108,7 @@ typedef struct tw_planned_kernel {
     int operand_count;
 
     tw_tiling tiling;
+    struct tw_walk_cache *walks; /* while tilings are being tried */
     double estimated_cycles;
     int64_t block_bytes, block_address;
     int64_t l2_bytes; /* all that is in use while it runs */

@@ -18,7 +18,7 @@ typedef struct cells {
 
 static cells divide_l2(const tw_plan *plan)
 {
-    int64_t usable = tw_usable_l2_bytes(plan->hw);
+    int64_t usable = tw_usable_l2_bytes(plan);
     cells l2 = {.bytes = tw_round_up(tw_ceil_div(usable, MOST_CELLS), TW_BUFFER_ALIGNMENT)};
     l2.count = usable / l2.bytes;
     l2.free_at = TW_NEW(plan->arena, int, l2.count);
@@ -156,7 +156,7 @@ static void measure_occupancy(const tw_plan *plan)
         changes[i] += tw_max(scratch, 0);
         changes[i + 1] -= tw_max(scratch, 0);
     }
-    int64_t bytes = tw_stack_bytes(plan->hw) + plan->kept_bytes;
+    int64_t bytes = tw_stack_bytes(plan) + plan->kept_bytes;
     for (int i = 0; i < plan->kernel_count; i++)
         plan->kernels[i]->l2_bytes = bytes += changes[i];
 }
@@ -194,5 +194,5 @@ tw_status tw_tile_kernels(tw_plan *plan, const tw_observer *observer, tw_error *
                    ", of which stacks take %" PRId64 " bytes",
                    tw_plan_origin_name(plan, plan->kernels[misfit]->origin),
                    plan->kernels[misfit]->call ? "its scratch memory" : "even its smallest tile",
-                   plan->hw->ocm_bytes, tw_stack_bytes(plan->hw));
+                   plan->hw->ocm_bytes, tw_stack_bytes(plan));
 }

@@ -27,7 +27,7 @@ const tw_fx **tw_order_values(tw_arena *arena, const tw_fx_graph *graph);
  * chain_search.c: puts its bands in place of each chain that is worth running so. With
  * `streams_inputs`, chains also start at large inputs.
  */
-tw_status tw_band_chains(tw_fx_graph *graph, const tw_hardware *hw, bool streams_inputs,
+tw_status tw_band_chains(tw_fx_graph *graph, const tw_plan *plan, bool streams_inputs,
                          tw_error *err);
 
 /* plan.c: makes a kernel of each fused group, and gives every stored value a layout. */

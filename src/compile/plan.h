@@ -18,6 +18,7 @@ typedef struct tw_plan {
     const tw_fx_graph *model; /* if set, ports keep the types that they had in it */
     const tw_hardware *hw;
     bool byte_ports, steady_state;
+    bool has_small_stacks; /* no code in it needs room to spill vector registers */
     const tw_usage *usage; /* of each value */
     tw_planned_kernel **kernels;
     int kernel_count;
@@ -39,14 +40,15 @@ tw_fx_type tw_plan_port_type(const tw_plan *plan, const tw_fx_port *port);
 /* What messages and reports call a kernel. */
 const char *tw_plan_origin_name(const tw_plan *plan, int origin);
 
-static inline int64_t tw_stack_bytes(const tw_hardware *hw)
+static inline int64_t tw_stack_bytes(const tw_plan *plan)
 {
-    return (int64_t)hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw));
+    int pes = plan->has_small_stacks ? 0 : tw_hardware_pes(plan->hw);
+    return (int64_t)plan->hw->cores * TW_STACK_BYTES(pes);
 }
 
-static inline int64_t tw_usable_l2_bytes(const tw_hardware *hw)
+static inline int64_t tw_usable_l2_bytes(const tw_plan *plan)
 {
-    return hw->ocm_bytes - tw_stack_bytes(hw);
+    return plan->hw->ocm_bytes - tw_stack_bytes(plan);
 }
 
 /* The memory that is set aside for so many bytes. */

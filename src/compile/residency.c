@@ -277,5 +277,8 @@ void tw_place_buffers_under(tw_plan *plan, int64_t limit)
         plan->buffers[i]->resident = false;
     choose_residents(plan, limit);
     tw_place_buffers_outside(plan, plan->kernel_count);
+    /* A launch may write on the stacks that it gives the cores, before they leave them. */
+    const tw_hardware *hw = plan->hw;
+    limit = tw_min(limit, hw->ocm_bytes - hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw)));
     plan->kept_bytes = plan->steady_state ? keep_constants(plan, limit) : 0;
 }

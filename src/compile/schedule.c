@@ -91,6 +91,8 @@ static copy_queue open_queue(const tw_plan *plan, const tw_copy *copies, int cou
 
 void tw_schedule_plan(tw_plan *plan)
 {
+    plan->actions = NULL;
+    plan->action_count = 0;
     tw_copies copies = tw_list_copies(plan);
     scheduler s = {.plan = plan,
                    .loads = open_queue(plan, copies.loads, copies.load_count, false),

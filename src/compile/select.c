@@ -44,7 +44,7 @@ const char *tw_operation_function(const tw_operation *operation)
 typedef struct selector {
     tw_arena *arena;
     const tw_planned_kernel *kernel;
-    tw_selection *out;
+    tw_lane_program *out;
     tw_values work;      /* the prologue, and then the epilogue */
     tw_lane_term *terms; /* for each of those */
 } selector;
@@ -198,7 +198,7 @@ static void renumber(tw_lane_term *term, const int *places)
         term->index = places[term->index];
 }
 
-static void drop_unread_operations(tw_arena *arena, tw_selection *s)
+static void drop_unread_operations(tw_arena *arena, tw_lane_program *s)
 {
     bool *is_read = TW_NEW(arena, bool, s->count);
     int *places = TW_NEW(arena, int, s->count + 1);
@@ -224,7 +224,7 @@ typedef struct reads {
     int first, last; /* -1 if there are none */
 } reads;
 
-static reads reads_of(const tw_selection *s, tw_term_kind kind, int index)
+static reads reads_of(const tw_lane_program *s, tw_term_kind kind, int index)
 {
     reads r = {-1, -1};
     for (int i = 0; i <= s->count; i++) {
@@ -252,7 +252,7 @@ static bool is_streamed(const tw_planned_kernel *kernel, const tw_leaf *leaf)
 
 static int most_values_alive(tw_arena *arena, const tw_planned_kernel *kernel, bool prefetched)
 {
-    const tw_selection *s = kernel->selection;
+    const tw_lane_program *s = kernel->selection;
     int *changes = TW_NEW(arena, int, s->count + 2), alive = 0, most = 1;
     changes[0]++;
     changes[reads_of(s, TW_TERM_SUM, 0).last + 1]--;
@@ -272,7 +272,7 @@ static int most_values_alive(tw_arena *arena, const tw_planned_kernel *kernel, b
     return most;
 }
 
-static void measure(const tw_plan *plan, const tw_planned_kernel *kernel, tw_selection *s)
+static void measure(const tw_plan *plan, const tw_planned_kernel *kernel, tw_lane_program *s)
 {
     const tw_hardware *hw = plan->hw;
     for (const tw_operation *o = s->operations; o < s->operations + s->count; o++) {
@@ -322,7 +322,7 @@ static void select_all(selector *s, const tw_values *work)
 
 void tw_select_operations(const tw_plan *plan, tw_planned_kernel *kernel)
 {
-    tw_selection *out = TW_NEW(plan->arena, tw_selection, 1);
+    tw_lane_program *out = TW_NEW(plan->arena, tw_lane_program, 1);
     selector s = {plan->arena, kernel, .out = out};
     for (int i = 0; i < kernel->prologue.count; i++)
         tw_values_add(plan->arena, &s.work, kernel->prologue.items[i]);

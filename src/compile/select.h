@@ -29,7 +29,7 @@ typedef struct tw_operation {
     const tw_operand *table;
 } tw_operation;
 
-typedef struct tw_selection {
+typedef struct tw_lane_program {
     tw_operation *operations;
     int count, prologue_count; /* the latter are the first */
     tw_lane_term term;         /* what those give */
@@ -42,7 +42,7 @@ typedef struct tw_selection {
      * streamed ones are loaded first. */
     int values, values_when_prefetched;
     int streamed_leaves;
-} tw_selection;
+} tw_lane_program;
 
 static inline bool tw_term_is_vector(tw_lane_term term)
 {

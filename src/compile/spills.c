@@ -22,21 +22,26 @@ static bool has_large_frame(const tw_program *program, const tw_symbol *function
     return false;
 }
 
-tw_status tw_narrow_spilling_kernels(const tw_plan *plan, const tw_bytes *elf, bool *narrowed,
-                                     tw_error *err)
+tw_status tw_avoid_spills(tw_plan *plan, const tw_bytes *elf, const char **pass, tw_error *err)
 {
     tw_program *program;
     TW_TRY(tw_program_load(elf->data, elf->size, &program, err));
-    *narrowed = false;
+    bool narrowed = false, still_spills = false;
     for (int i = 0; i < plan->kernel_count; i++) {
         tw_tiling *t = &plan->kernels[i]->tiling;
         const tw_symbol *function = tw_program_symbol(program, plan->kernels[i]->function->name);
-        if (t->width == 1 || !function || !has_large_frame(program, function))
+        if (!function || !has_large_frame(program, function))
             continue;
+        narrowed |= t->width > 1;
+        still_spills |= t->width == 1;
         t->width = t->width == 8 ? 4 : 1;
         t->overlaps = false;
-        *narrowed = true;
     }
     tw_program_free(program);
+    *pass = narrowed ? "loops" : NULL;
+    if (still_spills && plan->has_small_stacks) {
+        plan->has_small_stacks = false;
+        *pass = "place";
+    }
     return TW_OK;
 }

@@ -8,8 +8,10 @@
 #include "base/file.h"
 #include "compile/plan.h"
 
-/* Has each kernel that spills in `elf` work on fewer at a time. `*narrowed` says if any does. */
-tw_status tw_narrow_spilling_kernels(const tw_plan *plan, const tw_bytes *elf, bool *narrowed,
-                                     tw_error *err);
+/*
+ * Has each kernel that spills in `elf` work on fewer registers at a time, or else gives the stacks
+ * their full size. Names in `*pass` the first pass that must then run again, or NULL for none.
+ */
+tw_status tw_avoid_spills(tw_plan *plan, const tw_bytes *elf, const char **pass, tw_error *err);
 
 #endif

@@ -74,7 +74,7 @@ static void call_stage(const tw_plan *plan, tw_layers *layers, tw_code *code, co
     tw_write_users_call(code, &(tw_call){.function = function},
                         TEXT("%s, (tw_scratch){(void *)%#" PRIx64 ", %" PRId64 "}", arguments,
                              TW_L2_BASE + plan->kept_bytes,
-                             tw_usable_l2_bytes(plan->hw) - plan->kept_bytes));
+                             tw_usable_l2_bytes(plan) - plan->kept_bytes));
     LINE("tw_between_programs();");
     LINE("}");
     LINE("tw_barrier();");

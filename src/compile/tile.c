@@ -178,8 +178,7 @@ static bool add_bound(tw_tile *tile, tw_tile_bound bound)
     return true;
 }
 
-static bool find_bounds(const tw_planned_kernel *kernel, const tw_operand *operand, int cores,
-                        tw_tile *tile)
+static bool find_bounds(const tw_planned_kernel *kernel, const tw_operand *operand, tw_tile *tile)
 {
     for (const tw_dim *dim = operand->dims; dim < operand->dims + operand->dim_count; dim++) {
         if (dim->indirect)
@@ -188,7 +187,8 @@ static bool find_bounds(const tw_planned_kernel *kernel, const tw_operand *opera
             return false;
     }
     /* One core may store the same words twice, but not two cores, nor over the words' own input. */
-    if ((operand->role != TW_OPERAND_OUTPUT || cores == 1) && !tw_is_in_place(kernel, operand))
+    if ((operand->role != TW_OPERAND_OUTPUT || kernel->tiling.cores == 1) &&
+        !tw_is_in_place(kernel, operand))
         return true;
     for (int axis = TW_FIRST_AXIS; axis < kernel->axis_count; axis++)
         if (!kernel->axes[axis].reduced && kernel->axes[axis].extent % kernel->tiling.tile[axis] &&
@@ -272,7 +272,7 @@ bool tw_tile_describe(const tw_planned_kernel *kernel, const tw_operand *operand
     tile->dim_count = tile->bound_count = 0;
     tile->indirect = NULL;
     tile->element_bytes = tw_element_bytes(operand);
-    if (!find_bounds(kernel, operand, hw->cores, tile))
+    if (!find_bounds(kernel, operand, tile))
         return false;
 
     bool is_source = operand->role == TW_OPERAND_SOURCE;

@@ -2,6 +2,7 @@
 #include "compile/bands.h"
 #include "compile/passes.h"
 #include "compile/turns.h"
+#include "machine/banks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -334,17 +335,30 @@ static void try_serial_axes(tiling_search *s)
         try_serial_axis(s, k->serial);
 }
 
+/* Cores share L2 and wait for each other, so a small kernel may be quicker on fewer. */
+static void try_core_counts(tiling_search *s, const tw_hardware *all)
+{
+    tw_hardware hw = *all;
+    s->hw = &hw;
+    for (; hw.cores; hw.cores /= 2) {
+        s->trial.tiling.cores = hw.cores;
+        try_serial_axes(s);
+    }
+    s->hw = NULL;
+}
+
 bool tw_choose_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++)
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].stride = o->dims[d].home_stride;
 
-    tiling_search s = {*kernel, hw, room, .best_cost = INFINITY};
-    try_serial_axes(&s);
+    tiling_search s = {*kernel, .room = room, .best_cost = INFINITY};
+    s.trial.walks = &(tw_walk_cache){0};
+    try_core_counts(&s, hw);
     s.frugal = isinf(s.best_cost);
     if (s.frugal)
-        try_serial_axes(&s);
+        try_core_counts(&s, hw);
     if (isinf(s.best_cost))
         return false;
     kernel->tiling = s.best;

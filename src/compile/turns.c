@@ -39,7 +39,7 @@ bool tw_moves_words(const tw_planned_kernel *kernel)
 
 static bool fits_registers(const tw_planned_kernel *kernel, int width, bool overlaps)
 {
-    const tw_selection *s = kernel->selection;
+    const tw_lane_program *s = kernel->selection;
     int elements = tw_turn_elements(kernel), waiting = elements - width;
     int needed = width * s->values + (kernel->source ? waiting : 0);
     if (overlaps)
@@ -104,7 +104,7 @@ static double inner_turns(const tw_planned_kernel *kernel)
 static void add_epilogue(turn_work *work, const tw_planned_kernel *kernel, const tw_hardware *hw,
                          int width)
 {
-    const tw_selection *s = kernel->selection;
+    const tw_lane_program *s = kernel->selection;
     const tw_tiling *t = &kernel->tiling;
     double elements = tw_turn_elements(kernel), chunks = elements / width;
     if (tw_moves_words(kernel)) {
@@ -154,7 +154,7 @@ static turn_work summing(const tw_planned_kernel *kernel, const tw_hardware *hw,
         work.slots += 2 * terms;
     } else if (kernel->source && !tw_moves_words(kernel)) {
         bool adds = kernel->source->op != TW_FX_GATHER;
-        const tw_selection *s = kernel->selection;
+        const tw_lane_program *s = kernel->selection;
         for (const tw_operand *o = kernel->operands; o->role == TW_OPERAND_SOURCE; o++)
             add_load(&work, kernel, o, adds && kernel->tiling.block > 1 ? 1 : width, terms);
         double stalls = width == 1 ? 1 + s->prologue_count / 2.0 : 0;

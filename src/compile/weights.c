@@ -117,9 +117,8 @@ static void squeeze_to_nibbles(uint8_t *matrix, int64_t bytes)
 /* Nibbles make the rows too short for that. And such rows mean that a band needs every row. */
 static bool can_hold_constants(const tw_nest *nest, int64_t rows)
 {
-    const tw_hardware *hw = nest->plan->hw;
     return !nest->kernel->nibbles && rows * tw_weight_block_bytes(nest->kernel) <=
-                                         tw_usable_l2_bytes(hw) / LEAST_BLOCKS_IN_L2;
+                                         tw_usable_l2_bytes(nest->plan) / LEAST_BLOCKS_IN_L2;
 }
 
 static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *group, int64_t rows)

@@ -263,14 +263,19 @@ tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const t
     return entry->price;
 }
 
-tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_lane_walk *walk)
+tw_walk_price tw_estimate_walk(const tw_hardware *hw, tw_walk_cache *cache,
+                               const tw_lane_walk *walk)
 {
     lane_layout l = lay_out(hw, walk);
+    tw_lane_walk first = *walk;
     uint64_t beats = 1;
-    for (int dim = l.split; dim < l.dims; dim++)
+    for (int dim = l.split; dim < l.dims; dim++) {
         beats *= dim == l.split ? (walk->counts[dim] + l.chunk - 1) / l.chunk : walk->counts[dim];
+        first.counts[dim] = dim == l.split && l.chunk > 1 ? l.chunk : 0;
+        first.strides[dim] = first.counts[dim] ? walk->strides[dim] : 0;
+    }
     tw_walk_price price = {0};
-    add_price(&price, price_shape(hw, walk, &l, l.chunk, walk->origin), beats);
+    add_price(&price, tw_price_walk(hw, cache, &first), beats);
     return price;
 }
 

@@ -54,7 +54,8 @@ typedef struct tw_walk_cache {
 tw_walk_price tw_price_walk(const tw_hardware *hw, tw_walk_cache *cache, const tw_lane_walk *walk);
 
 /* Quicker, for a search: takes every beat to be like the first. */
-tw_walk_price tw_estimate_walk(const tw_hardware *hw, const tw_lane_walk *walk);
+tw_walk_price tw_estimate_walk(const tw_hardware *hw, tw_walk_cache *cache,
+                               const tw_lane_walk *walk);
 
 /* The weights of a tw.mac, or with one step the words of a tw.ldg. */
 tw_lane_walk tw_weight_walk(uint32_t offset, int accumulators, bool four_bit, int groups,

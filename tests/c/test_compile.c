@@ -71,8 +71,8 @@ static tw_hardware random_hardware(uint64_t *state)
     hw.border_width = (int)random_between(state, 1, 2);
     hw.cores = random_between(state, 0, 2) ? 1 : (int)random_between(state, 2, 4);
     /* Often so little L2 that even these small tensors spill and run in bands. */
-    int64_t stacks = (int64_t)hw.cores * TW_STACK_BYTES(tw_hardware_pes(&hw));
-    hw.ocm_bytes = tw_max(128 * KB, stacks + (24 * KB << 2 * random_between(state, 0, 3)));
+    int64_t least = (int64_t)hw.cores * TW_STACK_BYTES(tw_hardware_pes(&hw)) + 24 * KB;
+    hw.ocm_bytes = tw_max(least, 32 * KB << 2 * random_between(state, 0, 3));
     return hw;
 }
 
@@ -155,11 +155,19 @@ static void a_kernel_that_spills_is_narrowed(void **state)
     tw_planned_kernel fits = {.tiling.width = 8, .function = &(tw_ir_function){.name = "fits"}};
     tw_planned_kernel spills = {.tiling.width = 8, .function = &(tw_ir_function){.name = "spills"}};
     tw_plan plan = {.kernels = (tw_planned_kernel *[]){&fits, &spills}, .kernel_count = 2};
-    bool narrowed;
-    assert_ok(tw_narrow_spilling_kernels(&plan, &elf, &narrowed, &err), &err);
-    assert_true(narrowed);
+    plan.has_small_stacks = true;
+    const char *pass;
+    for (int width = 4; width; width /= 4) {
+        assert_ok(tw_avoid_spills(&plan, &elf, &pass, &err), &err);
+        assert_string_equal(pass, "loops");
+        assert_int_equal(spills.tiling.width, width);
+    }
+    assert_ok(tw_avoid_spills(&plan, &elf, &pass, &err), &err);
+    assert_string_equal(pass, "place");
+    assert_false(plan.has_small_stacks);
+    assert_ok(tw_avoid_spills(&plan, &elf, &pass, &err), &err);
+    assert_null(pass);
     assert_int_equal(fits.tiling.width, 8);
-    assert_int_equal(spills.tiling.width, 4);
     free(elf.data);
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from runs import assert_bit_exact, decibels, evaluate, report_of, save_model
+from test_cycles import save_convolutions
 
 node = helper.make_node
 KB = 1024
@@ -178,3 +179,11 @@ def test_the_largest_class_is_found_without_its_softmax(run, tmp_path):
     report, snr = noisy_run(run, tmp_path, model, (1, 7, 9, 11))
     assert snr > 30
     assert not any("softmax" in layer["nodes"] for layer in report["layers"])
+
+
+def test_more_cores_are_not_slower(run, tmp_path):
+    """They would be if each took a whole stack of a small L2, or a share of every small layer."""
+    model = save_convolutions(tmp_path / "m.onnx")
+    hardware = ["--product=QC-U", "--ocm-size=512kB", "--ext-read-bw=16GBps"]
+    one, six = (run(model, *hardware, f"--cores={n}")["cycles"]["total"] for n in (1, 6))
+    assert six < 1.03 * one
