@@ -2,6 +2,7 @@
 
 import difflib
 import enum
+import json
 import numbers
 import os
 from collections.abc import Callable, Mapping
@@ -122,6 +123,11 @@ class _Hardware(_Option[T]):
         return super().to_text(self.to_native(value))
 
 
+def memory_text(memory: Any) -> str:
+    """A DRAM's name, file or figures, as the library takes them."""
+    return json.dumps(dict(memory)) if isinstance(memory, Mapping) else str(memory or "none")
+
+
 def _product(side: int) -> str:
     if side not in PRODUCTS:
         raise ValueError("the array's side is 4, 8, 16 or 32")
@@ -190,6 +196,8 @@ class DeviceConfiguration:
 
     inf_bw = _Hardware(False, "infinite-bw")
     enable_ecc_cycle_modeling = _Hardware(False, "ecc")
+    # After the latencies, so that it replaces those that are at their default.
+    memory = _Hardware("none", "memory", memory_text, memory_text)
 
     profile = _Option(False, "profile")
     print_profile_cycles = _Option(False, "print-cycles")
@@ -224,6 +232,7 @@ class DeviceConfiguration:
         l2_rate = 512 * hardware["clock_ghz"] * 1e9
         implied = {"ocm_read_bw": l2_rate, "ocm_write_bw": l2_rate}
         implied["fetch_bw"] = hardware["ext_read_bw"]
+        hardware = {"memory": None, **hardware}  # which older reports lack
         config = cls()
         for name, field in _FIELDS.items():
             if isinstance(field, _Hardware):

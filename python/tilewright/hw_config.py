@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._native import call, call_for_text, create, lib
-from .configuration import DeviceConfiguration
+from ._native import StrPath, call, call_for_text, create, lib
+from .configuration import DeviceConfiguration, memory_text
 from .errors import InputError
 
 # The library's name for each field.
@@ -20,6 +20,7 @@ FIELDS = {
     "ext_wr_bw": "ext_write_bw",
     "num_cores": "cores",
     "num_clusters": "clusters",
+    "memory": "memory",
 }
 
 
@@ -28,6 +29,7 @@ class HWConfig:
     """Sizes are binary and bandwidths decimal, as text or as bytes and bytes a second.
 
     `settings` takes the other members of a report's "hardware", as in {"ocm_bw": "400GBps"}.
+    `memory` is a DRAM: a name such as "lpddr4-3200x32", a JSON file, or what that would hold.
     """
 
     product: str = "QC-U"
@@ -40,6 +42,7 @@ class HWConfig:
     num_cores: int = 1
     num_clusters: int = 1
     settings: dict[str, str | float] = field(default_factory=dict)
+    memory: StrPath | Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         self.to_dict()
@@ -63,6 +66,7 @@ class HWConfig:
     def _handle(self) -> Any:
         hardware = create("tw_hardware", lib.tw_hardware_new)
         named = {name: getattr(self, name) for name in FIELDS}
+        named["memory"] = memory_text(self.memory)
         for name, value in [*named.items(), *self.settings.items()]:
             key = FIELDS.get(name, name)
             try:

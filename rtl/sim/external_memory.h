@@ -2,8 +2,11 @@
 //
 // A request waits for its latency, and then pays for the bus beats that it touches, at the rate of
 // its direction. It takes effect and is answered when it has paid. Each channel answers in order.
+// With a DRAM it also pays for its time on one bus, which carries one direction at a time.
 #ifndef TW_RTL_EXTERNAL_MEMORY_H
 #define TW_RTL_EXTERNAL_MEMORY_H
+
+#include "model.h"
 
 #include <algorithm>
 #include <array>
@@ -33,6 +36,7 @@ class ExternalMemory
         uint32_t beat_bytes;
         bool stalls; // at random
         uint64_t stall_seed;
+        tw_model_dram dram = {};
     };
 
     // Where `bytes` from `address` on are on the host, or null unless all are mapped.
@@ -73,7 +77,7 @@ class ExternalMemory
             uint32_t skipped; // a bit for each of the first bytes that a write leaves alone
             bool is_write, failed;
             uint64_t due;
-            double owed;
+            double owed, bus_cycles;
             std::array<uint8_t, max_request_bytes> data;
         };
 
@@ -87,6 +91,7 @@ class ExternalMemory
     Channel fetch, word, read, write;
     // Paid so far, in whole beats.
     uint64_t bytes_read = 0, bytes_written = 0;
+    uint64_t rows = 0; // that the DRAM has opened
 
     ExternalMemory(const Settings &settings, Storage storage)
         : settings_(settings), storage_(std::move(storage)), random_(settings.stall_seed)
@@ -103,12 +108,17 @@ class ExternalMemory
         uint64_t beat = settings_.beat_bytes;
         uint64_t first = address / beat, end = (uint64_t{address} + bytes + beat - 1) / beat;
         // The controller joins a request to an unpaid one that ends where it begins.
-        if (channel.requests_.size() > channel.paid_) {
+        bool is_alone = channel.requests_.size() == channel.paid_;
+        if (!is_alone) {
             const Channel::Request &before = channel.requests_.back();
             if (before.address + before.bytes == address && before.is_write == (data != nullptr))
                 first = (address + beat - 1) / beat;
         }
         (data ? bytes_written : bytes_read) += (end - first) * beat;
+        tw_model_request asked = {number_of(channel), uint32_t(first * beat),
+                                  uint32_t((end - first) * beat), data != nullptr, is_alone};
+        const tw_model_dram &dram = settings_.dram;
+        double bus_cycles = dram.price ? dram.price(dram.context, &asked, &rows) : 0;
         channel.requests_.push_back({address,
                                      bytes,
                                      skipped,
@@ -116,6 +126,7 @@ class ExternalMemory
                                      false,
                                      now_ + port.latency,
                                      double((end - first) * beat),
+                                     bus_cycles,
                                      {}});
         if (data)
             std::memcpy(channel.requests_.back().data.data(), data, bytes);
@@ -124,6 +135,8 @@ class ExternalMemory
     // Ends a cycle.
     void tick()
     {
+        if (settings_.dram.price)
+            steer_bus();
         double budgets[2] = {settings_.read.rate, settings_.write.rate};
         double fetch_budgets[2] = {std::min(settings_.fetch.rate, settings_.read.rate), 0};
         budgets[0] -= fetch_budgets[0];
@@ -183,6 +196,51 @@ class ExternalMemory
     static constexpr uint32_t refusal_odds = 4, rest_odds = 64, longest_rest = 48;
     static constexpr double rounding = 1e-6;
 
+    int number_of(const Channel &channel) const
+    {
+        return &channel == &fetch ? 0 : &channel == &word ? 1 : &channel == &read ? 2 : 3;
+    }
+
+    const Channel::Request *due_on(const Channel &channel) const
+    {
+        if (channel.paid_ == channel.requests_.size())
+            return nullptr;
+        const Channel::Request &next = channel.requests_[channel.paid_];
+        return next.due <= now_ ? &next : nullptr;
+    }
+
+    // The bus turns for the core at once, and for a transfer when it is free or has had its batch.
+    void steer_bus()
+    {
+        const Channel::Request *urgent = due_on(fetch) ? due_on(fetch) : due_on(word);
+        bool this_way = due_on(bus_.writes ? write : read),
+             other_way = due_on(bus_.writes ? read : write);
+        bool turns = urgent ? urgent->is_write != bus_.writes
+                            : other_way && (!this_way || bus_.held >= settings_.dram.batch);
+        if (turns) {
+            bus_.writes = !bus_.writes;
+            bus_.turning = std::max(settings_.dram.turn[bus_.writes] - bus_.rested, 0.0);
+            bus_.held = 0;
+        }
+        double lost = std::min(bus_.turning, 1.0);
+        bus_.turning -= lost;
+        bus_.left = 1 - lost;
+        bus_.held += bus_.left;
+        bus_.rested += 1;
+    }
+
+    // False while the request needs more of the DRAM's bus.
+    bool pay_bus(Channel::Request &request)
+    {
+        if (request.bus_cycles > rounding && request.is_write == bus_.writes && bus_.left > 0) {
+            double payment = std::min(request.bus_cycles, bus_.left);
+            request.bus_cycles -= payment;
+            bus_.left -= payment;
+            bus_.rested = bus_.left;
+        }
+        return request.bus_cycles <= rounding;
+    }
+
     void serve(Channel &channel, double budgets[2])
     {
         if (settings_.stalls) {
@@ -199,7 +257,7 @@ class ExternalMemory
             double payment = std::min(next.owed, budgets[next.is_write]);
             budgets[next.is_write] -= payment;
             next.owed -= payment;
-            if (next.owed > rounding)
+            if (!pay_bus(next) || next.owed > rounding)
                 return;
             perform(next);
         }
@@ -224,6 +282,15 @@ class ExternalMemory
     Storage storage_;
     std::mt19937_64 random_;
     uint64_t now_ = 0;
+
+    // In cycles.
+    struct {
+        bool writes = false;
+        double left = 0;    // of this one
+        double turning = 0; // still to wait
+        double held = 0;    // since it turned
+        double rested = 0;  // since it last carried data
+    } bus_;
 };
 
 } // namespace tw

@@ -24,9 +24,13 @@ tw::ExternalMemory::Settings external_settings(const tw_model_settings &settings
     auto port = [](tw_model_port given) {
         return tw::ExternalMemory::Port{given.rate, static_cast<uint32_t>(given.latency)};
     };
-    return {port(settings.ext_read), port(settings.ext_write),
-            port(settings.fetch),    static_cast<uint32_t>(settings.beat_bytes),
-            settings.stalls,         settings.stall_seed};
+    return {port(settings.ext_read),
+            port(settings.ext_write),
+            port(settings.fetch),
+            static_cast<uint32_t>(settings.beat_bytes),
+            settings.stalls,
+            settings.stall_seed,
+            settings.dram};
 }
 
 std::unique_ptr<VerilatedContext> new_context(const tw_model_settings &settings)
@@ -192,7 +196,7 @@ void launch(tw_model *model, const tw_model_launch *call)
     top.code_start_i = call->code_start;
     top.code_end_i = call->code_end;
     top.stack_limit_i = call->stack_limit;
-    model->external.bytes_read = model->external.bytes_written = 0;
+    model->external.bytes_read = model->external.bytes_written = model->external.rows = 0;
     model->pulse(top.launch_i);
 }
 
@@ -236,6 +240,7 @@ void read_counters(const tw_model *model, uint64_t counters[TW_MODEL_COUNTERS])
         counters[i] = model->top.counters_o[i];
     counters[TW_MODEL_EXT_READ] = model->external.bytes_read;
     counters[TW_MODEL_EXT_WRITE] = model->external.bytes_written;
+    counters[TW_MODEL_DRAM_ROWS] = model->external.rows;
 }
 
 const void *peek_words(const tw_model *model, int number)

@@ -46,8 +46,9 @@ typedef enum tw_model_counter {
     TW_MODEL_LRM_WRITE,
     TW_MODEL_L2_READ,
     TW_MODEL_L2_WRITE,
-    TW_MODEL_EXT_READ, /* external memory counts these two */
+    TW_MODEL_EXT_READ, /* external memory counts these three */
     TW_MODEL_EXT_WRITE,
+    TW_MODEL_DRAM_ROWS,
     TW_MODEL_COUNTERS
 } tw_model_counter;
 
@@ -58,9 +59,27 @@ typedef struct tw_model_port {
     int latency;
 } tw_model_port;
 
+/* A request of whole bursts. `client` is its channel, in the order in which they are served. */
+typedef struct tw_model_request {
+    int client;
+    uint32_t address, bytes;
+    bool is_write;
+    bool is_alone; /* its channel has nothing else waiting */
+} tw_model_request;
+
+/* The DRAM behind the ports, whose banks and rows the host keeps. Times are in cycles. */
+typedef struct tw_model_dram {
+    /* Gives the time that a request holds the bus, and adds to `rows`. NULL for no DRAM. */
+    double (*price)(void *context, const tw_model_request *request, uint64_t *rows);
+    void *context;
+    double turn[2]; /* to reading, and to writing */
+    double batch;
+} tw_model_dram;
+
 typedef struct tw_model_settings {
     double l2_read_rate, l2_write_rate;
     tw_model_port ext_read, ext_write, fetch;
+    tw_model_dram dram;
     int beat_bytes, fetch_line_bytes;
     /* Where external memory keeps these bytes, or NULL if they are not all mapped. */
     uint8_t *(*storage)(void *context, uint32_t address, uint32_t bytes);

@@ -29,11 +29,14 @@ json_t *tw_describe_silicon(const tw_hardware *hw)
                      "estimated_leakage_mw", tw_silicon_leakage_mw(hw));
 }
 
-/* The energy of the events that a report or one of its layers counts. */
-static json_t *describe_energy(const json_t *owner, const double picojoules[TW_EVENT_COUNT])
+/* The energy of the events that a report or one of its layers counts, and of DRAM's standby. */
+static json_t *describe_energy(const json_t *owner, const tw_hardware *hw,
+                               const double picojoules[TW_EVENT_COUNT])
 {
     json_t *components = json_object();
-    double total = 0;
+    double seconds =
+        tw_json_number(json_object_get(owner, "cycles"), "total") / hw->clock_ghz / 1e9;
+    double standby = hw->dram.standby_mw * seconds / hw->clusters, total = standby;
     for (tw_event event = 0; event < TW_EVENT_COUNT; event++) {
         const char *component = tw_event_component(event);
         double count = tw_json_number(json_object_get(owner, "events"), tw_event_name(event));
@@ -41,6 +44,7 @@ static json_t *describe_energy(const json_t *owner, const double picojoules[TW_E
         components = tw_json_added(components, component, energy);
         total += energy;
     }
+    components = tw_json_added(components, tw_event_component(TW_EVENT_DRAM_ROW), standby);
     return json_pack("{so so}", "estimated_mj", tw_json_real(total), "estimated_mj_by_component",
                      components);
 }
@@ -61,7 +65,7 @@ bool tw_report_power(json_t *report, const tw_energy_table *energy)
     }
 
     json_t *estimates =
-        tw_json_merged(tw_describe_silicon(&hw), describe_energy(report, picojoules));
+        tw_json_merged(tw_describe_silicon(&hw), describe_energy(report, &hw, picojoules));
     double millijoules = tw_json_number(estimates, "estimated_mj");
     double seconds = tw_json_number(report, "latency_ms") / 1000;
     estimates = with_real(estimates, "estimated_mw", millijoules * hw.clusters / seconds);
@@ -74,7 +78,7 @@ bool tw_report_power(json_t *report, const tw_energy_table *energy)
     for (size_t i = 0; made && i < json_array_size(layers); i++) {
         json_t *layer = json_array_get(layers, i);
         if (json_object_get(layer, "events")) /* an older sweep's points have none */
-            made = json_object_update_new(layer, describe_energy(layer, picojoules)) == 0;
+            made = json_object_update_new(layer, describe_energy(layer, &hw, picojoules)) == 0;
     }
     return made;
 }

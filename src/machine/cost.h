@@ -55,6 +55,12 @@ static inline int tw_ext_transfer_delay(const tw_hardware *hw, const tw_port *po
     return TW_EXT_TRANSFER_LEAD_CYCLES + tw_port_latency(hw, port) + TW_EXT_TRANSFER_TAIL_CYCLES;
 }
 
+/* That unit at external memory: a beat, or a burst of DRAM if that is more. */
+int tw_ext_unit_bytes(const tw_hardware *hw);
+
+/* The bytes that reads and writes together get of DRAM in a cycle, at best; 0 without one. */
+double tw_dram_rate(const tw_hardware *hw);
+
 /* What a miss in the fetch cache brings in. */
 static inline int tw_fetch_block_bytes(const tw_hardware *hw)
 {

@@ -10,9 +10,11 @@
 #include <tilewright/isa.h>
 
 enum { FORMAT_VERSION = 1, KB = 1024, MB = 1024 * 1024, KEY_BYTES = 48, SMALLEST_NAMED_SIDE = 8 };
+enum { PLAIN_LATENCY = 100 }; /* of external memory that is no particular DRAM */
 enum { POWER_OF_TWO = TW_OPTION_POWER_OF_TWO, OR_ZERO = TW_OPTION_OR_NONE };
 
 #define PRODUCTS "4x4, QC-N, QC-P or QC-U"
+#define MEMORY "memory"
 #define BOTH_L2_PORTS "ocm-bw" /* a shorthand, which a description does not hold */
 
 static tw_status parse_product(void *mesh_side, const char *text, tw_arena *arena, tw_error *err)
@@ -26,6 +28,12 @@ static tw_status parse_product(void *mesh_side, const char *text, tw_arena *aren
         return tw_fail(err, TW_ERROR_INPUT, "'%.80s' is not " PRODUCTS, text);
     *(int *)mesh_side = named >= 0 ? SMALLEST_NAMED_SIDE << named % 3 : 2 << square;
     return TW_OK;
+}
+
+static tw_status parse_memory(void *dram, const char *text, tw_arena *arena, tw_error *err)
+{
+    (void)arena;
+    return tw_dram_parse(text, dram, err);
 }
 
 /* A setting with this topic is a flag too. The others are given in JSON. */
@@ -59,6 +67,8 @@ static const tw_option settings[] = {
     {"clusters", "N", "sets of those, with a sample each at a time", "1", FLAG,
      NUMBER(clusters, COUNT, 1, TW_MAX_CLUSTERS)},
     {"border-width", NUMBER(border_width, COUNT, 1, TW_HALO_RING)},
+    {MEMORY, "DRAM", "lpddr4, lpddr5 or ddr4, as in lpddr4-3200x32, or a JSON file", "none", FLAG,
+     TW_MEMBER(tw_hardware, dram), .parse = parse_memory},
     {"ext-read-bw", "RATE", "external read bandwidth", "128GBps", FLAG, BANDWIDTH(ext_read)},
     PORT_DETAILS("ext-read", ext_read, OR_ZERO),
     {"ext-write-bw", "RATE", "external write bandwidth", "128GBps", FLAG, BANDWIDTH(ext_write)},
@@ -83,7 +93,7 @@ static const tw_option settings[] = {
 
 tw_hardware tw_hardware_default(void)
 {
-    const tw_port external = {.efficiency = 0.8, .peak = 1, .latency = 100};
+    const tw_port external = {.efficiency = 0.8, .peak = 1, .latency = PLAIN_LATENCY};
     const tw_port l2 = {.efficiency = 0.9, .peak = 1};
     tw_hardware hw = {
         .border_width = 2,
@@ -91,7 +101,7 @@ tw_hardware tw_hardware_default(void)
         .ext_write = external,
         .ocm_read = l2,
         .ocm_write = l2,
-        .fetch = {.efficiency = 0.8, .peak = 1, .latency = 100, .burst_bytes = 512},
+        .fetch = {.efficiency = 0.8, .peak = 1, .latency = PLAIN_LATENCY, .burst_bytes = 512},
         .ext_bus_bits = 8 * TW_EXT_BEAT_BYTES,
         .fetch_line_bytes = 64,
         .fetch_cache_bytes = 32 * KB,
@@ -109,7 +119,8 @@ const tw_option *tw_hardware_option(int index)
 
 const tw_option *tw_hardware_setting(const char *key)
 {
-    return tw_option_find(settings, key);
+    const tw_option *s = tw_option_find(settings, key);
+    return s ? s : tw_dram_setting(key);
 }
 
 const char *tw_hardware_product(const tw_hardware *hw)
@@ -124,13 +135,27 @@ static void expand_shorthand(tw_hardware *hw, const tw_option *s)
         hw->ocm_write.bandwidth = hw->ocm_read.bandwidth;
 }
 
+/* A DRAM's latency takes the place of the default one, and adds to any other. */
+static void replace_latencies(tw_hardware *hw, bool had_dram)
+{
+    int from = had_dram ? 0 : PLAIN_LATENCY, to = tw_has_dram(&hw->dram) ? 0 : PLAIN_LATENCY;
+    int *latencies[] = {&hw->ext_read.latency, &hw->ext_write.latency, &hw->fetch.latency};
+    for (size_t i = 0; i < sizeof latencies / sizeof *latencies; i++)
+        if (*latencies[i] == from)
+            *latencies[i] = to;
+}
+
 tw_status tw_hardware_configure(tw_hardware *hw, const char *key, const char *value, tw_error *err)
 {
-    const tw_option *s = tw_option_find(settings, key);
+    const tw_option *s = tw_hardware_setting(key);
     if (!s)
         return tw_fail(err, TW_ERROR_INPUT, "--%s is not a hardware setting", key);
-    if (tw_option_set(s, hw, value, NULL, err) != TW_OK)
+    bool had_dram = tw_has_dram(&hw->dram), is_of_dram = !tw_option_find(settings, key);
+    if (is_of_dram && !had_dram)
+        return tw_fail(err, TW_ERROR_INPUT, "%s needs a --memory before it", s->name);
+    if (tw_option_set(s, is_of_dram ? (void *)&hw->dram : hw, value, NULL, err) != TW_OK)
         return tw_error_wrap(err, "--%s", s->name);
+    replace_latencies(hw, had_dram);
     expand_shorthand(hw, s);
     return TW_OK;
 }
@@ -138,7 +163,8 @@ tw_status tw_hardware_configure(tw_hardware *hw, const char *key, const char *va
 tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err)
 {
     for (const tw_option *s = settings; s->name; s++)
-        if (tw_option_check(s, tw_option_get(s, hw), err) != TW_OK)
+        if ((s->parse == parse_memory ? tw_dram_validate(&hw->dram, err)
+                                      : tw_option_check(s, tw_option_get(s, hw), err)) != TW_OK)
             return tw_error_wrap(err, "--%s", s->name);
     int stacks = hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw));
     if (stacks >= hw->ocm_bytes)
@@ -154,6 +180,8 @@ tw_status tw_hardware_validate(const tw_hardware *hw, tw_error *err)
 
 static json_t *value_to_json(const tw_hardware *hw, const tw_option *s)
 {
+    if (s->parse == parse_memory)
+        return tw_dram_to_json(&hw->dram);
     double value = tw_option_get(s, hw);
     if (s->parse == parse_product)
         return json_string(tw_hardware_product(hw));
@@ -219,11 +247,17 @@ tw_status tw_hardware_from_json(const json_t *json, tw_hardware *hw, tw_error *e
                        "the hardware description is not version %d: a newer tilewright may read it",
                        FORMAT_VERSION);
     tw_hardware changed = *hw;
+    /* It comes first, so that latencies beside it stay as they are given. */
+    const json_t *memory = json_object_get(json, MEMORY);
+    if (memory && tw_dram_from_json(memory, &changed.dram, err) != TW_OK)
+        return tw_error_wrap(err, "\"" MEMORY "\"");
+    replace_latencies(&changed, tw_has_dram(&hw->dram));
     const char *key;
     json_t *value;
     json_object_foreach((json_t *)json, key, value)
     {
-        if (value != version && put_json(&changed, key, value, err) != TW_OK)
+        if (value != version && strcmp(key, MEMORY) != 0 &&
+            put_json(&changed, key, value, err) != TW_OK)
             return tw_error_wrap(err, "\"%s\"", key);
     }
     *hw = changed;

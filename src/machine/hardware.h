@@ -2,7 +2,7 @@
 #ifndef TW_MACHINE_HARDWARE_H
 #define TW_MACHINE_HARDWARE_H
 
-#include "base/error.h"
+#include "machine/dram.h"
 
 #include <jansson.h>
 #include <tilewright/hardware.h>
@@ -28,6 +28,7 @@ struct tw_hardware {
     int cores; /* of one cluster */
     int clusters;
     tw_port ext_read, ext_write, ocm_read, ocm_write, fetch;
+    tw_dram dram;     /* behind the external ports */
     int ext_bus_bits; /* the width of a beat */
     int fetch_line_bytes, fetch_cache_bytes;
     int64_t code_bytes; /* instruction memory, which a program's code must fit; 0 for no limit */

@@ -66,7 +66,14 @@ tw_status tw_energy_read(const char *path, tw_energy_table *table, tw_error *err
 
 double tw_event_picojoules(const tw_energy_table *table, const tw_hardware *hw, tw_event event)
 {
-    return table->is_given[event] ? table->picojoules[event] : tw_silicon_picojoules(hw, event);
+    if (table->is_given[event])
+        return table->picojoules[event];
+    if (event == TW_EVENT_DRAM_ROW)
+        return hw->dram.row_pj;
+    bool is_external = event == TW_EVENT_EXT_READ_BYTE || event == TW_EVENT_EXT_WRITE_BYTE;
+    if (is_external && tw_has_dram(&hw->dram))
+        return hw->dram.byte_pj[event == TW_EVENT_EXT_WRITE_BYTE];
+    return tw_silicon_picojoules(hw, event);
 }
 
 double tw_estimate_milliwatts(const tw_energy_table *table, const tw_hardware *hw,

@@ -16,7 +16,8 @@
     X(L2_WRITE_BYTE, "l2_write_byte", "l2")         \
     X(EXT_READ_BYTE, "ext_read_byte", "external")   \
     X(EXT_WRITE_BYTE, "ext_write_byte", "external") \
-    X(PE_CYCLE, "pe_cycle", "idle")
+    X(PE_CYCLE, "pe_cycle", "idle")                 \
+    X(DRAM_ROW, "dram_row", "external")
 
 typedef enum tw_event {
 #define TW_EVENT_ID(id, name, component) TW_EVENT_##id,

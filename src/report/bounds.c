@@ -1,9 +1,11 @@
 /*
  * Only traffic that no schedule can avoid is counted: weights and the model's inputs come from
  * external memory once, and its outputs go there once. A layer reads its operands from L2 once and
- * writes its result there once. Reading and writing overlap.
+ * writes its result there once. Reading and writing overlap, except on the one bus of a DRAM.
  */
 #include "report/bounds.h"
+
+#include "machine/cost.h"
 
 #include <math.h>
 
@@ -37,6 +39,9 @@ static tw_bound bound_of(const work *w, const tw_hardware *hw)
         .l2_bytes = w->l2_read + w->l2_write,
         .external_bytes = w->ext_read + w->ext_write,
     };
+    if (tw_has_dram(&hw->dram))
+        bound.external =
+            fmax(bound.external, hw->clusters * bound.external_bytes / tw_dram_rate(hw));
     bound.cycles = fmax(bound.mac, fmax(bound.l2, bound.external));
     bound.resource = bound.cycles == bound.mac  ? "mac"
                      : bound.cycles == bound.l2 ? "l2"

@@ -112,6 +112,8 @@ static void print_figure(const html_page *p, const struct figure *f)
 static const char *value_text(const html_page *p, const char *key, const json_t *value)
 {
     double number = json_number_value(value);
+    if (!strcmp(key, "memory"))
+        return json_is_object(value) ? tw_markup(p->arena, tw_json_string(value, "name")) : "none";
     if (json_is_boolean(value))
         return json_is_true(value) ? "on" : "off";
     if (!json_is_number(value))
@@ -133,7 +135,7 @@ static void print_hardware(const html_page *p)
         const json_t *values[] = {json_object_iter_value(at), json_object_get(last, key)};
         bool differs = !json_equal(values[0], values[1]);
         if (!differs && !strstr(" product cores clusters macs_per_pe clock_ghz ocm_size lrm_size "
-                                "ext_read_bw ext_write_bw ",
+                                "memory ext_read_bw ext_write_bw ",
                                 tw_arena_printf(p->arena, " %s ", key)))
             continue;
         fputs("<tr>", p->out);

@@ -104,8 +104,15 @@ static void print_job(const text_page *p)
     ROW(&t, "Estimated area", "%.3g mm\u00b2 on %s: %s", tw_json_number(r, "estimated_mm2"),
         tw_json_string(r, "process"),
         shares_text(p, "estimated_mm2", "estimated_mm2_by_component"));
-    ROW(&t, "External bandwidth", "%g GBps read, %g GBps write",
-        tw_json_number(hw, "ext_read_bw") / 1e9, tw_json_number(hw, "ext_write_bw") / 1e9);
+    tw_dram dram = {0};
+    tw_error ignored;
+    if (tw_dram_from_json(json_object_get(hw, "memory"), &dram, &ignored) == TW_OK &&
+        tw_has_dram(&dram))
+        ROW(&t, "DRAM", "%s: %g GBps for reads and writes together, %.0f ns to read", dram.name,
+            tw_dram_peak(&dram), tw_dram_latency_ns(&dram, false));
+    ROW(&t, tw_has_dram(&dram) ? "Ports to it" : "External bandwidth",
+        "%g GBps read, %g GBps write", tw_json_number(hw, "ext_read_bw") / 1e9,
+        tw_json_number(hw, "ext_write_bw") / 1e9);
     if (json_object_get(r, "toolchain")) {
         ROW(&t, "Peak use", "%s L2, %s LRM, %s external scratch", size_at(p, r, "max_l2_bytes"),
             size_at(p, r, "max_lrm_bytes"), size_at(p, r, "ext_scratch_bytes"));

@@ -178,7 +178,8 @@ static void log_power(tw_device *device)
     }
     write_log(m, TW_LOG_POWER, "%" PRIu64 " %" PRIu64 " %.3f%s\n", m->power_cycle, now,
               tw_estimate_milliwatts(&m->options->energies, &device->hardware, events,
-                                     now - m->power_cycle),
+                                     now - m->power_cycle) +
+                  device->hardware.dram.standby_mw,
               counts);
     m->power_cycle = now;
 }

@@ -109,7 +109,8 @@ static void gather_rates(const tw_device *device, tw_profile *profile)
     profile->mac_utilization =
         (double)events[TW_EVENT_MAC] / (cycles * tw_hardware_pes(hw) * hw->macs_per_pe);
     profile->estimated_mw =
-        tw_estimate_milliwatts(&device->options.energies, hw, events, profile->counters.total);
+        tw_estimate_milliwatts(&device->options.energies, hw, events, profile->counters.total) +
+        hw->dram.standby_mw / (hw->cores * hw->clusters);
     const struct {
         const char *key, *title;
         tw_event event;

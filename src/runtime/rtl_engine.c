@@ -3,6 +3,7 @@
  * programs and calls. A second one runs beside it when races are to be found, which no RTL can do.
  */
 #include "base/drafts.h"
+#include "machine/cost.h"
 #include "runtime/rtl_build.h"
 #include "runtime/rtl_machine.h"
 
@@ -20,6 +21,30 @@ static uint8_t *external_bytes(void *host, uint32_t address, uint32_t bytes)
 static tw_model_port port_of(const tw_hardware *hw, const tw_port *port)
 {
     return (tw_model_port){tw_port_rate(hw, port), tw_port_latency(hw, port)};
+}
+
+static double price_request(void *machine, const tw_model_request *request, uint64_t *rows)
+{
+    tw_rtl_machine *m = machine;
+    const tw_hardware *hw = m->setup.hardware;
+    tw_dram_stream *stream = &m->dram_streams[request->client];
+    if (request->is_alone)
+        tw_dram_rest(&hw->dram, stream);
+    uint64_t rows_before = stream->rows;
+    double lost =
+        tw_dram_access(&hw->dram, stream, request->address, request->bytes, request->is_write);
+    *rows += stream->rows - rows_before;
+    return (request->bytes + lost) / tw_dram_rate(hw);
+}
+
+static tw_model_dram dram_of(tw_rtl_machine *m)
+{
+    const tw_dram *dram = &m->setup.hardware->dram;
+    double ghz = m->setup.hardware->clock_ghz;
+    return (tw_model_dram){tw_has_dram(dram) ? price_request : NULL,
+                           m,
+                           {tw_dram_turn_ns(dram, false) * ghz, tw_dram_turn_ns(dram, true) * ghz},
+                           dram->batch_ns * ghz};
 }
 
 static tw_status start_machine(tw_rtl_machine *m, tw_error *err)
@@ -45,7 +70,8 @@ static tw_status start_machine(tw_rtl_machine *m, tw_error *err)
                                         .ext_read = port_of(hw, &hw->ext_read),
                                         .ext_write = port_of(hw, &hw->ext_write),
                                         .fetch = port_of(hw, &hw->fetch),
-                                        .beat_bytes = hw->ext_bus_bits / 8,
+                                        .dram = dram_of(m),
+                                        .beat_bytes = tw_ext_unit_bytes(hw),
                                         .fetch_line_bytes = hw->fetch_line_bytes,
                                         .storage = external_bytes,
                                         .context = m->host,
@@ -186,6 +212,7 @@ static tw_status rtl_launch(void *machine, int core, uint32_t entry, const uint3
     TW_TRY(tw_rtl_start_profile(m, err));
     if (m->checker)
         TW_TRY(tw_sim_launch(m->checker, core, entry, arguments, argument_count, err));
+    memset(m->dram_streams, 0, sizeof m->dram_streams);
     m->api->launch(m->model, &(tw_model_launch){entry, program->code_start, program->code_end,
                                                 stack_top - m->stack_bytes});
     m->state = TW_CORE_RUNNING;

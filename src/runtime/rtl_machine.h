@@ -19,6 +19,7 @@ typedef struct tw_rtl_machine {
     uint32_t parameters[TW_PARAMETER_COUNT];
     uint64_t now, returned_at; /* the latter is 0 until the function has returned */
     tw_model_cycle last;
+    tw_dram_stream dram_streams[TW_DRAM_CLIENTS];
 
     tw_counters mark; /* the counters when the current region was entered */
     tw_counters *regions;

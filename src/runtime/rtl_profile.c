@@ -22,6 +22,7 @@ static tw_counters read_counters(const tw_rtl_machine *m)
                                        [TW_EVENT_L2_WRITE_BYTE] = counts[TW_MODEL_L2_WRITE],
                                        [TW_EVENT_EXT_READ_BYTE] = counts[TW_MODEL_EXT_READ],
                                        [TW_EVENT_EXT_WRITE_BYTE] = counts[TW_MODEL_EXT_WRITE],
+                                       [TW_EVENT_DRAM_ROW] = counts[TW_MODEL_DRAM_ROWS],
                                        [TW_EVENT_PE_CYCLE] = counts[TW_MODEL_CYCLES] *
                                                              tw_hardware_pes(m->setup.hardware)}};
     memcpy(counters.cycles, counts, sizeof counters.cycles);

@@ -35,7 +35,8 @@ static void take_traffic(tw_core *core, tw_step *step)
         step->traffic.bytes[resource] = (double)*waiting < most ? *waiting : (uint64_t)most;
         *waiting -= step->traffic.bytes[resource];
     }
-    if (step->traffic.bytes[TW_EXT_READ] || step->traffic.bytes[TW_EXT_WRITE])
+    if (step->traffic.bytes[TW_EXT_READ] || step->traffic.bytes[TW_EXT_WRITE] ||
+        step->traffic.bytes[TW_DRAM_BUS])
         step->cause = TW_CAUSE_DATA_EXTERNAL;
 }
 
@@ -66,8 +67,8 @@ void tw_push_note(tw_core *core, const char *name, uint32_t value)
 uint64_t tw_traffic_cycles(const tw_sim *sim, const tw_traffic *traffic)
 {
     uint64_t longest = 0;
-    for (int port = 0; port < TW_PORTS; port++) {
-        if (!traffic->bytes[port])
+    for (int port = 0; port < TW_SHARED_RESOURCES; port++) {
+        if (!traffic->bytes[port] || port == TW_L2_ROUNDS)
             continue;
         uint64_t cycles = tw_cycles_at((double)traffic->bytes[port], sim->clock.rates[port]);
         longest = cycles > longest ? cycles : longest;

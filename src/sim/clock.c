@@ -269,7 +269,7 @@ enum { SUPPLIES = TW_SHARED_RESOURCES * TW_MAX_CLUSTERS };
 
 static int supply_of(const tw_flow *flow, int port)
 {
-    bool is_external = port == TW_EXT_READ || port == TW_EXT_WRITE;
+    bool is_external = port == TW_EXT_READ || port == TW_EXT_WRITE || port == TW_DRAM_BUS;
     return is_external ? port : TW_SHARED_RESOURCES * flow->cluster + port;
 }
 
@@ -375,11 +375,23 @@ static void yield_to_pes(tw_clock *clock)
     }
 }
 
+static bool any_asks_for(const flow_list lists[PRIORITIES], tw_port_id port)
+{
+    for (const flow_list *list = lists; list < lists + LRM_TRANSFERS; list++)
+        for (int i = 0; i < list->count; i++)
+            if (list->flows[i]->demand[port] > 0)
+                return true;
+    return false;
+}
+
 static void set_speeds(tw_clock *clock, const flow_list lists[PRIORITIES])
 {
     double supply[SUPPLIES];
     for (int cluster = 0; cluster < TW_MAX_CLUSTERS; cluster++)
         memcpy(supply + cluster * TW_SHARED_RESOURCES, clock->rates, sizeof clock->rates);
+    if (supply[TW_DRAM_BUS] > 0 && any_asks_for(lists, TW_EXT_READ) &&
+        any_asks_for(lists, TW_EXT_WRITE))
+        supply[TW_DRAM_BUS] *= clock->mixed_share;
     for (const flow_list *list = lists; list < lists + PRIORITIES; list++) {
         if (list == &lists[LRM_TRANSFERS] && list->count)
             yield_to_pes(clock);

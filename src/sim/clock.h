@@ -12,8 +12,16 @@ enum { TW_QUEUE_COUNT = 4, TW_CORE_LIMIT = TW_MAX_CORES * TW_MAX_CLUSTERS };
 
 typedef enum tw_port_id { TW_L2_READ, TW_L2_WRITE, TW_EXT_READ, TW_EXT_WRITE, TW_PORTS } tw_port_id;
 
-/* Beside bytes at the ports, work takes rounds of the cluster's L2 and cycles of the core's LRM. */
-enum { TW_L2_ROUNDS = TW_PORTS, TW_SHARED_RESOURCES, TW_LRM_CYCLES = TW_SHARED_RESOURCES };
+/*
+ * Beside bytes at the ports, work takes rounds of the cluster's L2, cycles of the core's LRM, and
+ * time on the bus of a DRAM, which is counted as the bytes that could have passed.
+ */
+enum {
+    TW_L2_ROUNDS = TW_PORTS,
+    TW_DRAM_BUS,
+    TW_SHARED_RESOURCES,
+    TW_LRM_CYCLES = TW_SHARED_RESOURCES
+};
 enum { TW_RESOURCES = TW_LRM_CYCLES + 1 };
 
 /* What is used of each. */
@@ -94,6 +102,7 @@ typedef struct tw_timeline {
 typedef struct tw_clock {
     uint64_t now;
     double rates[TW_SHARED_RESOURCES];
+    double mixed_share; /* of TW_DRAM_BUS, while it turns between reads and writes */
     int core_count, cluster_size;
     tw_timeline *timelines;
     const tw_sim_options *options;

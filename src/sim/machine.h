@@ -103,6 +103,8 @@ struct tw_core {
     bool has_returned;
     tw_fence fence;
     tw_call_stack calls;
+    tw_dram_stream dram_streams[TW_DRAM_CLIENTS];
+    uint64_t dram_busy_until[2]; /* the horizon at which each external queue should be empty */
 };
 
 enum { TW_SCRATCH_PLANES = TW_HOST_MAC_WORDS };
@@ -220,6 +222,15 @@ void tw_flush_lead(tw_core *core);
 /* Flushes, and appends a step at the current PC. */
 tw_step *tw_push_step(tw_core *core, tw_step_kind kind);
 void tw_push_note(tw_core *core, const char *name, uint32_t value);
+
+/* external.c. These count rows, and give a run's price in TW_DRAM_BUS: 0 without a DRAM. */
+
+double tw_pay_dram(tw_core *core, tw_dram_client client, uint32_t address, uint64_t bytes,
+                   bool is_write);
+/* For a client that has nothing else under way. */
+uint64_t tw_pay_dram_alone(tw_core *core, tw_dram_client client, uint32_t address, uint64_t bytes,
+                           bool is_write);
+void tw_rest_dram(tw_core *core, tw_dram_client client);
 
 /* profile.c */
 

@@ -86,7 +86,9 @@ static double pay_external(tw_core *core, tw_port_id port, uint32_t address, boo
     const tw_sim *sim = core->sim;
     uint32_t beat = sim->port_unit[port], bytes = follows && address % beat ? 0 : beat;
     tw_add_bytes(core, port, bytes);
-    return bytes / sim->clock.rates[port];
+    double bus = tw_pay_dram(core, TW_DRAM_WORDS, address & -beat, bytes, port == TW_EXT_WRITE);
+    core->traffic.bytes[TW_DRAM_BUS] += (uint64_t)bus;
+    return fmax(bytes / sim->clock.rates[port], bus > 0 ? bus / sim->clock.rates[TW_DRAM_BUS] : 0);
 }
 
 static uint64_t move_words(tw_core *core, const tw_move_work *move, uint32_t first, uint32_t end)
@@ -95,6 +97,7 @@ static uint64_t move_words(tw_core *core, const tw_move_work *move, uint32_t fir
     uint64_t answers[TW_ACCESSES_UNDER_WAY] = {0}, sent = 0, answered = 0;
     uint32_t count = 0, next_address = 0;
     double paid = 0;
+    tw_rest_dram(core, TW_DRAM_WORDS);
     for (uint32_t word = first; word < end; word++) {
         uint32_t address = address_of(core, move, word), left = move->bytes - 4 * word;
         uint32_t requests =

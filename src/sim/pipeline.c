@@ -82,6 +82,8 @@ void tw_time_refill(tw_core *core)
     uint32_t bytes = tw_fetch_block_bytes(hw);
     tw_traffic traffic = {.bytes[TW_EXT_READ] =
                               tw_run_bytes(0, bytes, sim->port_unit[TW_EXT_READ])};
+    traffic.bytes[TW_DRAM_BUS] = tw_pay_dram_alone(
+        core, TW_DRAM_FETCHES, core->pc & -sim->port_unit[TW_EXT_READ], bytes, false);
     uint64_t flowing =
         tw_later(tw_cycles_at(bytes, tw_port_rate(hw, &hw->fetch)),
                  tw_later(tw_traffic_cycles(sim, &traffic), bytes >> sim->fetch_shift));
@@ -115,6 +117,8 @@ void tw_time_slow_access(tw_core *core, uint32_t address, uint32_t bytes, bool i
     } else {
         tw_port_id port = tw_port_of(memory, is_write);
         tw_pay_run(sim, &traffic, port, address, bytes);
+        traffic.bytes[TW_DRAM_BUS] =
+            tw_pay_dram_alone(core, TW_DRAM_WORDS, address, bytes, is_write);
         answered = sim->port_latency[port] + tw_later(words, tw_traffic_cycles(sim, &traffic));
     }
     tw_add_traffic(core, &traffic);
@@ -150,8 +154,11 @@ void tw_time_unchecked(tw_core *core, tw_cause cause, uint64_t cycles, const tw_
                                : 0;
         for (int port = TW_EXT_READ; port < TW_PORTS; port++)
             latency = bytes[port] ? tw_later(latency, sim->port_latency[port]) : latency;
-        tw_add_traffic(core, traffic);
-        tw_spend(core, stall, latency + tw_later(tw_traffic_cycles(sim, traffic), cycles) - cycles);
+        tw_traffic paid = *traffic;
+        if (tw_has_dram(&sim->hw.dram))
+            paid.bytes[TW_DRAM_BUS] = bytes[TW_EXT_READ] + bytes[TW_EXT_WRITE];
+        tw_add_traffic(core, &paid);
+        tw_spend(core, stall, latency + tw_later(tw_traffic_cycles(sim, &paid), cycles) - cycles);
     }
     tw_spend(core, cause, cycles);
     core->tally.unchecked += core->pipeline.horizon - before;

@@ -31,10 +31,12 @@ static void derive_ports(tw_sim *sim)
     const tw_port *ports[TW_PORTS] = {&hw->ocm_read, &hw->ocm_write, &hw->ext_read, &hw->ext_write};
     sim->l2_latency = tw_l2_latency(hw);
     sim->clock.rates[TW_L2_ROUNDS] = tw_l2_round_rate(hw);
+    sim->clock.rates[TW_DRAM_BUS] = tw_dram_rate(hw);
+    sim->clock.mixed_share = tw_has_dram(&hw->dram) ? tw_dram_mixed_share(&hw->dram) : 1;
     for (int port = 0; port < TW_PORTS; port++) {
         sim->clock.rates[port] = tw_port_rate(hw, ports[port]);
         sim->port_latency[port] = tw_port_latency(hw, ports[port]);
-        sim->port_unit[port] = port < TW_EXT_READ ? TW_L2_WORD_BYTES : hw->ext_bus_bits / 8;
+        sim->port_unit[port] = port < TW_EXT_READ ? TW_L2_WORD_BYTES : tw_ext_unit_bytes(hw);
     }
 }
 
@@ -288,6 +290,8 @@ static void reset_core(tw_core *core)
     memset(core->fetch_tags, 0xff, sim->fetch_lines * sizeof *core->fetch_tags);
     core->fetch_line = UINT32_MAX;
     core->busy_queues = 0;
+    memset(core->dram_streams, 0, sizeof core->dram_streams);
+    memset(core->dram_busy_until, 0, sizeof core->dram_busy_until);
     tw_start_pipeline(core);
     core->hold = TW_HOLD_NONE;
     core->fault_site = (tw_sim_fault){0};

@@ -1,6 +1,8 @@
 /* What a transfer costs at each of its ends, worked out without visiting every element. */
 #include "sim/transfer.h"
 
+#include <math.h>
+
 /* Runs of one length, repeated along the dimensions from `first_dim` on. */
 typedef struct repeat {
     const int64_t *steps;
@@ -196,6 +198,34 @@ static uint64_t count_pieces(const tw_sim *sim, const tw_dma *dma)
     return pieces * ((dma->whole.count[0] + most - 1) / most);
 }
 
+typedef struct dram_walk {
+    tw_core *core;
+    bool is_write;
+    double bus;
+} dram_walk;
+
+static void pay_dram(void *context, uint32_t address, uint32_t bytes)
+{
+    dram_walk *walk = context;
+    walk->bus +=
+        tw_pay_dram(walk->core, TW_DRAM_READS + walk->is_write, address, bytes, walk->is_write);
+}
+
+/* Rows depend on the order of addresses, so this alone visits every run. */
+static void price_dram(tw_core *core, const tw_dma *dma, tw_step *step)
+{
+    dram_walk walk = {core, dma->queue == TW_L2_TO_EXT, 0};
+    uint64_t now = core->pipeline.horizon, *busy_until = &core->dram_busy_until[walk.is_write];
+    if (now >= *busy_until)
+        tw_rest_dram(core, TW_DRAM_READS + walk.is_write);
+    tw_visit_runs(core->sim, dma, walk.is_write ? TW_DESTINATION : TW_SOURCE, pay_dram, &walk);
+    /* A run that repeats in place is visited once, and paid for each time. */
+    uint64_t *bytes = step->traffic.bytes;
+    bytes[TW_DRAM_BUS] = larger((uint64_t)llround(walk.bus), bytes[TW_EXT_READ + walk.is_write]);
+    *busy_until = larger(*busy_until, now + step->value) +
+                  larger(step->cycles, tw_traffic_cycles(core->sim, &step->traffic));
+}
+
 static void price_external(const tw_sim *sim, const tw_dma *dma, bool has_elements, tw_step *step)
 {
     bool reads = dma->queue == TW_EXT_TO_L2;
@@ -275,6 +305,8 @@ void tw_price_transfer(tw_core *core, const tw_dma *dma, bool has_elements, tw_s
         price_external(core->sim, dma, has_elements, step);
     else
         price_local(core, dma, has_elements, step);
+    if (dma->queue < TW_L2_TO_LRM && has_elements && tw_has_dram(&core->sim->hw.dram))
+        price_dram(core, dma, step);
     step->cycles = larger(step->cycles, tw_traffic_cycles(core->sim, &step->traffic));
     tw_count_traffic(core, &step->traffic);
 }

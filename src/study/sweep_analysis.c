@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "report/bounds.h"
 
+#include <math.h>
+
 static const char *const cost_names[TW_COST_COUNT] = {"macs_per_cycle", "on_chip_bytes",
                                                       "estimated_mj", "estimated_mm2"};
 
@@ -27,12 +29,13 @@ static json_t *describe_resources(const json_t *point)
     if (tw_hardware_from_json(json_object_get(point, "hardware"), &hw, &err) != TW_OK)
         return NULL;
     int64_t lrm = hw.lrm_bytes * tw_hardware_pes(&hw) * hw.cores;
+    double dram = tw_has_dram(&hw.dram) ? tw_dram_peak(&hw.dram) * 1e9 : INFINITY;
     return json_pack("{sI sI sI sf sf sf sf}", cost_names[TW_COST_MACS],
                      (json_int_t)tw_peak_macs_per_cycle(&hw) * hw.clusters,
                      cost_names[TW_COST_MEMORY], (json_int_t)(lrm + hw.ocm_bytes) * hw.clusters,
                      "pes", (json_int_t)tw_hardware_pes(&hw) * hw.cores * hw.clusters, "clock_ghz",
-                     hw.clock_ghz, "ext_read_bw", hw.ext_read.bandwidth, "ext_write_bw",
-                     hw.ext_write.bandwidth, "ocm_bw", hw.ocm_read.bandwidth);
+                     hw.clock_ghz, "ext_read_bw", fmin(hw.ext_read.bandwidth, dram), "ext_write_bw",
+                     fmin(hw.ext_write.bandwidth, dram), "ocm_bw", hw.ocm_read.bandwidth);
 }
 
 static bool same_member(const json_t *a, const json_t *b, const char *key)

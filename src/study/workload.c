@@ -28,6 +28,7 @@ tw_status tw_workload_share(const tw_workload *work, tw_hardware *hw, tw_error *
     tw_port *ports[] = {&hw->ocm_read, &hw->ocm_write, &hw->ext_read, &hw->ext_write};
     for (size_t i = 0; i < sizeof ports / sizeof *ports; i++)
         ports[i]->efficiency = fmin(ports[i]->efficiency, ports[i]->peak) / parts;
+    hw->dram.share /= parts;
     if (tw_hardware_validate(hw, err) != TW_OK)
         return tw_error_wrap(err, "--own-cores: one model's part");
     return TW_OK;
@@ -78,6 +79,12 @@ static json_t *describe_power(const tw_workload *work, const tw_hardware *chip,
         components = tw_json_added(components, tw_event_component(event), milliwatts);
         total += milliwatts;
     }
+    double busy = 0;
+    for (int i = 0; i < work->model_count; i++)
+        busy = fmin(busy + load_of(work, records, i), 1);
+    double dram = busy * chip->dram.standby_mw + (1 - busy) * chip->dram.sleep_mw;
+    components = tw_json_added(components, tw_event_component(TW_EVENT_DRAM_ROW), dram);
+    total += dram;
     return json_pack("{so so}", "estimated_mw", tw_json_real(total), "estimated_mw_by_component",
                      components);
 }

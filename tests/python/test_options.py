@@ -113,6 +113,7 @@ EVIDENCE = {
     "clusters": Evidence("--clusters=2"),
     "ext-read-bw": Evidence("--ext-read-bw=1GBps"),
     "ext-write-bw": Evidence("--ext-write-bw=0.1GBps"),
+    "memory": Evidence("--memory=lpddr4-3200x32"),
     "ocm-bw": Evidence("--ocm-bw=1GBps"),
     # Compiling and simulating
     "steady-state": Evidence("--steady-state"),
