@@ -301,10 +301,11 @@ tw_status tw_sweep_add(tw_sweep *sweep, const tw_job *job, tw_error *err)
     json_t *repair = json_deep_copy(job->repair);
     json_object_del(repair, "cycles_before");
     json_object_del(repair, "cycles_after");
-    m->facts = json_pack("{so ss ss ss sI so*}", "model", tw_json_name(job->path), "model_sha256",
-                         job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
-                         job->calibration, "calibration_samples",
-                         (json_int_t)job->calibration_samples, "repair", repair);
+    m->facts =
+        json_pack("{so ss ss ss sI so* so*}", "model", tw_json_name(job->path), "model_sha256",
+                  job->sha256.text, "model_stage", tw_stage_name(job->loaded), "calibration",
+                  job->calibration, "calibration_samples", (json_int_t)job->calibration_samples,
+                  "repair", repair, "widened", json_deep_copy(job->widened));
     if (!m->facts)
         return tw_out_of_memory(err);
     for (int i = 0, first = sweep->point_count; i < sweep->combination_count; i++)
