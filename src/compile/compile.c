@@ -186,7 +186,6 @@ static tw_status build(compiler *c, tw_error *err)
  */
 static tw_status export_rvv(compiler *c, tw_error *err)
 {
-    c->plan.model = c->model; /* so that bands do not change the types in network.h */
     TW_TRY(legalize(c, err));
     TW_TRY(tw_band_chains(&c->graph, &c->plan, false, err));
     TW_TRY(fuse(c, err));
@@ -295,6 +294,7 @@ static tw_status compile(const tw_fx_graph *graph, const tw_hardware *hw,
     compiler c = {graph, options, .out = out};
     c.plan = (tw_plan){.arena = &c.graph.arena,
                        .graph = &c.graph,
+                       .model = graph,
                        .hw = hw,
                        .byte_ports = options->byte_ports,
                        .steady_state = options->steady_state};

@@ -24,8 +24,6 @@ tw_fx_type tw_plan_port_type(const tw_plan *plan, const tw_fx_port *port)
 {
     if (!plan->byte_ports)
         return TW_FX_I32;
-    if (!plan->model)
-        return tw_fx_port_type(plan->graph, port);
     for (int i = 0; i < plan->graph->input_count; i++)
         if (port == &plan->graph->inputs[i])
             return tw_fx_port_type(plan->model, &plan->model->inputs[i]);

@@ -15,7 +15,7 @@ enum { TW_BUFFER_SLACK = 12, TW_BUFFER_ALIGNMENT = 64 };
 typedef struct tw_plan {
     tw_arena *arena;
     const tw_fx_graph *graph;
-    const tw_fx_graph *model; /* if set, ports keep the types that they had in it */
+    const tw_fx_graph *model; /* before the passes; ports keep the types that they have there */
     const tw_hardware *hw;
     bool byte_ports, steady_state;
     bool has_small_stacks; /* no code in it needs room to spill vector registers */

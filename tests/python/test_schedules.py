@@ -54,7 +54,7 @@ def test_8_bit_ports_move_a_quarter_of_the_bytes(run, tmp_path, last):
     assert decibels(words["y"], narrow["y"]) > 20
 
 
-@pytest.mark.parametrize("shape", [(1, 19, 201, 31), (1, 2, 3, 20_001)])
+@pytest.mark.parametrize("shape", [(1, 19, 201, 31), (1, 2, 3, 20_001), (1, 6, 20_001)])
 def test_8_bit_ports_may_be_cut_into_bands(run, tmp_path, shape):
     nodes = [node("GlobalMaxPool", ["x"], ["y"])]
     model = save_model(tmp_path / "m.onnx", nodes, {"x": shape}, ["y"], {})
@@ -187,3 +187,15 @@ def test_more_cores_are_not_slower(run, tmp_path):
     hardware = ["--product=QC-U", "--ocm-size=512kB", "--ext-read-bw=16GBps"]
     one, six = (run(model, *hardware, f"--cores={n}")["cycles"]["total"] for n in (1, 6))
     assert six < 1.03 * one
+
+
+def test_an_8_bit_output_stays_so_when_it_is_made_in_bands(run, tmp_path):
+    nodes = [
+        node("Conv", ["x", "w"], ["a"]),
+        node("Relu", ["a"], ["b"]),
+        node("Conv", ["b", "v"], ["y"]),
+    ]
+    constants = {"w": weights(64, 3, 1, 1), "v": weights(4, 64, 1, 1)}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 3, 96, 96)}, ["y"], constants)
+    report = run(model, "--io-bits=8", "--ocm-size=256kB", "--ext-read-bw=8GBps")
+    assert report["ext_write_bytes"] < 1.5 * report["y"].size
