@@ -110,7 +110,7 @@ def test_the_host_stands_in_for_a_missing_stage(build):
     [
         ({}, "name a function"),
         ({"before": "centre", "clusters": 2}, "stages run on one cluster"),
-        ({"before": "f(); g"}, "not the name of a C function"),
+        ({"before": "f(); g"}, "not the name of a C or C\\+\\+ function"),
         ({"after": "missing"}, "missing"),
         ({"before": "add_to"}, "incompatible pointer"),
         ({"before": "centre", "sources": []}, "needs its C file"),

@@ -24,6 +24,10 @@ def _same_as(name: str, *constants: float) -> Formula:
     return lambda g, _, *operands: g.node(name, *operands, *constants)
 
 
+def _add_all(g: Graph, _: Operator, *terms: Value) -> Value:
+    return reduce(partial(g.node, "Add"), terms)
+
+
 def _square(g: Graph, x: Value) -> Value:
     return g.node("Mul", x, x)
 
@@ -95,27 +99,35 @@ _SAME_NAMES = {
     "TANH": "Tanh",
 }
 
-_FORMULAS: dict[str, Formula] = {
-    **{name: _same_as(same) for name, same in _SAME_NAMES.items()},
+_OF_ONE: dict[str, Callable[[Graph, Operator, Value], Value]] = {
     # Defining the output changes the type or the scale.
     "CAST": lambda g, op, x: x,
     "DEQUANTIZE": lambda g, op, x: x,
     "QUANTIZE": lambda g, op, x: x,
-    "ADD_N": lambda g, op, *terms: reduce(partial(g.node, "Add"), terms),
-    "FLOOR_DIV": _floor_divide,
-    "FLOOR_MOD": _floor_modulo,
     "GELU": _gelu,
     "LEAKY_RELU": lambda g, op, x: g.node(
         "LeakyRelu", x, alpha=op.options("LeakyReluOptions").Alpha()
     ),
-    "NOT_EQUAL": lambda g, op, x, y: g.node("Not", g.node("Equal", x, y)),
     "RELU6": _same_as("Clip", 0, 6),
     "RELU_0_TO_1": _same_as("Clip", 0, 1),
     "RELU_N1_TO_1": _same_as("Clip", -1, 1),
     "RSQRT": lambda g, op, x: g.node("Reciprocal", g.node("Sqrt", x)),
     "SQUARE": lambda g, op, x: _square(g, x),
-    "SQUARED_DIFFERENCE": lambda g, op, x, y: _square(g, g.node("Sub", x, y)),
     "ZEROS_LIKE": lambda g, op, x: g.node("Expand", np.zeros((), x.dtype), x.shape),
+}
+
+_OF_TWO: dict[str, Callable[[Graph, Operator, Value, Value], Value]] = {
+    "FLOOR_DIV": _floor_divide,
+    "FLOOR_MOD": _floor_modulo,
+    "NOT_EQUAL": lambda g, op, x, y: g.node("Not", g.node("Equal", x, y)),
+    "SQUARED_DIFFERENCE": lambda g, op, x, y: _square(g, g.node("Sub", x, y)),
+}
+
+_FORMULAS: dict[str, Formula] = {
+    **{name: _same_as(same) for name, same in _SAME_NAMES.items()},
+    **_OF_ONE,
+    **_OF_TWO,
+    "ADD_N": _add_all,
 }
 
 OPERATORS: dict[str, Converter] = {
