@@ -87,19 +87,23 @@ module tw_lrm_cells
       end
   end
 
-  for (genvar c = 0; c < Cells; c++) begin : g_cell
-    tw_sram #(
-        .Words(Planes / 2),
-        .Width(64)
-    ) u_sram (
-        .clk_i,
-        .req_i    (requests[c]),
-        .write_i  (writes),
-        .address_i(planes[c][PlaneWidth-1:1]),
-        .wdata_i  ({2{wdata[c]}}),
-        .wmask_i  (masks[c]),
-        .rdata_o  (pairs[c])
-    );
+  // Two loops, because Verilator 5.006 limits the turns of each.
+  for (genvar y = 0; y < Width; y++) begin : g_row
+    for (genvar x = 0; x < Width; x++) begin : g_cell
+      localparam int Cell = y * Width + x;
+      tw_sram #(
+          .Words(Planes / 2),
+          .Width(64)
+      ) u_sram (
+          .clk_i,
+          .req_i    (requests[Cell]),
+          .write_i  (writes),
+          .address_i(planes[Cell][PlaneWidth-1:1]),
+          .wdata_i  ({2{wdata[Cell]}}),
+          .wmask_i  (masks[Cell]),
+          .rdata_o  (pairs[Cell])
+      );
+    end
   end
 
   logic pe_has_read_q, bus_has_read_q, gives_second_q;

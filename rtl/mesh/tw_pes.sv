@@ -73,7 +73,7 @@ module tw_pes
         : registers_q[number][pe];
   endfunction
 
-  localparam logic [Pes-1:0] FirstColumn = {Side{Side'(1)}};
+  localparam logic [Pes-1:0] FirstColumn = {Side{{Side - 1{1'b0}}, 1'b1}};
   localparam logic [Pes-1:0] LastColumn = FirstColumn << (Side - 1);
 
   // A word that crosses an edge loses its flag, so what it holds does not matter.

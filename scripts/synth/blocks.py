@@ -9,7 +9,7 @@ SIDE, MACS, LRM_BYTES, L2_BYTES = 4, 16, 4096, 1 << 20
 PARAMETERS = {"Side": SIDE, "Macs": MACS, "LrmBytes": LRM_BYTES, "L2Bytes": L2_BYTES}
 PES = SIDE * SIDE
 PE = SIDE + 1  # the one that is mapped: it has four neighbours
-LRM = "u_memory.u_lrm.u_cells.g_cell[27].u_sram"  # that PE's, among the ring's
+LRM = "u_memory.u_lrm.u_cells.g_row[3].g_cell[3].u_sram"  # that PE's, among the ring's
 
 
 @dataclass(frozen=True)
