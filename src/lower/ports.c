@@ -39,6 +39,12 @@ static double largest_level(tw_lowering *l, const tw_node *node, tw_dtype code_t
     return scale ? scale->peak * steps : 0;
 }
 
+/* No input is meant to cancel a mask. */
+static double unmasked_peak(const tw_lowering *l, const tw_tensor *constant, const tw_numbers *all)
+{
+    return fmin(all->peak, tw_magnitude(l->slots[constant->id].relevance.plain));
+}
+
 /* The magnitude that the scales downstream have room for, in a tensor's own terms; or 0. */
 static double quantized_magnitude(tw_lowering *l, const tw_tensor *tensor, int depth)
 {
@@ -56,8 +62,10 @@ static double quantized_magnitude(tw_lowering *l, const tw_tensor *tensor, int d
             const tw_numbers *other = constant_operand(l, user, user->in[0] == tensor);
             if (other && tw_node_is(user, "Mul") && other->least > 0)
                 after /= other->least;
+            else if (other && tw_node_is(user, "Div"))
+                after *= other->peak;
             else if (other)
-                after = tw_node_is(user, "Div") ? after * other->peak : after + other->peak;
+                after += unmasked_peak(l, user->in[user->in[0] == tensor], other);
         }
         magnitude = fmax(magnitude, after);
     }

@@ -54,7 +54,6 @@ REASONS = {
     r"|dynamicquantizelinear$|log1p_near_negative_one_float64",
     "We differ on purpose, as said above": r"cast(like)?_FLOAT(16)?_to_INT4"
     r"|averagepool_3d_.*_pad_is_1_ceil_mode_is_True",
-    "A fault: a constant mask is lost beside scores that were always 0": r"bidirectional_window",
 }
 
 

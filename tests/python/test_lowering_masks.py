@@ -179,3 +179,10 @@ def test_an_infinite_mask_outweighs_any_number(tmp_path, maker):
     m = Model()
     y = m.Sigmoid(maker(m, m.input(noise(*SHAPE, low=1e6, high=1e7)), -np.inf, HIDDEN))
     assert Lowered(tmp_path, m, y).decibels() > 60
+
+
+def test_a_constant_mask_beside_scores_that_were_always_zero(tmp_path):
+    m = Model(23)
+    q, k = (m.input(np.zeros((1, 1, 5, 1), "f")) for _ in range(2))
+    y = m.Attention(q, k, m.input(noise(1, 1, 5, 1)), is_causal=1)
+    assert Lowered(tmp_path, m, y).decibels() > 30
