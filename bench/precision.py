@@ -72,6 +72,7 @@ def compare_with_float(
     feeds = [dict(np.load(path)) for path in sorted(folder.iterdir())]
     expected = evaluate(model, feeds)
     common = ["--calibrate", folder, f"--samples={len(feeds) - unseen}", "--batch", folder]
+    common.append("--no-compare")
     for flags in [], ["--activation-bits=8"]:
         report, seconds = run(args.tilewright, model, work, *common, *flags)
         print(

@@ -122,13 +122,24 @@ static void **kept_outputs(const tw_calibration *c, int64_t index)
     return NULL;
 }
 
+/*
+ * Equalization magnifies the channels that were quiet in the samples that it saw. A third of the
+ * samples is kept from it, so that the ranges show how far others then reach.
+ */
+static int64_t pilot_count(const tw_calibration *c)
+{
+    int64_t total = c->ended ? c->held_count : tw_samples_count(c->samples);
+    return total > 1 ? tw_min(c->held_count, total * 2 / 3) : c->held_count;
+}
+
 /* Gives the slot sample number `index`, or none when there are no more. */
 static tw_status load(tw_calibration *calibration, const tw_graph *graph, int64_t index,
-                      bool held_only, sample_slot *s, tw_arena *arena, tw_error *err)
+                      bool pilots_only, sample_slot *s, tw_arena *arena, tw_error *err)
 {
+    int64_t held = pilots_only ? pilot_count(calibration) : calibration->held_count;
     s->index = index;
-    s->sample = index < calibration->held_count ? calibration->held[index] : NULL;
-    if (s->sample || held_only || calibration->ended)
+    s->sample = index < held ? calibration->held[index] : NULL;
+    if (s->sample || pilots_only || calibration->ended)
         return TW_OK;
     if (!s->arrays)
         s->arrays = new_sample(graph, arena);
@@ -174,7 +185,7 @@ static tw_status run_wave(const tw_graph *graph, sample_slot *slots, int count, 
     return TW_OK;
 }
 
-tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph, bool held_only,
+tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph, bool pilots_only,
                              tw_statistics *survey, tw_arena *arena, tw_error *err)
 {
     int wanted = calibration->threads > 0 ? calibration->threads : omp_get_max_threads();
@@ -185,18 +196,18 @@ tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph,
 
     for (int64_t done = 0;;) {
         int64_t total =
-            held_only ? calibration->held_count : tw_samples_count(calibration->samples);
-        TW_TRY(tw_progress(calibration->observer, held_only ? "equalize" : "calibrate",
+            pilots_only ? pilot_count(calibration) : tw_samples_count(calibration->samples);
+        TW_TRY(tw_progress(calibration->observer, pilots_only ? "equalize" : "calibrate",
                            (uint64_t)done, total < done ? 0 : (uint64_t)total, err));
         int count = 0;
         for (; count < threads; count++) {
             sample_slot *s = &slots[count];
-            TW_TRY(load(calibration, graph, done + count, held_only, s, arena, err));
+            TW_TRY(load(calibration, graph, done + count, pilots_only, s, arena, err));
             if (!s->sample)
                 break;
             if (!s->survey)
                 s->survey = survey_like(graph, survey, arena);
-            if (!held_only)
+            if (!pilots_only)
                 offer_example(calibration, graph, s, arena);
         }
         for (int i = 0; i < count; i++)

@@ -44,8 +44,8 @@ void tw_survey_channels(tw_statistics *stats, tw_channels channels, tw_arena *ar
 /* The moments of those channels, or NULL when they were not gathered. */
 const tw_moments *tw_survey_moments(const tw_statistics *stats, tw_channels channels);
 
-/* Fills `survey` from the held samples and, unless `held_only`, from all the others. */
-tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph, bool held_only,
+/* Fills `survey` from all the samples, or with `pilots_only` from some of those that are held. */
+tw_status tw_calibration_run(tw_calibration *calibration, const tw_graph *graph, bool pilots_only,
                              tw_statistics *survey, tw_arena *arena, tw_error *err);
 
 #endif
