@@ -180,8 +180,8 @@ static void add_turns(tw_turns_price *price, const tw_planned_kernel *kernel, tu
     price->l2 += turns * work.l2;
     price->lrm += turns * work.accesses;
     /* An LRM word holds two planes. */
-    if (kernel->multiplies)
-        price->lrm += turns * ceil((double)(tw_summed_in_step(kernel) / tw_mesh_taps(kernel)) / 2);
+    int64_t planes = kernel->multiplies ? tw_summed_in_step(kernel) / tw_mesh_taps(kernel) : 0;
+    price->lrm += turns * (double)tw_ceil_div(planes, 2);
 }
 
 static tw_turns_price price_turns(const tw_planned_kernel *kernel, const tw_hardware *hw,
