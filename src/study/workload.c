@@ -40,7 +40,7 @@ static double load_of(const tw_workload *work, json_t *const *records, int model
     return work->rates[model] / tw_json_number(records[model], "fps");
 }
 
-/* In turns, a frame can find at most one frame of each other model ahead of it. */
+/* In turns, and with a load of at most 1, the queue never holds more work than a frame of each. */
 static json_t *describe_models(const tw_workload *work, json_t *const *records, double load)
 {
     double round_ms = 0;
