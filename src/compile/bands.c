@@ -129,9 +129,10 @@ static int64_t box_count(const tw_planned_kernel *kernel, const tw_operand *oper
     return boxes;
 }
 
-/* Every slot has the shape of the largest box, so that the kernel's strides are constants. */
+/* Every slot has the shape of the largest box, so that the kernel's strides are constants. External
+ * memory is paid for in units of `unit` bytes. */
 static staging stage(const tw_planned_kernel *kernel, const tw_operand *operand,
-                     const tw_band *largest)
+                     const tw_band *largest, int unit)
 {
     staging s = {.boxes = box_count(kernel, operand)};
     int dims[TW_MAX_RANK];
@@ -153,12 +154,12 @@ static staging stage(const tw_planned_kernel *kernel, const tw_operand *operand,
             run *= count;
         } else if (count > 1) {
             runs *= count;
-            aligned &= dim->home_stride % TW_EXT_BEAT_BYTES == 0;
+            aligned &= dim->home_stride % unit == 0;
         }
     }
-    aligned &= run % TW_EXT_BEAT_BYTES == 0;
+    aligned &= run % unit == 0;
     s.slot_bytes = tw_room_for(bytes);
-    s.paid_bytes = (double)runs * (double)(aligned ? run : run + TW_EXT_BEAT_BYTES - 4);
+    s.paid_bytes = (double)runs * (double)(aligned ? run : run + unit - 4);
     return s;
 }
 
@@ -267,7 +268,7 @@ static double banded_cost(const tw_planned_kernel *kernel, const tw_hardware *hw
             continue;
         if (o->role == TW_OPERAND_OUTPUT && !fills_its_box(kernel, o, &largest))
             return INFINITY;
-        staging s = stage(kernel, o, &largest);
+        staging s = stage(kernel, o, &largest, tw_ext_unit_bytes(hw));
         const tw_port *port = port_of(hw, o);
         double box_cycles = tw_ext_transfer_delay(hw, port) + s.paid_bytes / tw_port_rate(hw, port);
         add_external(&time, kernel, hw, o, (double)s.boxes * box_cycles);
@@ -342,14 +343,14 @@ static bool can_run_ahead(const tw_operand *operand)
     return operand->role == TW_OPERAND_OUTPUT || operand->buffer->role != TW_BUFFER_TEMPORARY;
 }
 
-void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room)
+void tw_lay_out_block(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room)
 {
     tw_band largest = tw_band_at(kernel, 0);
     kernel->block_bytes = 0;
     for (tw_operand *o = kernel->operands; o < tw_operands_end(kernel); o++) {
         if (!tw_operand_is_staged(o))
             continue;
-        staging s = stage(kernel, o, &largest);
+        staging s = stage(kernel, o, &largest, tw_ext_unit_bytes(hw));
         for (int d = 0; d < o->dim_count; d++)
             o->dims[d].stride = s.strides[d];
         o->slots = 1;

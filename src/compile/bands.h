@@ -42,6 +42,6 @@ double tw_choose_bands(tw_planned_kernel *kernel, const tw_hardware *hw,
                        const tw_estimate *estimate, int64_t room, double to_beat);
 
 /* Gives each staged operand its slots, and its strides in them. */
-void tw_lay_out_block(tw_planned_kernel *kernel, int64_t room);
+void tw_lay_out_block(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t room);
 
 #endif

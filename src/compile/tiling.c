@@ -363,6 +363,6 @@ bool tw_choose_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, int64_t 
         return false;
     kernel->tiling = s.best;
     kernel->estimated_cycles = s.best_cycles;
-    tw_lay_out_block(kernel, room);
+    tw_lay_out_block(kernel, hw, room);
     return true;
 }
