@@ -59,7 +59,7 @@ test-tools:
 test: test-tools
 	@cmake --build $(BUILD) -j $(JOBS) --target all c_tests
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --timeout 600
-	TILEWRIGHT_BUILD=$(BUILD) $(VENV)/bin/python -m pytest tests/python
+	TILEWRIGHT_BUILD=$(BUILD) $(VENV)/bin/python -m pytest tests/python -n $(JOBS) --dist loadfile
 
 test-rtl: test-tools all
 	@scripts/setup.sh rtl

@@ -42,7 +42,7 @@ def test_dumps_agree_with_the_program(run):
 
 
 def test_the_passes_of_the_kernel_ir(run):
-    flags = ["--product=QC-N", "--cores=2"]
+    flags = ["--product=4x4", "--cores=2"]
     names = PASSES[PASSES.index("loops") : -1]
     texts = {name: dump(run / "fixed.onnx", name, *flags) for name in names}
     assert "tw_share_steps" not in texts["loops"] and "tw_share_steps" in texts["share"]
