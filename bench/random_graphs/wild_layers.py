@@ -175,6 +175,11 @@ def normalization(g: Graph, x: Tensor) -> Tensor:
     def gains(count: int) -> Array:
         return g.random.uniform(0.5, 2, count)
 
+    def by_instance() -> Tensor:
+        # One large value has no spread, and what onnxruntime then gives is its own rounding error.
+        require(x.size > x.shape[0] * channels)
+        return g.InstanceNormalization(x, *by_channel)
+
     channels, width = x.shape[1], x.shape[-1]
     by_channel = gains(channels), g.noise(channels)
     statistics = g.noise(channels, spread=x.peak), gains(channels) * x.peak**2
@@ -183,7 +188,7 @@ def normalization(g: Graph, x: Tensor) -> Tensor:
         lambda: g.LogSoftmax(x, axis=any_axis(g, x)),
         lambda: g.LayerNormalization(x, gains(width), g.noise(width)),
         lambda: g.RMSNormalization(x, gains(width)),
-        lambda: g.InstanceNormalization(x, *by_channel),
+        by_instance,
         lambda: g.GroupNormalization(x, *by_channel, num_groups=2 - channels % 2),
         lambda: g.BatchNormalization(x, *by_channel, *statistics),
         lambda: g.LRN(x, size=3),

@@ -216,7 +216,7 @@ tw_status tw_judge_port(const tw_lowering *l, const tw_reading *actual, const vo
 {
     comparison c = {leeway_of(l, actual, RESULT_BITS),
                     .relevance = &l->slots[actual->tensor->id].relevance};
-    if (actual->tensor->producer && tw_dtype_is_real(actual->tensor->dtype))
+    if (tw_dtype_is_real(actual->tensor->dtype))
         c.allowed.error += wide_step(l, actual);
     tw_status status = find_suspects(&c, actual, expected, err);
     *out = conclude(&c);
