@@ -15,8 +15,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-# LiteRT rates our class within this probability of its own.
-NEAR_TIE = 0.05
+# Two classes nearly tie if their probabilities are this close, or their logits are. Such a gap
+# closes if each logit moves by one of its levels.
+NEAR_TIE, NEAR_TIE_LEVELS = 0.05, 2
 NOISE_DEVIATION = 20  # in levels of the input
 
 
@@ -51,10 +52,19 @@ def open_litert(model: Path, kernels: Any) -> Any:
     return interpreter
 
 
-def shortfalls(expected: NDArray[np.float64], actual: NDArray[np.float64]) -> NDArray[np.float64]:
-    """How far below its own best class the reference rates the one that `actual` chose."""
-    chosen = expected[np.arange(len(expected)), actual.argmax(axis=1)]
-    return np.asarray(expected.max(axis=1) - chosen)
+def logit_step(interpreter: Any) -> float:
+    """The scale of what a last Softmax reads; 0 without one, or in a float model."""
+    tensors = {tensor["index"]: tensor for tensor in interpreter.get_tensor_details()}
+    ops = [op for op in interpreter._get_ops_details() if op["op_name"] == "SOFTMAX"]
+    return float(tensors[ops[-1]["inputs"][0]]["quantization"][0]) if ops else 0.0
+
+
+def agreement(expected: NDArray[np.float64], actual: NDArray[np.float64], step: float) -> list[str]:
+    """How often `actual` has the reference's best class; and that or one that nearly ties."""
+    best, chosen = expected.max(axis=1), expected[np.arange(len(expected)), actual.argmax(axis=1)]
+    # Probabilities are rounded too, so half a level is left for that.
+    least = np.minimum(best - NEAR_TIE, best * np.exp(-(NEAR_TIE_LEVELS + 0.5) * step))
+    return [f"{np.mean(chosen >= limit):.1%}" for limit in (best, least)]
 
 
 def measure(command: str, model: Path, photos: Path, count: int) -> list[str]:
@@ -73,13 +83,11 @@ def measure(command: str, model: Path, photos: Path, count: int) -> list[str]:
     decibels = 10 * np.log10((expected**2).sum() / ((expected - actual) ** 2).sum())
     by_default = run_litert(open_litert(model, OpResolverType.AUTO), inputs)
     is_classifier = expected.min() >= 0 and expected.max() <= 1
-    agreement = [
-        f"{np.mean(shortfalls(expected, outputs) <= limit):.1%}"
-        for outputs, limit in [(actual, 0), (actual, NEAR_TIE), (by_default, NEAR_TIE)]
-    ]
+    step = logit_step(interpreter)
+    shares = [*agreement(expected, actual, step), agreement(expected, by_default, step)[0]]
     return [
         f"`{model.stem}`",
-        *(agreement if is_classifier else ["", "", ""]),
+        *(shares if is_classifier else ["", "", ""]),
         f"{decibels:.1f} dB",
         f"{report['cycles']['total']:,}",
         f"{1000 * report['estimated_mj']:.3g}",

@@ -48,7 +48,7 @@ def fit_batch_norms(backbone: torch.nn.Module) -> None:
         hook.remove()
 
 
-def mask_rcnn(size: tuple[int, int], seeded: bool) -> torch.nn.Module:
+def mask_rcnn(size: tuple[int, int], seeded: bool, **settings: float) -> torch.nn.Module:
     from torchvision.models.detection import maskrcnn_resnet50_fpn
 
     network = maskrcnn_resnet50_fpn(
@@ -56,9 +56,22 @@ def mask_rcnn(size: tuple[int, int], seeded: bool) -> torch.nn.Module:
         weights_backbone=None,
         min_size=min(size),
         max_size=max(size),
+        **settings,
     ).eval()
     if seeded:
         fit_batch_norms(network.backbone.body)
+    return network
+
+
+def whole_mask_rcnn(size: tuple[int, int], seeded: bool) -> torch.nn.Module:
+    """With few proposals, and each mask left at 28 by 28, as pasting it takes a computed size."""
+    counts = {"rpn_pre_nms_top_n_test": 40, "rpn_post_nms_top_n_test": 16}
+    network = mask_rcnn(size, seeded, box_detections_per_img=4, **counts)
+    network.transform.postprocess = lambda result, *_: result
+    if seeded:
+        # Or no class of 91 would pass the threshold, and every mask would be even.
+        network.roi_heads.box_predictor.cls_score.weight.mul_(8)
+        network.roi_heads.mask_predictor.mask_fcn_logits.weight.mul_(4)
     return network
 
 
@@ -90,8 +103,9 @@ def vit() -> torch.nn.Module:
 
 def build(name: str, size: tuple[int, int], seeded: bool) -> tuple[torch.nn.Module, list[str]]:
     """The network, and the names of its input and outputs."""
-    if name == "mask-rcnn":
-        return mask_rcnn(size, seeded), ["image", "boxes", "labels", "scores", "masks"]
+    if name.startswith("mask-rcnn"):
+        make = mask_rcnn if name == "mask-rcnn" else whole_mask_rcnn
+        return make(size, seeded), ["image", "boxes", "labels", "scores", "masks"]
     if name == "vit-base":
         return vit(), ["pixel_values", "logits"]
     depth = int(name.rpartition("-")[2])
@@ -106,7 +120,8 @@ def height_and_width(text: str) -> tuple[int, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument(
-        "network", choices=["mask-rcnn", "detr-resnet-50", "detr-resnet-101", "vit-base"]
+        "network",
+        choices=["mask-rcnn", "mask-rcnn-whole", "detr-resnet-50", "detr-resnet-101", "vit-base"],
     )
     parser.add_argument("path", type=Path)
     parser.add_argument("--size", type=height_and_width, default="224x224", metavar="HEIGHTxWIDTH")

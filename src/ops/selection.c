@@ -3,27 +3,41 @@
 
 #include "passes/selections.h"
 
+/* A Gather of single elements is slow, so up to this length every pair is compared. */
+enum { SHORT_LIST = 2048 };
+
+/* For each of `rows`, how many elements of a rising list are not above it. */
+static tw_tensor *count_up_to(tw_steps *s, tw_tensor *rising, tw_tensor *rows)
+{
+    int64_t length = rising->shape.dims[0], reach = 1;
+    if (length <= SHORT_LIST) {
+        tw_tensor *is_short = tw_step_binary(s, "LessOrEqual", tw_step_column(s, rising, 1), rows);
+        return tw_step_reduce(s, "ReduceSum", tw_step_cast(s, is_short, TW_INT64), 0);
+    }
+    while (reach < length)
+        reach *= 2;
+    rising = tw_step_pad(s, rising, 0, 0, reach - length, (double)length);
+    tw_tensor *counts = tw_step_filled(s, TW_INT64, rows->shape, 0);
+    for (int64_t stride = reach / 2; stride > 0; stride /= 2) {
+        tw_tensor *tried = tw_step_number(s, "Add", counts, (double)stride - 1);
+        tw_tensor *is_short =
+            tw_step_binary(s, "LessOrEqual", tw_step_gather(s, rising, tried, 0), rows);
+        counts = tw_step_where(s, is_short, tw_step_number(s, "Add", tried, 1), counts);
+    }
+    return counts;
+}
+
 /*
  * The places of the true elements of `truth`, in row-major order, and then zeros. The k-th is where
- * their running count passes k, which all rows find together by bisection.
+ * their running count passes k.
  */
 static tw_tensor *true_places(tw_steps *s, tw_tensor *truth, tw_tensor **count)
 {
-    int64_t length = tw_shape_count(&truth->shape), reach = 1;
-    while (reach < length)
-        reach *= 2;
+    int64_t length = tw_shape_count(&truth->shape);
     tw_tensor *ones = tw_step_cast(s, tw_step_column(s, truth, 0), TW_INT64);
     tw_tensor *running = tw_step_binary(s, "CumSum", ones, tw_step_scalar(s, TW_INT64, 0));
     *count = tw_step_at(s, running, 0, length - 1);
-    running = tw_step_pad(s, running, 0, 0, reach - length, (double)length);
-    tw_tensor *rows = tw_step_positions(s, length, 0);
-    tw_tensor *places = tw_step_filled(s, TW_INT64, rows->shape, 0);
-    for (int64_t stride = reach / 2; stride > 0; stride /= 2) {
-        tw_tensor *tried = tw_step_number(s, "Add", places, (double)stride - 1);
-        tw_tensor *is_short =
-            tw_step_binary(s, "LessOrEqual", tw_step_gather(s, running, tried, 0), rows);
-        places = tw_step_where(s, is_short, tw_step_number(s, "Add", tried, 1), places);
-    }
+    tw_tensor *rows = tw_step_positions(s, length, 0), *places = count_up_to(s, running, rows);
     return tw_step_mask(s, tw_step_binary(s, "Less", rows, *count), places, 0);
 }
 

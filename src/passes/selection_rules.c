@@ -77,6 +77,13 @@ void tw_guard_selections(tw_steps *s)
             s, 2,
             adds ? tw_step_mask(s, tw_step_is_real(s, node->in[2], updates), node->in[2], 0)
                  : with_first_repeated(s, node->in[2]));
+    } else if (own.count && tw_is_op(node, "Gather GatherElements") && is_axis(node, 0, own.axis)) {
+        /* An index below zero counts from the last real row. */
+        tw_tensor *indices = node->in[1];
+        tw_tensor *end = tw_step_cast(s, own.count, indices->dtype);
+        tw_tensor *is_negative = tw_step_number(s, "Less", indices, 0);
+        if (!tw_is_all(is_negative, 0))
+            replace_input(s, 1, tw_step_add(s, indices, tw_step_mask(s, is_negative, end, 0)));
     } else if (own.count && tw_node_is(node, "TopK") && is_axis(node, -1, own.axis)) {
         /* Of equal values the earlier wins, so these come last. */
         const char *worst = tw_attr_int(node, "largest", 1) ? "ReduceMin" : "ReduceMax";
@@ -180,6 +187,9 @@ static bool follow_slice(tw_steps *s, const tw_node *node, tw_selected own, tw_s
     o->selection = own;
     for (int64_t i = 0; i < tw_shape_count(&starts->shape); i++) {
         int64_t axis = axes ? (tw_element_int(axes->dtype, axes->data, i) + rank) % rank : i;
+        tw_selected end = tw_counted_element(s, ends);
+        if (tw_is_size(s, ends) && (!end.count || (end.axis == i && axis != own.axis)))
+            return false;
         if (axis != own.axis)
             continue;
         if (tw_element_int(starts->dtype, starts->data, i) != 0 ||
@@ -188,9 +198,8 @@ static bool follow_slice(tw_steps *s, const tw_node *node, tw_selected own, tw_s
             return false;
         o->selection.count =
             tw_step_number(s, "Min", own.count, (double)node->out[0]->shape.dims[axis]);
-        tw_tensor *end = tw_counted_element(s, ends).count;
-        if (end)
-            o->selection.count = tw_step_binary(s, "Min", o->selection.count, end);
+        if (end.count)
+            o->selection.count = tw_step_binary(s, "Min", o->selection.count, end.count);
     }
     return !tw_is_size(s, starts);
 }
@@ -249,6 +258,16 @@ static bool keeps_apart(const tw_node *node, int axis)
                          tw_is_op(node, "InstanceNormalization GroupNormalization"));
 }
 
+static bool follow_top(tw_steps *s, const tw_node *node, tw_selected own, tw_selection_outcome *o)
+{
+    tw_tensor *k = tw_counted_element(s, node->in[1]).count;
+    if (!is_axis(node, -1, own.axis))
+        return !k;
+    k = k ? k : tw_step_scalar(s, TW_INT64, (double)node->out[0]->shape.dims[own.axis]);
+    o->selection.count = tw_step_binary(s, "Min", own.count, k);
+    return true;
+}
+
 static bool follow_made_shape(tw_steps *s, const tw_node *node, tw_selection_outcome *o)
 {
     const tw_tensor *size = node->in[tw_node_is(node, "ConstantOfShape") ? 0 : 1];
@@ -262,8 +281,9 @@ static bool follow_made_shape(tw_steps *s, const tw_node *node, tw_selection_out
 bool tw_follow_selections(tw_steps *s, const tw_node *node, tw_selection_outcome *o)
 {
     tw_selected own = tw_selection_of(s, node->in[0]);
-    if (tw_is_op(node, "ConstantOfShape Range") || (tw_node_is(node, "Expand") && !own.count))
-        return follow_made_shape(s, node, o);
+    if (tw_is_op(node, "ConstantOfShape Range") ||
+        (tw_node_is(node, "Expand") && tw_is_size(s, node->in[1])))
+        return follow_made_shape(s, node, o) && follow_broadcast(s, node, o);
     if (tw_is_elementwise(node) || tw_has_role(node, TW_ROLE_QUANTIZATION) ||
         tw_is_op(node, "Identity Dropout Expand"))
         return follow_broadcast(s, node, o);
@@ -289,11 +309,11 @@ bool tw_follow_selections(tw_steps *s, const tw_node *node, tw_selection_outcome
     if (is_reduction(node) || tw_is_op(node, "ArgMax ArgMin"))
         return follow_reduction(s, node, own, o);
     o->selection = own;
-    if (tw_node_is(node, "TopK")) {
-        o->selection.count =
-            tw_step_number(s, "Min", own.count, (double)node->out[0]->shape.dims[own.axis]);
-        return true;
-    }
+    if (tw_node_is(node, "TopK"))
+        return follow_top(s, node, own, o);
+    for (int i = 1; i < node->in_count; i++)
+        if (tw_is_size(s, node->in[i]))
+            return false;
     if (!tw_node_is(node, "Transpose"))
         return keeps_apart(node, own.axis);
     int64_t perm[TW_MAX_RANK];

@@ -43,9 +43,10 @@ INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (4, 8, 16, 32, 
 NAMES = ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL", *INTEGERS]
 TYPES = {getattr(TensorProto, name) for name in NAMES}
 
+NOT_FINITE = "An input holds NaN or infinity"
 # Tests that the device does not pass, by the reason that the page gives.
 REASONS = {
-    "An input holds NaN or infinity": r"cast(like)?_B?(FLOAT|DOUBLE)\d*_to_B?(FLOAT|DOUBLE)"
+    NOT_FINITE: r"cast(like)?_B?(FLOAT|DOUBLE)\d*_to_B?(FLOAT|DOUBLE)"
     r"|isinf|isnan|special_values|mod_float_edge",
     "The result is random": r"bernoulli|training_dropout(_default)?(_mask)?$",
     "It takes the bits of a float, or a uint32 beyond 2³¹": r"bitcast_.*(float|uint32)|pack_uint32",
@@ -215,7 +216,9 @@ def render(table, in_float, on_device):
         f"The device passes **{passed:,} of {len(device):,}** ({passed / len(device):.1%}) of the "
         f"node tests of onnx {ONNX_VERSION}. That leaves out {floats['type']} with a type that "
         f"tilewright lacks or a result of no fixed shape, {floats['empty']} whose results have no "
-        f"elements, {folded} of operators that are only folded, and those of `Unique`."
+        f"elements, {folded} of operators that are only folded, and those of `Unique`. Of the "
+        "tests whose inputs are finite, as fixed point needs them to be, it passes "
+        f"{passed / (len(device) - missed[NOT_FINITE]):.1%}."
     )
     method = (
         "Each test is calibrated on its own inputs, quantized and lowered, with as few of those "

@@ -38,6 +38,7 @@ CASES = {
     "joined": "b = Less(x, bar) rest = Compress(x, b) y = Concat<axis=0>(picked, x, rest)",
     "first few": "y = Slice(rows, first, three)",
     "best few": "size = Shape(picked) k = Min(size, three) m = Neg(picked) y, i = TopK(m, k)",
+    "better half": "size = Shape(picked) k = Div(size, two) y, i = TopK(picked, k)",
     "sum": "y = ReduceSum(rows, first)",
     "count": "y = Size(rows)",
     "ones": "size = Shape(rows) y = ConstantOfShape<value=float[1] {1}>(size)",
@@ -47,7 +48,11 @@ CASES = {
     "added": 'y = ScatterElements<reduction="add">(x, at, picked)',
 }
 # These have no value when nothing is selected.
-OF_SOME = {"mean": "y = ReduceMean<axes=[0]>(rows)", "least": "y = ReduceMin<axes=[0]>(picked)"}
+OF_SOME = {
+    "last": "y = Gather(rows, flat)",
+    "mean": "y = ReduceMean<axes=[0]>(rows)",
+    "least": "y = ReduceMin<axes=[0]>(picked)",
+}
 
 
 def selecting(body):
@@ -99,6 +104,14 @@ def test_a_node_that_would_mix_in_the_padding_is_refused(tilewright, tmp_path, b
     tilewright(*shlex.split(report["cuts"][0])[1:], cwd=tmp_path)
     assert "Every node will compile" in tilewright("inspect", tmp_path / "part1.onnx").stdout
     assert obstacle["reason"] in tilewright("run", tmp_path / "m.onnx", status=2).stderr
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_nonzero_of_a_large_tensor(share, tmp_path):
+    source = model("(bool[3,41,20] x) => (int64[3,?] y) { y = NonZero(x) }")
+    feeds = {"x": noise(3, 41, 20, low=0) < share}
+    actual = calibrated(source, [feeds], tmp_path).run(feeds, InferenceEngine.FIXED_POINT)
+    np.testing.assert_array_equal(actual["y"][:, : actual["y_count"][0]], np.nonzero(feeds["x"]))
 
 
 def scene(seed, images, classes, count):
