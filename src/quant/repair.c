@@ -28,6 +28,11 @@ static const double ruined_typical_db = 15, ruined_db = 10;
 /* Any other must remove this share of the error, and gain a decibel for this share of the cycles.
  */
 static const double least_share = 0.03, cycles_for_a_decibel = 0.1;
+/*
+ * A large model is tried on the fewest samples, and others may fare worse. Where 8 bits gave it
+ * less than this, a decibel is worth this many times as much.
+ */
+static const double fragile_db = 18, worth_when_fragile = 3;
 static const double error_share_of_a_decibel = 0.23;
 
 /* Short of ruin, the search ends when the repairs have cost this much more than the gains that were
@@ -41,7 +46,7 @@ static const double least_share_for_a_target = 0.002;
 static const double first_look_work = 2e9, unasked_trial_work = 1e10, unasked_search_work = 2e11;
 static const double target_trial_work = 1e11, probe_work = 2e9;
 enum { LEAST_SAMPLES = 3, MOST_UNASKED_SAMPLES = 16 };
-enum { LEAST_UNASKED_EVALUATIONS = 72, MOST_UNASKED_EVALUATIONS = 4096 };
+enum { LEAST_UNASKED_EVALUATIONS = 96, MOST_UNASKED_EVALUATIONS = 4096 };
 
 /* Unseen samples fare worse, so the aim is above a target: by this over the root of their count. */
 static const double margin_of_one_sample_db = 8, most_margin_db = 2;
@@ -97,6 +102,12 @@ static tw_status start_search(campaign *c, tw_error *err)
     return TW_OK;
 }
 
+static double price_of_a_decibel(const campaign *c)
+{
+    bool is_large = tw_evaluation_work(c->r->trials.graph) > unasked_trial_work;
+    return cycles_for_a_decibel * (is_large && c->start_db < fragile_db ? worth_when_fragile : 1);
+}
+
 /* Says which outputs are short of the goal, and what a repair must do for them. */
 static void set_demands(campaign *c)
 {
@@ -108,7 +119,7 @@ static void set_demands(campaign *c)
     s->least_harm = (c->standard ? least_share : least_share_for_a_target) * harm;
     if (c->standard)
         s->least_harm_for_cost =
-            error_share_of_a_decibel / cycles_for_a_decibel * harm / tw_network_cost(graph);
+            error_share_of_a_decibel / price_of_a_decibel(c) * harm / tw_network_cost(graph);
 }
 
 /* `removed` is by output. */
@@ -189,7 +200,7 @@ static bool is_ruined(const campaign *c)
 
 static bool has_paid_off(const campaign *c)
 {
-    double earned = cycles_for_a_decibel * fmax(c->trial.worst_db - c->start_db, 0);
+    double earned = price_of_a_decibel(c) * fmax(c->trial.worst_db - c->start_db, 0);
     return c->spent / tw_network_cost(c->r->trials.graph) < earned + most_unpaid_cycles;
 }
 
