@@ -10,6 +10,7 @@
 #include <tilewright/model.h>
 #include <tilewright/options.h>
 #include <tilewright/report.h>
+#include <tilewright/session.h>
 #include <tilewright/status.h>
 #include <tilewright/sweep.h>
 

@@ -30,6 +30,7 @@ from .kernel import Kernel, build_kernel, get_kernel
 from .model_helper import ModelHelper
 from .pipeline import Pipeline
 from .quantization import QuantizedONNXModel, quantize, quantize_onnx_model
+from .session import Session
 from .studies import sweep, write_report
 
 __version__ = VERSION
@@ -68,6 +69,7 @@ __all__ = [
     "Port",
     "QuantizedONNXModel",
     "ReservedKernelParams",
+    "Session",
     "TilewrightWarning",
     "ToolchainError",
     "UnsupportedError",

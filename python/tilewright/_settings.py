@@ -10,8 +10,8 @@ import numpy as np
 
 from ._native import OBSERVER, StrPath, call, create, decode, lib
 
-# None leaves the default. A dict pins shapes by input name.
-Setting = StrPath | float | Sequence[StrPath | float] | Mapping[str, Sequence[int]] | None
+# None leaves the default. A dict has a shape, value or output for each input that it names.
+Setting = StrPath | float | Sequence[StrPath | float] | Mapping[str, str | Sequence[int]] | None
 
 
 @dataclass(frozen=True)

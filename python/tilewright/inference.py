@@ -35,6 +35,8 @@ def batch_inference(
     """
     if threads < 1:
         raise InputError(f"threads is {threads}, and must be at least 1")
+    if job.states:
+        raise InputError("the job has state, so its samples are frames: step through job.session()")
     wanted = [port.name for port in head_session.get_inputs()] if head_session else []
     inputs = job.inputs
     known = [port.name for port in job.outputs + inputs]

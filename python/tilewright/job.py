@@ -21,6 +21,7 @@ from ._samples import Inputs, Port
 from ._settings import Setting, open_job
 from .errors import CheckError, InputError
 from .hw_config import FIELDS, HWConfig
+from .session import Session
 
 
 class InferenceEngine(Enum):
@@ -103,6 +104,11 @@ class Job:
         return _samples.read_ports(self._job, lib.tw_job_output)
 
     @property
+    def states(self) -> list[Port]:
+        """The inputs that the keyword `state` names, which `inputs` leaves out."""
+        return _samples.read_ports(self._job, lib.tw_job_state)
+
+    @property
     def kernel_path(self) -> Path:
         """Where `compile` leaves the program, for `get_kernel`. Its entry point is "network"."""
         return self.folder / "program.qo"
@@ -173,6 +179,10 @@ class Job:
     ) -> Outputs:
         """The real outputs of one stage, by name. Several threads may call this at once."""
         return self._evaluate(inputs, engine).outputs(engine.value)
+
+    def session(self, engine: InferenceEngine = InferenceEngine.SIMULATOR) -> Session:
+        """A stream whose frames pass their states on. `run` starts from zero each time."""
+        return Session(self, engine)
 
     def run_inference_harness(
         self, inputs: Inputs | None = None, compare_ort: bool = True
@@ -276,7 +286,8 @@ class Job:
                 providers = ["CPUExecutionProvider"]
                 self._session = onnxruntime.InferenceSession(path, providers=providers)
         names = [port.name for port in self.outputs]
-        return dict(zip(names, self._session.run(names, run.fixed_inputs()), strict=True))
+        zeros = {port.name: np.zeros(port.shape, np.int32) for port in self.states}
+        return dict(zip(names, self._session.run(names, run.fixed_inputs() | zeros), strict=True))
 
     def _measure_error(self, run: Run) -> None:
         """Gives a simulation's report its error against the float and INT8 models."""

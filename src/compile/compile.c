@@ -9,6 +9,8 @@
 #include "compile/rvv.h"
 #include "compile/spills.h"
 #include "compile/stages.h"
+#include "compile/states.h"
+#include "fixed/states.h"
 #include "toolchain/toolchain.h"
 
 #include <inttypes.h>
@@ -55,7 +57,7 @@ static tw_status check_external_size(const tw_plan *plan, tw_error *err)
 static tw_status check_byte_ports(const tw_plan *plan, tw_error *err)
 {
     const tw_fx_graph *graph = plan->graph;
-    for (int i = 0; plan->byte_ports && i < graph->input_count; i++)
+    for (int i = 0; plan->byte_ports && i < tw_passed_inputs(plan); i++)
         if (!graph->inputs[i].is_integer && tw_plan_port_type(plan, &graph->inputs[i]) == TW_FX_I32)
             return tw_fail(
                 err, TW_ERROR_INPUT,
@@ -80,7 +82,8 @@ static tw_status legalize(compiler *c, tw_error *err)
     c->plan.has_small_stacks = !tw_has_stages(c->options);
     for (int i = 0; i < c->model->value_count; i++)
         c->plan.has_small_stacks &= c->model->values[i]->op != TW_FX_CUSTOM;
-    return tw_legalize(c->model, c->plan.hw, &c->graph, err);
+    TW_TRY(tw_legalize(c->model, c->plan.hw, &c->graph, err));
+    return tw_pack_states(&c->graph, &c->plan, err);
 }
 
 static tw_status chain(compiler *c, tw_error *err)
@@ -274,6 +277,10 @@ static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *er
     TW_GUARD(c->plan.arena, err);
     TW_TRY(tw_check_kernel_files(c->model, c->options, err));
     TW_TRY(tw_check_stages(c->options, err));
+    if (tw_fx_state_count(c->model) && (c->options->rvv_vlen || tw_has_stages(c->options)))
+        return tw_fail(err, TW_ERROR_UNSUPPORTED,
+                       "%s cannot keep state: leave out --state, and pass its output back yourself",
+                       c->options->rvv_vlen ? "--target rvv" : "a program with stages");
     if (c->options->rvv_vlen)
         return export_rvv(c, err);
     TW_TRY(run_between(c, passes, dumped ? dumped : &passes[PASS_COUNT - 1], err));

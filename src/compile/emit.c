@@ -4,6 +4,7 @@
 #include "compile/compile.h"
 #include "compile/custom.h"
 #include "compile/functions.h"
+#include "compile/states.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -41,7 +42,7 @@ static const char *home_address(program *p, const tw_copy *copy)
     const tw_planned_buffer *buffer = copy->buffer;
     if (buffer->symbol)
         return tw_code_add(&p->code, buffer->symbol, NULL, copy->home);
-    int port = buffer->port + (buffer->role == TW_BUFFER_OUTPUT ? p->plan->graph->input_count : 0);
+    int port = buffer->port + (buffer->role == TW_BUFFER_OUTPUT ? tw_passed_inputs(p->plan) : 0);
     if (buffer->role == TW_BUFFER_INPUT || buffer->role == TW_BUFFER_OUTPUT)
         return tw_code_add(&p->code, TEXT("ports[%d]", port), NULL, copy->home);
     const char *start = buffer->role == TW_BUFFER_CONSTANT
@@ -216,10 +217,38 @@ static void write_warm_up(program *p)
     LINE("%s", "");
 }
 
+/* DMA copies only between memories, so zeros for external memory go by way of free L2. */
+static void write_reset(program *p)
+{
+    const char *zeros_in_l2 = l2_address(p, p->plan->kept_bytes);
+    LINE("/* Zeroes the states. It runs before the first frame of each stream. */");
+    LINE("void " TW_RESET_ENTRY "(void)");
+    LINE("{");
+    LINE("static _Alignas(%d) const char zeros[%d] = {0};", TW_BUFFER_ALIGNMENT,
+         TW_BUFFER_ALIGNMENT);
+    lead(p, true);
+    LINE("tw_copy(%s, zeros, sizeof zeros);", zeros_in_l2);
+    LINE("tw_wait(TW_EXT_TO_L2, 0);");
+    for (int i = 0; i < p->plan->state_count; i++) {
+        const tw_planned_buffer *buffer = p->plan->states[i].buffer;
+        LINE("tw_copy_rows(%s, %s, sizeof zeros, %" PRId64 ", 0, sizeof zeros); /* %s */",
+             buffer->resident ? l2_address(p, buffer->address)
+                              : home_address(p, &(tw_copy){.buffer = buffer}),
+             buffer->resident ? "zeros" : zeros_in_l2,
+             tw_ceil_div(buffer->bytes, TW_BUFFER_ALIGNMENT),
+             tw_code_comment(&p->code, p->plan->states[i].described.input));
+    }
+    LINE("tw_wait(TW_EXT_TO_L2, 0);");
+    LINE("tw_wait(TW_L2_TO_EXT, 0);");
+    lead(p, false);
+    LINE("}");
+    LINE("%s", "");
+}
+
 tw_c_port tw_plan_c_port(const tw_plan *plan, int index)
 {
-    bool is_input = index < plan->graph->input_count;
-    index -= is_input ? 0 : plan->graph->input_count;
+    bool is_input = index < tw_passed_inputs(plan);
+    index -= is_input ? 0 : tw_passed_inputs(plan);
     const tw_fx_port *port = is_input ? &plan->graph->inputs[index] : &plan->graph->outputs[index];
     tw_fx_type type = tw_plan_port_type(plan, port);
     const char *name = tw_arena_printf(plan->arena, "%s%d", is_input ? "input" : "output", index);
@@ -231,10 +260,9 @@ tw_c_port tw_plan_c_port(const tw_plan *plan, int index)
 
 static void write_entry(program *p)
 {
-    const tw_fx_graph *graph = p->plan->graph;
     const char *parameters = "", *ports = "";
     LINE("/*");
-    for (int i = 0; i < graph->input_count + graph->output_count; i++) {
+    for (int i = 0; i < tw_passed_inputs(p->plan) + tw_passed_outputs(p->plan); i++) {
         tw_c_port c = tw_plan_c_port(p->plan, i);
         LINE(" * %s is '%s': %s, with %d fraction bits.", c.name,
              tw_code_comment(&p->code, c.port->name), tw_shape_format(&c.port->value->shape).text,
@@ -301,6 +329,8 @@ tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers)
     write_declarations(p);
     if (plan->steady_state)
         write_warm_up(p);
+    if (plan->state_count)
+        write_reset(p);
     write_schedule(p);
     write_entry(p);
     return assemble(p, &functions);

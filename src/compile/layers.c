@@ -1,5 +1,6 @@
 #include "compile/layers.h"
 
+#include "compile/states.h"
 #include "compile/tile.h"
 
 #include <math.h>
@@ -121,16 +122,21 @@ tw_manifest tw_describe_network(const tw_plan *plan, const tw_layers *layers)
 {
     const tw_fx_graph *graph = plan->graph;
     tw_entry *entry = TW_NEW(plan->arena, tw_entry, 1);
-    *entry = (tw_entry){TW_NETWORK_ENTRY, .input_count = graph->input_count,
+    *entry = (tw_entry){TW_NETWORK_ENTRY, .input_count = tw_passed_inputs(plan),
                         .layers = layers->items, .layer_count = layers->count};
-    add_ports(plan, entry, graph->inputs, graph->input_count);
-    add_ports(plan, entry, graph->outputs, graph->output_count);
+    add_ports(plan, entry, graph->inputs, tw_passed_inputs(plan));
+    add_ports(plan, entry, graph->outputs, tw_passed_outputs(plan));
     tw_manifest manifest = {.entries = entry,
                             .entry_count = 1,
                             .steady_state = plan->steady_state,
                             .byte_ports = plan->byte_ports,
                             .max_lrm_bytes = lrm_bytes_used(plan),
                             .ext_scratch_bytes = plan->scratch_bytes};
+    for (int i = 0; i < plan->state_count; i++) {
+        tw_kept_state *state = TW_PUSH(plan->arena, manifest.states, manifest.state_count);
+        *state = plan->states[i].described;
+        state->is_in_l2 = plan->states[i].buffer->resident;
+    }
     for (int i = 0; i < layers->count; i++) {
         entry->macs += layers->items[i].macs;
         manifest.max_l2_bytes = tw_max(manifest.max_l2_bytes, layers->items[i].l2_bytes);

@@ -181,6 +181,7 @@ void tw_plan_kernels(tw_plan *plan)
         if (!value->in_count || !s.usage[i].stored)
             continue;
         s.origin = value->origin;
+        s.planning = i;
         if (value->op == TW_FX_CUSTOM)
             tw_plan_custom_op(&s, value);
         else if (tw_is_source(value) || tw_fx_is_elementwise(value->op))

@@ -24,10 +24,12 @@ typedef struct tw_plan {
     int kernel_count;
     tw_planned_buffer **buffers;
     int buffer_count;
+    struct tw_planned_state *states;
+    int state_count;
     struct tw_custom_call **calls;
     int call_count;
     int64_t constant_bytes, scratch_bytes;
-    int64_t kept_bytes; /* of the constants that stay at the start of L2, in steady state */
+    int64_t kept_bytes; /* at the start of L2: states, and constants in steady state */
     struct tw_scheduled *actions;
     int action_count;
 } tw_plan;

@@ -1,5 +1,6 @@
 /* Which buffers stay in L2 and where, and where the others lie in external memory. */
 #include "compile/passes.h"
+#include "compile/states.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -214,10 +215,11 @@ void tw_place_buffers_outside(tw_plan *plan, int kernel_count)
 }
 
 /*
- * Keeps constants from frame to frame, below the temporaries. The earliest come first, since later
- * ones have the layers before them to arrive behind. Returns the bytes that they take.
+ * Keeps states, and in steady state constants, from frame to frame, below the temporaries. States
+ * come first, and then the earliest constants, since later ones have the layers before them to
+ * arrive behind. Returns the bytes that they take.
  */
-static int64_t keep_constants(const tw_plan *plan, int64_t limit)
+static int64_t keep_between_frames(const tw_plan *plan, int64_t limit)
 {
     int64_t top = 0, kept = 0;
     for (int i = 0; i < plan->buffer_count; i++)
@@ -225,8 +227,9 @@ static int64_t keep_constants(const tw_plan *plan, int64_t limit)
             top = tw_max(top, plan->buffers[i]->address + tw_room_for(plan->buffers[i]->bytes));
     for (int i = 0; i < plan->buffer_count; i++) {
         tw_planned_buffer *buffer = plan->buffers[i];
-        if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses &&
-            top + kept + tw_room_for(buffer->bytes) <= limit) {
+        bool lasts = buffer->role == TW_BUFFER_STATE ||
+                     (buffer->role == TW_BUFFER_CONSTANT && buffer->uses && plan->steady_state);
+        if (lasts && top + kept + tw_room_for(buffer->bytes) <= limit) {
             buffer->resident = true;
             buffer->address = kept;
             kept += tw_room_for(buffer->bytes);
@@ -280,5 +283,10 @@ void tw_place_buffers_under(tw_plan *plan, int64_t limit)
     /* A launch may write on the stacks that it gives the cores, before they leave them. */
     const tw_hardware *hw = plan->hw;
     limit = tw_min(limit, hw->ocm_bytes - hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw)));
-    plan->kept_bytes = plan->steady_state ? keep_constants(plan, limit) : 0;
+    plan->kept_bytes = keep_between_frames(plan, limit);
+    for (int i = 0; i < plan->state_count; i++) {
+        tw_planned_buffer *buffer = plan->states[i].buffer;
+        buffer->home = plan->scratch_bytes;
+        plan->scratch_bytes += buffer->resident ? 0 : tw_room_for(buffer->bytes);
+    }
 }

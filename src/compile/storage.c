@@ -1,6 +1,7 @@
 #include "compile/storage.h"
 
 #include "compile/operands.h"
+#include "compile/states.h"
 
 /* How many steps of data movement are followed in search of a value's final place. */
 enum { FARTHEST_DESTINATION = 24 };
@@ -36,11 +37,18 @@ tw_storage tw_storage_open(tw_plan *plan)
         .wide = TW_NEW(plan->arena, tw_view, graph->value_count),
         .packed = TW_NEW(plan->arena, tw_view, graph->value_count),
         .ports = TW_NEW(plan->arena, tw_view, graph->output_count),
+        .last_state_readers = tw_last_state_readers(plan),
     };
-    for (int i = 0; i < graph->input_count; i++)
+    int inputs = tw_passed_inputs(plan), outputs = tw_passed_outputs(plan);
+    for (int i = 0; i < inputs; i++)
         s.views[graph->inputs[i].value->id] = port_view(plan, TW_BUFFER_INPUT, graph->inputs, i);
-    for (int i = 0; i < graph->output_count; i++)
+    for (int i = 0; i < outputs; i++)
         s.ports[i] = port_view(plan, TW_BUFFER_OUTPUT, graph->outputs, i);
+    for (int i = 0; i < plan->state_count; i++) {
+        tw_view view = port_view(plan, TW_BUFFER_STATE, graph->inputs, inputs + i);
+        s.views[graph->inputs[inputs + i].value->id] = s.ports[outputs + i] = view;
+        plan->states[i].buffer = view.buffer;
+    }
     return s;
 }
 
@@ -179,8 +187,9 @@ static bool find_destination(tw_storage *s, const tw_fx *value, int packed, tw_o
     const tw_usage *usage = &s->usage[value->id];
     const tw_fx *mover = usage->mover;
     if (usage->port >= 0) {
+        int state = usage->port - tw_passed_outputs(s->plan);
         *out = s->ports[usage->port];
-        return true;
+        return state < 0 || s->planning > s->last_state_readers[state];
     }
     if (!mover || distance == FARTHEST_DESTINATION)
         return false;

@@ -12,6 +12,8 @@ typedef struct tw_storage {
     tw_view *packed; /* likewise, the latest */
     tw_view *ports;  /* of the outputs */
     int origin;      /* what new copies are charged to */
+    int planning;    /* the id of the value whose turn it is */
+    const int *last_state_readers;
 } tw_storage;
 
 tw_storage tw_storage_open(tw_plan *plan);

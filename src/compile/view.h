@@ -14,7 +14,8 @@ typedef enum tw_buffer_role {
     TW_BUFFER_TEMPORARY,
     TW_BUFFER_CONSTANT,
     TW_BUFFER_INPUT,
-    TW_BUFFER_OUTPUT
+    TW_BUFFER_OUTPUT,
+    TW_BUFFER_STATE /* it outlives the frame: see states.h */
 } tw_buffer_role;
 
 typedef struct tw_planned_buffer {

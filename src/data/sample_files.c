@@ -186,6 +186,11 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static int compare_frames(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 static tw_status find_samples(source_request *r, const char *path, column *found, tw_error *err)
 {
     struct stat info;
@@ -198,7 +203,8 @@ static tw_status find_samples(source_request *r, const char *path, column *found
     if (found->path_count == 0)
         return tw_fail(err, TW_ERROR_INPUT,
                        "%s: found no " TW_IMAGE_FORMATS " image, and no .npy or .npz file", path);
-    qsort(found->paths, (size_t)found->path_count, sizeof *found->paths, compare_paths);
+    qsort(found->paths, (size_t)found->path_count, sizeof *found->paths,
+          r->samples->format.are_frames ? compare_frames : compare_paths);
     return TW_OK;
 }
 

@@ -14,6 +14,7 @@ typedef struct tw_sample_format {
     int input_count;
     tw_image_options image;
     atomic_bool *has_read_image; /* is set when one is read; may be NULL */
+    bool are_frames;             /* so numbers in paths count by value: 9 comes before 10 */
 } tw_sample_format;
 
 /* An image, .npy or .npz file. */

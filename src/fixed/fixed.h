@@ -110,6 +110,7 @@ typedef struct tw_fx_port {
     int frac_bits;
     bool is_integer; /* an integer or boolean tensor in the source model */
     double min, max; /* its calibrated range, or else all that it can hold */
+    int state_bits;  /* 0 unless it is one end of a state: see states.h */
 } tw_fx_port;
 
 typedef struct tw_fx_graph {

@@ -21,7 +21,7 @@ static int bits_to_drop(const tw_fx_port *port)
 
 static tw_fx *add_input(tw_fx_builder *b, tw_fx_port port)
 {
-    if (port.is_integer)
+    if (port.is_integer || port.state_bits)
         return tw_fx_input(b, &port, &port.value->shape);
     int dropped = bits_to_drop(&port);
     port.frac_bits -= dropped;
@@ -31,7 +31,7 @@ static tw_fx *add_input(tw_fx_builder *b, tw_fx_port port)
 
 static void add_output(tw_fx_builder *b, tw_fx_port port, tw_fx *value)
 {
-    if (!port.is_integer) {
+    if (!port.is_integer && !port.state_bits) {
         int dropped = bits_to_drop(&port);
         value = tw_fx_binary(b, TW_FX_SSRA, value, tw_fx_scalar(b, dropped));
         value = tw_fx_convert(b, value, byte_type(&port));
@@ -99,5 +99,5 @@ tw_fx_type tw_fx_port_type(const tw_fx_graph *graph, const tw_fx_port *port)
                     ? is_only_narrowed(graph, value, type)
                     : tw_fx_is_elementwise(value->op) && value->bounds.min >= limits.min &&
                           value->bounds.max <= limits.max && use_count(graph, value) == 1;
-    return fits && !port->is_integer ? type : TW_FX_I32;
+    return fits && !port->is_integer && !port->state_bits ? type : TW_FX_I32;
 }

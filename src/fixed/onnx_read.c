@@ -3,6 +3,7 @@
 #include "fixed/custom.h"
 #include "fixed/onnx_format.h"
 #include "fixed/onnx_io.h"
+#include "fixed/states.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,8 +60,9 @@ static tw_status read_port(const Onnx__ValueInfoProto *info, json_t *description
         shape->dims[i] = type->shape->dim[i]->dim_value;
     json_int_t frac_bits = 0;
     int is_integer = 0;
-    if (json_unpack(description, "{sI sb sF sF}", "frac_bits", &frac_bits, "is_integer",
-                    &is_integer, "min", &port->min, "max", &port->max) != 0 ||
+    if (json_unpack(description, "{sI sb sF sF s?i}", "frac_bits", &frac_bits, "is_integer",
+                    &is_integer, "min", &port->min, "max", &port->max, "state_bits",
+                    &port->state_bits) != 0 ||
         frac_bits < -MAX_FRAC_BITS || frac_bits > MAX_FRAC_BITS)
         return tw_fail(err, TW_ERROR_INPUT, "the metadata of '%s' is missing or wrong", port->name);
     port->frac_bits = (int)frac_bits;
@@ -320,7 +322,8 @@ static tw_status read_graph(fx_reader *r, tw_error *err)
         return tw_fail(err, TW_ERROR_INPUT, "an input has no node, or there is no output");
     for (size_t i = 0; i < r->proto->n_output; i++)
         TW_TRY(read_output(r, i, id, err));
-    return tw_fx_finish(&r->b, err);
+    TW_TRY(tw_fx_finish(&r->b, err));
+    return tw_fx_check_states(r->b.graph, err);
 }
 
 static tw_status check_version(const char *version, tw_error *err)

@@ -29,10 +29,14 @@ typedef struct fx_writer {
 static json_t *describe_ports(const tw_fx_port *ports, int count)
 {
     json_t *array = json_array();
-    for (const tw_fx_port *p = ports; p && p < ports + count; p++)
-        array = tw_json_appended(array, json_pack("{so si sb sf sf}", "name", tw_json_name(p->name),
-                                                  "frac_bits", p->frac_bits, "is_integer",
-                                                  p->is_integer, "min", p->min, "max", p->max));
+    for (const tw_fx_port *p = ports; p && p < ports + count; p++) {
+        json_t *port =
+            json_pack("{so si sb sf sf}", "name", tw_json_name(p->name), "frac_bits", p->frac_bits,
+                      "is_integer", p->is_integer, "min", p->min, "max", p->max);
+        if (p->state_bits)
+            port = tw_json_merged(port, json_pack("{si}", "state_bits", p->state_bits));
+        array = tw_json_appended(array, port);
+    }
     return array;
 }
 

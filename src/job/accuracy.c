@@ -185,7 +185,8 @@ tw_status tw_run_warn_of_accuracy(tw_run *run, tw_error *err)
         return TW_OK;
     run->judged_accuracy = true;
     /* Every other stage saturates too, so only the float model can show that no harm was done. */
-    if (may_be_harmed && !job->real) {
+    bool can_compare = job->real && (!run->stream || run->evaluated[reference]);
+    if (may_be_harmed && !can_compare) {
         warn_of_saturation(run, &e);
         return TW_OK;
     }

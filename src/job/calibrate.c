@@ -2,8 +2,10 @@
 #include "job/job.h"
 
 #include "base/text.h"
+#include "graph/eval.h"
 #include "job/cache.h"
 #include "job/repair.h"
+#include "job/states.h"
 #include "onnx/onnx.h"
 
 #include <stdlib.h>
@@ -31,6 +33,7 @@ typedef struct source_reading {
     tw_sample *sample; /* for a stream to fill */
     tw_samples *samples;
     int64_t delivered;
+    tw_host_states states; /* in the sample's arena; none if only the source's own data is wanted */
 } source_reading;
 
 static tw_status copy_arrays(const tw_sample *sample, void *const *arrays, tw_error *err)
@@ -73,6 +76,24 @@ static tw_status keep(const source_reading *r, void *const *arrays, tw_error *er
     return TW_OK;
 }
 
+/* Gives a frame the states that the model, as it was loaded, has after the frames before it. */
+static tw_status close_loop(source_reading *r, void *const *arrays, tw_arena *scratch,
+                            tw_error *err)
+{
+    TW_GUARD(scratch, err);
+    const tw_job *job = r->job;
+    const tw_graph *graph = job->real ? job->real : job->quantized;
+    void **outputs = TW_NEW(scratch, void *, graph->output_count);
+    for (int i = 0; i < graph->output_count; i++)
+        outputs[i] = i < job->output_count
+                         ? tw_arena_alloc(scratch, 1, tw_tensor_bytes(graph->outputs[i]))
+                         : r->states.next[i - job->output_count];
+    tw_host_states_show(job, &r->states, arrays);
+    TW_TRY(tw_graph_eval(graph, (const void *const *)arrays, outputs, NULL, err));
+    tw_host_states_advance(&r->states);
+    return TW_OK;
+}
+
 static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw_error *err)
 {
     source_reading *r = context;
@@ -80,10 +101,14 @@ static tw_status next_sample(void *context, void *const *arrays, bool *ended, tw
     *ended = most && r->delivered == most;
     if (!*ended)
         TW_TRY(fetch(r, arrays, ended, err));
-    if (!*ended)
-        TW_TRY(keep(r, arrays, err));
-    r->delivered += !*ended;
-    return TW_OK;
+    if (*ended)
+        return TW_OK;
+    TW_TRY(keep(r, arrays, err));
+    r->delivered++;
+    tw_arena scratch = {0};
+    tw_status status = r->states.now ? close_loop(r, arrays, &scratch, err) : TW_OK;
+    tw_arena_free(&scratch);
+    return status;
 }
 
 /* Call end_reading after a failure too. */
@@ -100,6 +125,9 @@ static tw_status start_reading(source_reading *r, const tw_job *job, const sourc
     int64_t count = r->inner ? tw_samples_count(r->inner) : from->count;
     if (job->settings.most_samples && count)
         count = tw_min(count, job->settings.most_samples);
+    if (job->state_count)
+        TW_TRY(tw_host_states_new(job, job->loaded, &r->sample->arena, &r->states, err));
+    format.input_count += job->state_count;
     return tw_samples_from_callback(&format, next_sample, r, count, &r->samples, err);
 }
 
@@ -113,6 +141,7 @@ static void end_reading(source_reading *r)
 static tw_status hash_samples(source_reading *r, tw_hasher *hasher, tw_error *err)
 {
     const tw_job *job = r->job;
+    r->states = (tw_host_states){0};
     for (;;) {
         bool ended;
         TW_TRY(tw_progress(&job->observer, "read samples", r->delivered,
@@ -133,7 +162,7 @@ static tw_status finish_key(const tw_job *job, const source *from, tw_hasher *ha
         if (job->real->tensors[i]->data)
             tw_hasher_add(hasher, job->real->tensors[i]->data,
                           tw_tensor_bytes(job->real->tensors[i]));
-    for (int i = 0; i < job->input_count; i++)
+    for (int i = 0; i < tw_inputs_with_states(job); i++)
         tw_hasher_add_text(hasher, tw_shape_format(&job->specs[i].shape).text);
     tw_hasher_add_text(hasher, from->kind == NOISE ? "noise" : "samples");
     source_reading r;
@@ -169,6 +198,22 @@ static tw_status undo_repairs(tw_repair *repair, tw_graph **graph, tw_error *err
     return tw_finish_quantized(plain, err);
 }
 
+/*
+ * Trials judge single frames, and so miss the errors that a state carries on. A stream also wanders
+ * far from the levels that calibration saw. So 16 bits are the default, and a pattern asks for
+ * them, since that leaves the weights to the trials.
+ */
+static tw_quant_options quant_options(const tw_job *job, const source *from)
+{
+    tw_quant_options options = job->settings.quant;
+    options.has_only_noise = from->kind == NOISE;
+    if (job->state_count && !options.activation_bits && !options.activation_bits_match) {
+        options.activation_bits = 16;
+        options.activation_bits_match = ".*";
+    }
+    return options;
+}
+
 static tw_status quantize_copy(source_reading *r, const tw_observer *observer, result *out,
                                tw_error *err)
 {
@@ -178,8 +223,7 @@ static tw_status quantize_copy(source_reading *r, const tw_observer *observer, r
     tw_ranges *ranges = NULL;
     tw_repair repair = {job->settings.target_snr_db, job->real, tw_repair_evaluate_fixed,
                         .context = job};
-    tw_quant_options options = job->settings.quant;
-    options.has_only_noise = r->source->kind == NOISE;
+    tw_quant_options options = quant_options(job, r->source);
     tw_status status = tw_graph_simplify(graph, NULL, 0, err);
     if (status == TW_OK)
         status = tw_quantize(graph, r->samples, &options, &repair, observer, &ranges, err);

@@ -55,6 +55,9 @@ tw_status tw_run_check_layers(tw_run *run, tw_error *err)
     const tw_job *job = run->job;
     TW_TRY(tw_job_require(job, TW_STAGE_QUANTIZED, err));
     TW_TRY(tw_job_require(job, TW_STAGE_FIXED, err));
+    /* That gives each frame its states. */
+    if (job->state_count && !run->evaluated[job->loaded])
+        TW_TRY(tw_run_compute(run, job->loaded, err));
     const void *const **samples = malloc(run->item_count * sizeof *samples);
     if (!samples)
         return tw_out_of_memory(err);

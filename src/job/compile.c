@@ -4,6 +4,7 @@
 
 #include "fixed/narrow.h"
 #include "fixed/onnx_io.h"
+#include "fixed/states.h"
 #include "job/cache.h"
 #include "lower/lower.h"
 #include "toolchain/find.h"
@@ -20,13 +21,20 @@ typedef struct lowered {
     tw_bytes file;
 } lowered;
 
+tw_status tw_job_lower(const tw_job *job, const tw_graph *quantized, const tw_ranges *ranges,
+                       const tw_observer *observer, tw_fx_graph **out, tw_error *err)
+{
+    TW_TRY(tw_lower(quantized, ranges, observer, out, err));
+    if (job->state_count)
+        TW_TRY(tw_fx_make_states(*out, job->state_count, job->settings.state_bits, err));
+    return job->settings.compile.byte_ports ? tw_fx_narrow_ports(*out, err) : TW_OK;
+}
+
 /* Free `model` after a failure too. */
 static tw_status lower_graph(const tw_job *job, const tw_graph *quantized, lowered *model,
                              tw_error *err)
 {
-    TW_TRY(tw_lower(quantized, job->ranges, model->observer, &model->graph, err));
-    if (job->settings.compile.byte_ports)
-        TW_TRY(tw_fx_narrow_ports(model->graph, err));
+    TW_TRY(tw_job_lower(job, quantized, job->ranges, model->observer, &model->graph, err));
     return tw_fx_onnx_serialize(model->graph, &model->file, err);
 }
 

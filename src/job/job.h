@@ -17,6 +17,7 @@ struct tw_io {
     int frac_bits;
     bool is_integer;
     double min, max;
+    int state_bits;
 };
 
 /* The first of the samples that calibration saw, unless they were noise. */
@@ -38,6 +39,7 @@ struct tw_job {
     tw_io *inputs, *outputs;
     tw_input_spec *specs; /* of the inputs, as one array */
     int input_count, output_count;
+    int state_count; /* their ends follow the others, in those three arrays and in the graphs */
 
     tw_graph *real;
 
@@ -66,11 +68,21 @@ struct tw_job {
 struct tw_sample {
     const tw_job *job;
     tw_arena arena;
-    void **arrays; /* as job->specs describes them */
+    void **arrays; /* as job->specs describes them; those of states are a run's to fill */
     bool *is_set;
     const char *name; /* of the first file that it came from, or NULL */
     bool is_noise;
 };
+
+static inline int tw_inputs_with_states(const tw_job *job)
+{
+    return job->input_count + job->state_count;
+}
+
+static inline int tw_outputs_with_states(const tw_job *job)
+{
+    return job->output_count + job->state_count;
+}
 
 /* job.c */
 
@@ -98,6 +110,11 @@ tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err);
 tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err);
 
 /* compile.c */
+
+/* Lowers a quantized model, and gives its ports the job's formats. Free `*out` after a failure too.
+ */
+tw_status tw_job_lower(const tw_job *job, const tw_graph *quantized, const tw_ranges *ranges,
+                       const tw_observer *observer, tw_fx_graph **out, tw_error *err);
 
 /* The program for another quantized model, with the job's ranges and options, and no warnings. */
 tw_status tw_job_compile_candidate(const tw_job *job, const tw_graph *quantized, tw_kernel **out,

@@ -2,6 +2,8 @@
 #include "job/job.h"
 
 #include "fixed/onnx_io.h"
+#include "fixed/states.h"
+#include "job/states.h"
 #include "onnx/onnx.h"
 #include "quant/relevance.h"
 
@@ -40,14 +42,15 @@ tw_status tw_job_parse_graph(const tw_bytes *file, tw_graph **out, tw_error *err
     return status;
 }
 
-/* This and the next run under the guard of the job's arena. */
-static void make_ports(tw_job *job, int input_count, int output_count)
+/* This and the next run under the guard of the job's arena. The first two counts include states. */
+static void make_ports(tw_job *job, int input_count, int output_count, int state_count)
 {
     job->inputs = TW_NEW(&job->arena, tw_io, input_count + output_count);
     job->specs = TW_NEW(&job->arena, tw_input_spec, input_count);
     job->outputs = job->inputs + input_count;
-    job->input_count = input_count;
-    job->output_count = output_count;
+    job->input_count = input_count - state_count;
+    job->output_count = output_count - state_count;
+    job->state_count = state_count;
 }
 
 /* Ports are numbered through the inputs and on through the outputs. */
@@ -56,7 +59,7 @@ static void name_port(tw_job *job, int port, const char *name, tw_dtype dtype,
 {
     tw_input_spec spec = {tw_arena_printf(&job->arena, "%s", name), dtype, .shape = *shape};
     job->inputs[port].spec = spec;
-    if (port < job->input_count)
+    if (port < tw_inputs_with_states(job))
         job->specs[port] = spec;
 }
 
@@ -66,10 +69,10 @@ static tw_dtype sample_dtype(bool is_integer)
     return is_integer ? TW_INT32 : TW_FLOAT;
 }
 
-static tw_status describe_graph(tw_job *job, const tw_graph *graph, tw_error *err)
+static tw_status describe_graph(tw_job *job, const tw_graph *graph, int state_count, tw_error *err)
 {
     TW_GUARD(&job->arena, err);
-    make_ports(job, graph->input_count, graph->output_count);
+    make_ports(job, graph->input_count, graph->output_count, state_count);
     for (int i = 0; i < graph->input_count + graph->output_count; i++) {
         const tw_tensor *tensor =
             i < graph->input_count ? graph->inputs[i] : graph->outputs[i - graph->input_count];
@@ -86,33 +89,44 @@ tw_status tw_job_adopt_fixed(tw_job *job, tw_fx_graph *fixed, tw_error *err)
     TW_GUARD(&job->arena, err);
     bool is_first = job->loaded == TW_STAGE_FIXED;
     if (is_first)
-        make_ports(job, fixed->input_count, fixed->output_count);
-    if (fixed->input_count != job->input_count || fixed->output_count != job->output_count)
+        make_ports(job, fixed->input_count, fixed->output_count, tw_fx_state_count(fixed));
+    if (fixed->input_count != tw_inputs_with_states(job) ||
+        fixed->output_count != tw_outputs_with_states(job))
         return tw_fail(err, TW_ERROR_INTERNAL, "fixed point changed the number of ports");
-    for (int i = 0; i < job->input_count + job->output_count; i++) {
+    for (int i = 0; i < fixed->input_count + fixed->output_count; i++) {
         const tw_fx_port *port =
-            i < job->input_count ? &fixed->inputs[i] : &fixed->outputs[i - job->input_count];
+            i < fixed->input_count ? &fixed->inputs[i] : &fixed->outputs[i - fixed->input_count];
         tw_io *io = &job->inputs[i];
         if (is_first)
             name_port(job, i, port->name, sample_dtype(port->is_integer), &port->value->shape);
         if (tw_shape_count(&port->value->shape) != tw_shape_count(&io->spec.shape))
             return tw_fail(err, TW_ERROR_INTERNAL, "fixed point changed the size of '%s'",
                            io->spec.name);
-        *io = (tw_io){io->spec, port->frac_bits, port->is_integer, port->min, port->max};
+        *io = (tw_io){io->spec,  port->frac_bits, port->is_integer,
+                      port->min, port->max,       port->state_bits};
     }
     job->fixed = fixed;
     return TW_OK;
 }
 
-static tw_status describe_network(tw_job *job, const tw_entry *network, tw_error *err)
+static tw_status describe_network(tw_job *job, const tw_manifest *manifest, const tw_entry *network,
+                                  tw_error *err)
 {
     TW_GUARD(&job->arena, err);
-    make_ports(job, network->input_count, network->port_count - network->input_count);
+    int states = manifest->state_count;
+    make_ports(job, network->input_count + states,
+               network->port_count - network->input_count + states, states);
     for (int i = 0; i < network->port_count; i++) {
         const tw_entry_port *port = &network->ports[i];
-        tw_io *io = &job->inputs[i];
-        name_port(job, i, port->name, sample_dtype(port->is_integer), &port->shape);
-        *io = (tw_io){io->spec, port->frac_bits, port->is_integer, port->min, port->max};
+        int place = i < network->input_count ? i : i + states;
+        tw_io *io = &job->inputs[place];
+        name_port(job, place, port->name, sample_dtype(port->is_integer), &port->shape);
+        *io = (tw_io){io->spec, port->frac_bits, port->is_integer, port->min, .max = port->max};
+    }
+    for (int i = 0; i < states; i++) {
+        const tw_kept_state *state = &manifest->states[i];
+        name_port(job, job->input_count + i, state->input, TW_FLOAT, &state->shape);
+        job->inputs[job->input_count + i].frac_bits = state->frac_bits;
     }
     return TW_OK;
 }
@@ -125,7 +139,7 @@ static tw_status adopt_network(tw_job *job, const tw_program *program, tw_error 
                        "it is an ELF file, but no compiled network: kernels are launched through "
                        "the host API");
     if (job->loaded == TW_STAGE_COMPILED) {
-        TW_TRY(describe_network(job, network, err));
+        TW_TRY(describe_network(job, program->manifest, network, err));
         job->hardware = program->manifest->hardware;
     }
     job->program = program;
@@ -193,7 +207,9 @@ static tw_status prepare_graph(tw_job *job, tw_graph *graph, const char *path, t
     TW_TRY(tw_graph_simplify(graph, pinned->shapes, pinned->count, err));
     TW_TRY(tw_graph_fit_device(graph, err));
     TW_TRY(tw_graph_require_compilable(graph, err));
-    TW_TRY(describe_graph(job, graph, err));
+    int state_count;
+    TW_TRY(tw_arrange_states(graph, &job->settings.states, &state_count, err));
+    TW_TRY(describe_graph(job, graph, state_count, err));
     job->loaded = tw_graph_is_quantized(graph) ? TW_STAGE_QUANTIZED : TW_STAGE_FLOAT;
     return job->loaded == TW_STAGE_QUANTIZED ? load_ranges(job, path, err) : TW_OK;
 }
@@ -233,7 +249,7 @@ tw_status tw_job_load(tw_job *job, const char *path, tw_error *err)
     tw_threads_restore(threads);
     free(file.data);
     if (status != TW_OK) {
-        job->input_count = job->output_count = 0;
+        job->input_count = job->output_count = job->state_count = 0;
         return tw_error_wrap(err, "%s", path);
     }
     job->path = kept_path;

@@ -142,6 +142,15 @@ static tw_status add_kernel(void *compile, const char *path, tw_arena *arena, tw
     return TW_OK;
 }
 
+static tw_status add_state(void *states, const char *text, tw_arena *arena, tw_error *err)
+{
+    if (!strchr(text, '='))
+        return tw_fail(err, TW_ERROR_INPUT, "expected INPUT=OUTPUT, not '%s'", text);
+    tw_state_pairs *pairs = states;
+    *TW_PUSH(arena, pairs->items, pairs->count) = text;
+    return TW_OK;
+}
+
 static tw_status read_energies(void *table, const char *path, tw_arena *arena, tw_error *err)
 {
     (void)arena;
@@ -187,6 +196,8 @@ const tw_option tw_job_options[] = {
      USE(SHAPES, LOAD, pinned.most_boxes), .unit = TW_UNIT_COUNT, .low = 1, .high = INT32_MAX},
     {"tranges", "FILE", "a quantized model's ranges (MODEL.tranges)",
      USE(MODEL, LOAD, ranges_path)},
+    {"state", "INPUT=OUTPUT", "keeps that output on the device, as the next frame's input",
+     USE(MODEL, LOAD, states), .parse = add_state, .flags = TW_OPTION_REPEATS},
 
     {"mean", "R,G,B", "or one number for all channels", "0",
      USE(IMAGES, READ_IMAGES, image.mean), .parse = parse_channels},
@@ -212,7 +223,7 @@ const tw_option tw_job_options[] = {
      USE(CALIBRATION, QUANTIZE, quant.weight_bits), .choices = "8, 4", .unit = TW_UNIT_COUNT},
     {"weight-bits-match", "REGEX", "4 bits only for the nodes of these names",
      USE(CALIBRATION, QUANTIZE, quant.weight_bits_match), .flags = TW_OPTION_OR_NONE},
-    {"activation-bits", "N", "of an activation; without it, 16 only where 8 ruin the result", NULL,
+    {"activation-bits", "N", "of an activation; without it, 16 where 8 ruin the result, or with --state", NULL,
      USE(CALIBRATION, QUANTIZE, quant.activation_bits), .choices = "8, 16", .unit = TW_UNIT_COUNT},
     {"activation-bits-match", "REGEX", "that many only for the nodes of these names",
      USE(CALIBRATION, QUANTIZE, quant.activation_bits_match), .flags = TW_OPTION_OR_NONE},
@@ -224,6 +235,8 @@ const tw_option tw_job_options[] = {
      USE(MODES, COMPILE, compile.steady_state)},
     {"io-bits", "N", "of real inputs and outputs", "32",
      USE(PORTS, FIX, compile.byte_ports), .choices = "32, 8"},
+    {"state-bits", "N", "of each real number in a state", "16",
+     USE(PORTS, FIX, state_bits), .choices = "8, 16, 32", .unit = TW_UNIT_COUNT},
     {"kernel", "FILE.c", "the functions of custom ops, in C or C++",
      USE(COMPILER, COMPILE, compile), .parse = add_kernel,
      .flags = TW_OPTION_REPEATS | TW_OPTION_C_FILE | TW_OPTION_UNCACHED},

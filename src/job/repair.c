@@ -1,9 +1,7 @@
 #include "job/repair.h"
 
 #include "base/text.h"
-#include "fixed/narrow.h"
 #include "job/run.h"
-#include "lower/lower.h"
 #include "onnx/onnx.h"
 
 #include <math.h>
@@ -36,10 +34,9 @@ static tw_status lower_candidate(const tw_job *job, const tw_graph *graph, const
     tw_status status = tw_job_parse_graph(&file, &parsed, err);
     free(file.data);
     TW_TRY(status);
-    status = tw_lower(parsed, ranges, NULL, out, err);
+    status = tw_job_lower(job, parsed, ranges, NULL, out, err);
     tw_graph_free(parsed);
-    TW_TRY(status);
-    return job->settings.compile.byte_ports ? tw_fx_narrow_ports(*out, err) : TW_OK;
+    return status;
 }
 
 static tw_status evaluate_example(const tw_job *job, const tw_fx_graph *fixed,
@@ -48,16 +45,16 @@ static tw_status evaluate_example(const tw_job *job, const tw_fx_graph *fixed,
 {
     TW_GUARD(scratch, err);
     const tw_sample sample = {job, .arrays = example->inputs};
-    int32_t **in = TW_NEW(scratch, int32_t *, job->input_count + 1);
-    int32_t **out = TW_NEW(scratch, int32_t *, job->output_count + 1);
-    for (int i = 0; i < job->input_count; i++) {
+    int32_t **in = TW_NEW(scratch, int32_t *, fixed->input_count + 1);
+    int32_t **out = TW_NEW(scratch, int32_t *, fixed->output_count + 1);
+    for (int i = 0; i < fixed->input_count; i++) {
         in[i] = TW_NEW(scratch, int32_t, tw_io_count(&job->inputs[i]));
         tw_fix_input_as(&sample, i, fixed->inputs[i].frac_bits, in[i]);
     }
-    for (int i = 0; i < job->output_count; i++)
+    for (int i = 0; i < fixed->output_count; i++)
         out[i] = TW_NEW(scratch, int32_t, tw_io_count(&job->outputs[i]));
     TW_TRY(tw_fx_eval(fixed, (const int32_t *const *)in, out, NULL, err));
-    for (int i = 0; i < job->output_count; i++) {
+    for (int i = 0; i < fixed->output_count; i++) {
         double unit = ldexp(1, -fixed->outputs[i].frac_bits);
         for (size_t at = 0, count = tw_io_count(&job->outputs[i]); at < count; at++)
             tw_set_element(job->outputs[i].spec.dtype, outputs[i], (int64_t)at, out[i][at] * unit);

@@ -16,12 +16,18 @@
 
 enum { LARGEST_COUNT = 5 };
 
-static json_t *describe_port(const tw_job *job, const tw_io *io)
+static json_t *describe_shape(const tw_io *io)
 {
     json_t *shape = json_array();
     for (int i = 0; i < io->spec.shape.rank; i++)
         shape = tw_json_appended(shape, json_integer(io->spec.shape.dims[i]));
-    json_t *port = json_pack("{so so}", "name", tw_json_name(io->spec.name), "shape", shape);
+    return shape;
+}
+
+static json_t *describe_port(const tw_job *job, const tw_io *io)
+{
+    json_t *port =
+        json_pack("{so so}", "name", tw_json_name(io->spec.name), "shape", describe_shape(io));
     if (!job->fixed && !job->program)
         return port;
     return tw_json_merged(port, json_pack("{si sb so so}", "frac_bits", io->frac_bits, "is_integer",
@@ -34,6 +40,29 @@ static json_t *describe_ports(const tw_job *job, const tw_io *ports, int count)
     json_t *list = json_array();
     for (int i = 0; i < count; i++)
         list = tw_json_appended(list, describe_port(job, &ports[i]));
+    return list;
+}
+
+/* Before there is a program, only a part of each is known. */
+static json_t *describe_state(const tw_job *job, int index)
+{
+    if (job->program)
+        return tw_state_to_json(&job->program->manifest->states[index]);
+    const tw_io *in = &job->inputs[job->input_count + index];
+    json_t *state = json_pack("{so so so}", "input", tw_json_name(in->spec.name), "output",
+                              tw_json_name(job->outputs[job->output_count + index].spec.name),
+                              "shape", describe_shape(in));
+    if (!job->fixed)
+        return state;
+    return tw_json_merged(state,
+                          json_pack("{si si}", "bits", in->state_bits, "frac_bits", in->frac_bits));
+}
+
+static json_t *describe_states(const tw_job *job)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < job->state_count; i++)
+        list = tw_json_appended(list, describe_state(job, i));
     return list;
 }
 
@@ -98,6 +127,8 @@ static json_t *describe_job(const tw_job *job, const tw_hardware *hw)
         "outputs", describe_ports(job, job->outputs, job->output_count), "seconds", "quantize",
         job->quantize_seconds, "compile", job->compile_seconds, "cached", cached);
     report = tw_json_merged(report, tw_describe_silicon(hw));
+    if (job->state_count)
+        report = tw_json_merged(report, json_pack("{so}", "states", describe_states(job)));
     if (job->widened)
         report = tw_json_merged(report, json_pack("{so}", "widened", json_deep_copy(job->widened)));
     if (job->repair)

@@ -4,6 +4,7 @@
 #include "graph/eval.h"
 #include "job/accuracy.h"
 #include "job/custom_ops.h"
+#include "job/session.h"
 #include "lower/lower.h"
 
 #include <math.h>
@@ -140,7 +141,7 @@ static tw_status make_outputs(const tw_job *job, tw_run_item *item, tw_stage sta
 {
     if (item->outputs[stage])
         return TW_OK;
-    void **arrays = TW_NEW(&item->arena, void *, job->output_count);
+    void **arrays = TW_NEW(&item->arena, void *, tw_outputs_with_states(job));
     if (!arrays)
         return tw_out_of_memory(err);
     for (int i = 0; i < job->output_count; i++) {
@@ -154,17 +155,17 @@ static tw_status make_outputs(const tw_job *job, tw_run_item *item, tw_stage sta
 }
 
 /* How many samples a stage takes at a time. */
-static int wave_size(const tw_job *job, tw_stage stage)
+static int wave_size(const tw_run *run, tw_stage stage)
 {
-    return stage == TW_STAGE_COMPILED ? job->hardware.clusters : 1;
+    return stage == TW_STAGE_COMPILED && !run->stream ? run->job->hardware.clusters : 1;
 }
 
-static tw_status evaluate_fixed(tw_run *run, int index, tw_arena *scratch,
-                                const tw_observer *observer, tw_error *err)
+static tw_status evaluate_fixed(tw_run *run, int index, const tw_host_states *states,
+                                tw_arena *scratch, const tw_observer *observer, tw_error *err)
 {
     const tw_job *job = run->job;
     tw_run_item *item = &run->items[index];
-    const int32_t **inputs = TW_NEW(scratch, const int32_t *, job->input_count);
+    const int32_t **inputs = TW_NEW(scratch, const int32_t *, tw_inputs_with_states(job));
     if (!inputs)
         return tw_out_of_memory(err);
     for (int i = 0; i < job->input_count; i++) {
@@ -174,10 +175,47 @@ static tw_status evaluate_fixed(tw_run *run, int index, tw_arena *scratch,
         tw_fix_input(item->sample, i, values);
         inputs[i] = values;
     }
+    for (int i = 0; i < job->state_count; i++)
+        inputs[job->input_count + i] = states->now[i];
     if (run->checks_custom_ops)
         return tw_custom_ops_evaluate(run, index, inputs, observer, err);
     return tw_fx_eval(job->fixed, inputs, (int32_t *const *)item->outputs[TW_STAGE_FIXED], observer,
                       err);
+}
+
+/* The sample is left with its states, for those who look into one frame's layers later. */
+static tw_status evaluate_graph(const tw_job *job, const tw_run_item *item, tw_stage stage,
+                                const tw_host_states *states, tw_arena *scratch, tw_error *err)
+{
+    const void **inputs = TW_NEW(scratch, const void *, tw_inputs_with_states(job));
+    if (!inputs)
+        return tw_out_of_memory(err);
+    for (int i = 0; i < tw_inputs_with_states(job); i++)
+        inputs[i] =
+            i < job->input_count ? item->sample->arrays[i] : states->now[i - job->input_count];
+    if (stage == job->loaded)
+        tw_host_states_show(job, states, item->sample->arrays);
+    return tw_graph_eval(stage == TW_STAGE_FLOAT ? job->real : job->quantized, inputs,
+                         item->outputs[stage], NULL, err);
+}
+
+static tw_status evaluate_on_host(tw_run *run, int index, tw_stage stage,
+                                  const tw_observer *observer, tw_error *err)
+{
+    const tw_job *job = run->job;
+    tw_run_item *item = &run->items[index];
+    tw_host_states none = {0}, *states = run->stream ? &run->stream->states[stage] : &none;
+    if (run->stream && !states->now)
+        TW_TRY(tw_host_states_new(job, stage, &run->stream->arena, states, err));
+    for (int i = 0; run->stream && i < job->state_count; i++)
+        item->outputs[stage][job->output_count + i] = states->next[i];
+    tw_arena scratch = {0};
+    tw_status status = stage == TW_STAGE_FIXED
+                           ? evaluate_fixed(run, index, states, &scratch, observer, err)
+                           : evaluate_graph(job, item, stage, states, &scratch, err);
+    tw_arena_free(&scratch);
+    tw_host_states_advance(states);
+    return status;
 }
 
 static tw_status evaluate_item(tw_run *run, int index, tw_stage stage, const tw_observer *observer,
@@ -186,20 +224,11 @@ static tw_status evaluate_item(tw_run *run, int index, tw_stage stage, const tw_
     static const char *const activities[] = {"evaluate float", "evaluate INT8",
                                              "evaluate fixed point", "simulate"};
     const tw_job *job = run->job;
-    tw_run_item *item = &run->items[index];
     TW_TRY(tw_progress(observer, activities[stage], 0, 0, err));
-    for (int i = index; i < run->item_count && i < index + wave_size(job, stage); i++)
+    for (int i = index; i < run->item_count && i < index + wave_size(run, stage); i++)
         TW_TRY(make_outputs(job, &run->items[i], stage, err));
-    if (stage == TW_STAGE_COMPILED)
-        return tw_simulate(run, index, observer, err);
-    if (stage < TW_STAGE_FIXED)
-        return tw_graph_eval(stage == TW_STAGE_FLOAT ? job->real : job->quantized,
-                             (const void *const *)item->sample->arrays, item->outputs[stage], NULL,
-                             err);
-    tw_arena scratch = {0};
-    tw_status status = evaluate_fixed(run, index, &scratch, observer, err);
-    tw_arena_free(&scratch);
-    return status;
+    return stage == TW_STAGE_COMPILED ? tw_simulate(run, index, observer, err)
+                                      : evaluate_on_host(run, index, stage, observer, err);
 }
 
 typedef struct batch {
@@ -228,8 +257,8 @@ static tw_status evaluate_batch(tw_run *run, tw_stage stage, tw_error *err)
     batch b = {run, 0, run->item_count};
     const tw_observer observer = {
         .progress = report_batch, .warning = warn_in_batch, .context = &b};
-    int wave = wave_size(run->job, stage);
-#pragma omp parallel for schedule(dynamic)
+    int wave = wave_size(run, stage);
+#pragma omp parallel for schedule(monotonic : dynamic) if (!run->stream)
     for (int i = 0; i < run->item_count; i += wave) {
         tw_error problem;
         if (i < b.first_failure && evaluate_item(run, i, stage, &observer, &problem) != TW_OK) {
@@ -250,9 +279,14 @@ tw_status tw_run_compute(tw_run *run, tw_stage stage, tw_error *err)
     const tw_job *job = run->job;
     double started = tw_seconds_now();
     int threads = tw_threads_limit(job);
-    tw_status status = run->item_count <= wave_size(job, stage)
+    tw_stream_memory from_zero = {0}, *continued = run->stream;
+    if (!continued && job->state_count)
+        run->stream = &from_zero;
+    tw_status status = run->item_count <= wave_size(run, stage)
                            ? evaluate_item(run, 0, stage, &job->observer, err)
                            : evaluate_batch(run, stage, err);
+    run->stream = continued;
+    tw_stream_memory_clear(&from_zero);
     tw_threads_restore(threads);
     if (stage == TW_STAGE_COMPILED)
         run->simulate_seconds = tw_seconds_now() - started;

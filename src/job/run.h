@@ -32,6 +32,8 @@ struct tw_run {
     tw_arena arena;
     tw_run_item *items;
     int item_count, selected;
+    /* Of the stream that the samples continue, each stage once. NULL if they start from zero. */
+    struct tw_stream_memory *stream;
     bool evaluated[TW_STAGE_COUNT];
     bool checks_races, checks_custom_ops;
     const char *check; /* as in the report; NULL when none was made */
@@ -61,7 +63,10 @@ void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t 
 
 /* simulate.c */
 
-/* The samples from `first` on, one on each cluster. Their outputs have been allocated. */
+/*
+ * The samples from `first` on, one on each cluster; or, in a stream, that one on all of them. Their
+ * outputs have been allocated.
+ */
 tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err);
 /* The cycles of a network with the job's ports, on its hardware and on noise. */
 tw_status tw_simulate_cycles(const tw_job *job, const tw_kernel *kernel, uint64_t *cycles,

@@ -7,7 +7,7 @@
 tw_sample_format tw_job_sample_format(const tw_job *job)
 {
     return (tw_sample_format){job->specs, job->input_count, job->settings.image,
-                              (atomic_bool *)&job->has_read_image};
+                              (atomic_bool *)&job->has_read_image, job->state_count > 0};
 }
 
 tw_status tw_sample_new(const tw_job *job, tw_sample **out, tw_error *err)
@@ -17,10 +17,10 @@ tw_status tw_sample_new(const tw_job *job, tw_sample **out, tw_error *err)
     if (!sample)
         return tw_out_of_memory(err);
     sample->job = job;
-    sample->arrays = TW_NEW(&sample->arena, void *, job->input_count);
+    sample->arrays = TW_NEW(&sample->arena, void *, tw_inputs_with_states(job));
     sample->is_set = TW_NEW(&sample->arena, bool, job->input_count);
     bool made = sample->arrays && sample->is_set;
-    for (int i = 0; made && i < job->input_count; i++)
+    for (int i = 0; made && i < tw_inputs_with_states(job); i++)
         made =
             (sample->arrays[i] = tw_arena_alloc(&sample->arena, 1, tw_input_bytes(&job->specs[i])));
     if (!made) {
@@ -72,6 +72,9 @@ static tw_status find_input(const tw_job *job, const char *name, int *index, tw_
             return TW_OK;
     if (!name)
         return tw_fail(err, TW_ERROR_INPUT, "the model has %d inputs: name one", job->input_count);
+    for (int i = job->input_count; i < tw_inputs_with_states(job); i++)
+        if (strcmp(job->specs[i].name, name) == 0)
+            return tw_fail(err, TW_ERROR_INPUT, "'%s' is a state, and takes no value", name);
     return tw_fail(err, TW_ERROR_INPUT, "the model has no input '%s'", name);
 }
 

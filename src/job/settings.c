@@ -138,6 +138,11 @@ static const char *why_unused(const tw_job *job, const tw_given_option *given)
     if (is_named(given, "io-bits") && !takes_reals &&
         !has_real_port(job->outputs, job->output_count))
         return "the model's inputs and outputs are all integers";
+    if (is_named(given, "state-bits") && job->loaded == TW_STAGE_FIXED)
+        return "the model is in fixed point already";
+    if (is_named(given, "state-bits") &&
+        !has_real_port(job->inputs + job->input_count, job->state_count))
+        return "the model has no --state of real numbers";
     if (is_named(given, "min-snr") && tw_custom_op_count(job) == 0)
         return "the model has no custom ops to check";
     /* The compiler says so itself, but a sweep compiles elsewhere. */

@@ -40,6 +40,12 @@ tw_status tw_pin_shape(void *pinned, const char *text, tw_arena *arena, tw_error
 /* Likewise "sr=16000". */
 tw_status tw_pin_value(void *pinned, const char *text, tw_arena *arena, tw_error *err);
 
+/* Each is INPUT=OUTPUT, as typed. */
+typedef struct tw_state_pairs {
+    const char **items;
+    int count;
+} tw_state_pairs;
+
 typedef struct tw_given_option {
     const tw_option *option;
     const char *text;
@@ -50,6 +56,8 @@ typedef struct tw_given_option {
 typedef struct tw_settings {
     tw_pinned_shapes pinned;
     const char *ranges_path;
+    tw_state_pairs states;
+    int state_bits;
     tw_image_options image;
     int64_t most_samples; /* 0 for all */
     tw_quant_options quant;

@@ -2,6 +2,7 @@
 #include "job/run.h"
 
 #include "job/custom_ops.h"
+#include "job/session.h"
 #include "report/bounds.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ static tw_device_options device_options(const tw_job *job, const tw_entry *netwo
     return options;
 }
 
-/* Waves and gdb are for the first sample alone. */
+/* Waves and gdb are for the first device alone. */
 static tw_status choose_engine(tw_device_options *options, const tw_settings *settings,
                                bool is_first, tw_error *err)
 {
@@ -76,7 +77,7 @@ static tw_status run_wave(tw_run *run, int first, tw_runner *runner, tw_error *e
 {
     const tw_job *job = run->job;
     tw_run_item *items = &run->items[first];
-    int count = (int)tw_min(job->hardware.clusters, run->item_count - first);
+    int count = run->stream ? 1 : (int)tw_min(job->hardware.clusters, run->item_count - first);
     for (int c = 0; c < job->hardware.clusters; c++)
         TW_TRY(write_inputs(runner, items[tw_min(c, count - 1)].sample, c, err));
     TW_TRY(tw_runner_run(runner, err));
@@ -91,26 +92,50 @@ static tw_status run_wave(tw_run *run, int first, tw_runner *runner, tw_error *e
     return first == 0 ? keep_profile(run, runner, err) : TW_OK;
 }
 
-tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err)
+static void record_event(void *memory, const tw_sim_event *event)
+{
+    tw_trace *trace = ((tw_stream_memory *)memory)->trace;
+    if (trace)
+        tw_trace_record(trace, event);
+}
+
+static tw_status open_runner(const tw_run *run, bool is_first, tw_stream_memory *memory,
+                             const tw_observer *observer, tw_error *err)
 {
     const tw_job *job = run->job;
     tw_device_options options = device_options(job, job->network);
     options.check_races = run->checks_races;
-    options.warn_races = first == 0;
-    TW_TRY(choose_engine(&options, &job->settings, first == 0, err));
-    if (first == 0 && job->settings.trace) {
+    options.warn_races = is_first;
+    TW_TRY(choose_engine(&options, &job->settings, is_first, err));
+    if (is_first && job->settings.trace) {
+        options.on_event = record_event;
+        options.event_context = memory;
+    }
+    return tw_runner_open(&memory->runner, job->kernel, &job->hardware, &options, observer, err);
+}
+
+static tw_status simulate_with(tw_run *run, int first, tw_stream_memory *memory,
+                               const tw_observer *observer, tw_error *err)
+{
+    if (!memory->runner.device)
+        TW_TRY(open_runner(run, first == 0, memory, observer, err));
+    if (first == 0 && run->job->settings.trace) {
         tw_trace_free(run->trace);
-        if (!(options.event_context = run->trace = tw_trace_new()))
+        if (!(memory->trace = run->trace = tw_trace_new()))
             return tw_out_of_memory(err);
-        options.on_event = tw_trace_record;
     }
     run->items[first].custom_ops = NULL;
-    tw_runner runner;
-    tw_status status =
-        tw_runner_open(&runner, job->kernel, &job->hardware, &options, observer, err);
-    if (status == TW_OK)
-        status = run_wave(run, first, &runner, err);
-    tw_runner_close(&runner);
+    memory->runner.observer = observer;
+    tw_status status = run_wave(run, first, &memory->runner, err);
+    memory->trace = NULL;
+    return status;
+}
+
+tw_status tw_simulate(tw_run *run, int first, const tw_observer *observer, tw_error *err)
+{
+    tw_stream_memory cold = {0};
+    tw_status status = simulate_with(run, first, run->stream ? run->stream : &cold, observer, err);
+    tw_stream_memory_clear(&cold);
     return status;
 }
 

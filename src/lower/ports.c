@@ -89,7 +89,7 @@ static void add_real_input(tw_lowering *l, const tw_tensor *tensor)
             frac_bits = (int)tw_min(frac_bits, frac_bits_for(weight, TW_WIDE_BITS));
         range = seen = all_of(frac_bits);
     }
-    tw_fx_port port = {tensor->name, NULL, frac_bits, false, seen.min, seen.max};
+    tw_fx_port port = {tensor->name, NULL, frac_bits, false, seen.min, .max = seen.max};
     tw_fixed x = {tw_fx_input(&l->builder, &port, &tensor->shape), ldexp(1, -frac_bits), 0, range};
     tw_lower_define(l, tensor, tw_real_from(l, x));
 }
@@ -99,7 +99,7 @@ static void add_integer_input(tw_lowering *l, const tw_tensor *tensor)
     tw_check_integer_port(l, tensor);
     tw_range held = tw_lower_dtype_range(tensor->dtype);
     held = (tw_range){fmax(held.min, INT32_MIN), fmin(held.max, INT32_MAX)};
-    tw_fx_port port = {tensor->name, NULL, 0, true, held.min, held.max};
+    tw_fx_port port = {tensor->name, NULL, 0, true, held.min, .max = held.max};
     tw_fx *value = tw_lower_checked(l, tw_fx_input(&l->builder, &port, &tensor->shape));
     if (tensor->dtype == TW_UINT8 || tensor->dtype == TW_INT8)
         value = tw_lower_retype(l, value, tensor->dtype == TW_UINT8 ? TW_FX_U8 : TW_FX_I8);

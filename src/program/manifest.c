@@ -17,6 +17,8 @@ static const int64_t most_elements = (int64_t)1 << 31;
 static const char *const storage_names[] = {
     [TW_STORED_INT32] = "int32", [TW_STORED_INT8] = "int8", [TW_STORED_UINT8] = "uint8"};
 static const char steady_state_mode[] = "steady-state", byte_ports_mode[] = "8-bit-io";
+static const char state_mode[] = "state";
+static const char in_l2[] = "l2", in_external[] = "external";
 
 /* Members that are whole numbers from 0 up, under their own names. A list ends with no key. */
 typedef struct count_member {
@@ -62,13 +64,27 @@ static json_t *with_counts(json_t *object, const count_member *members, const vo
     return object;
 }
 
+static json_t *shape_to_json(const tw_shape *shape)
+{
+    json_t *dims = json_array();
+    for (int axis = 0; axis < shape->rank; axis++)
+        dims = tw_json_appended(dims, json_integer(shape->dims[axis]));
+    return dims;
+}
+
+json_t *tw_state_to_json(const tw_kept_state *state)
+{
+    return json_pack("{so so so si si ss}", "input", tw_json_name(state->input), "output",
+                     tw_json_name(state->output), "shape", shape_to_json(&state->shape), "bits",
+                     state->bits, "frac_bits", state->frac_bits, "memory",
+                     state->is_in_l2 ? in_l2 : in_external);
+}
+
 static json_t *ports_to_json(const tw_entry_port *ports, int count)
 {
     json_t *list = json_array();
     for (const tw_entry_port *port = ports; port < ports + count; port++) {
-        json_t *shape = json_array();
-        for (int axis = 0; axis < port->shape.rank; axis++)
-            shape = tw_json_appended(shape, json_integer(port->shape.dims[axis]));
+        json_t *shape = shape_to_json(&port->shape);
         list =
             tw_json_appended(list, json_pack("{ss so ss si sb sf sf}", "name", port->name, "shape",
                                              shape, "stored_as", storage_names[port->stored_as],
@@ -90,8 +106,17 @@ json_t *tw_layer_to_json(const tw_layer *layer)
 
 json_t *tw_modes_to_json(const tw_manifest *manifest)
 {
-    return json_pack("[s* s*]", manifest->steady_state ? steady_state_mode : NULL,
-                     manifest->byte_ports ? byte_ports_mode : NULL);
+    return json_pack("[s* s* s*]", manifest->steady_state ? steady_state_mode : NULL,
+                     manifest->byte_ports ? byte_ports_mode : NULL,
+                     manifest->state_count ? state_mode : NULL);
+}
+
+static json_t *states_to_json(const tw_manifest *manifest)
+{
+    json_t *states = json_array();
+    for (int i = 0; i < manifest->state_count; i++)
+        states = tw_json_appended(states, tw_state_to_json(&manifest->states[i]));
+    return states;
 }
 
 static json_t *network_to_json(const tw_manifest *manifest, const tw_entry *entry)
@@ -105,6 +130,8 @@ static json_t *network_to_json(const tw_manifest *manifest, const tw_entry *entr
     json_t *json =
         json_pack("{so so so so sI}", "modes", tw_modes_to_json(manifest), "inputs", inputs,
                   "outputs", outputs, "layers", layers, "macs", (json_int_t)entry->macs);
+    if (manifest->state_count)
+        json = tw_json_merged(json, json_pack("{so}", "states", states_to_json(manifest)));
     return with_counts(json, memory_counts, manifest);
 }
 
@@ -243,6 +270,37 @@ static tw_status read_entry(tw_arena *arena, const json_t *json, tw_entry *entry
     return read_count(json, "macs", &entry->macs, err);
 }
 
+static tw_status read_state(tw_arena *arena, const json_t *json, tw_kept_state *state,
+                            tw_error *err)
+{
+    TW_TRY(read_text(arena, json, "input", &state->input, err));
+    TW_TRY(read_text(arena, json, "output", &state->output, err));
+    TW_TRY(read_shape(json, &state->shape, err));
+    json_int_t bits = tw_json_integer(json, "bits"), frac_bits = tw_json_integer(json, "frac_bits");
+    const char *memory = tw_json_string(json, "memory");
+    if (bits != 8 && bits != 16 && bits != 32)
+        return bad_member("bits", err);
+    if (!json_is_integer(json_object_get(json, "frac_bits")) || frac_bits < -MOST_FRAC_BITS ||
+        frac_bits > MOST_FRAC_BITS)
+        return bad_member("frac_bits", err);
+    state->bits = (int)bits;
+    state->frac_bits = (int)frac_bits;
+    state->is_in_l2 = strcmp(memory, in_l2) == 0;
+    return state->is_in_l2 || strcmp(memory, in_external) == 0 ? TW_OK : bad_member("memory", err);
+}
+
+static tw_status read_states(tw_arena *arena, const json_t *json, tw_manifest *manifest,
+                             tw_error *err)
+{
+    const json_t *states;
+    TW_TRY(read_list(json, "states", MOST_PORTS, &states, &manifest->state_count, err));
+    manifest->states = TW_NEW(arena, tw_kept_state, manifest->state_count);
+    for (int i = 0; i < manifest->state_count; i++)
+        if (read_state(arena, json_array_get(states, i), &manifest->states[i], err) != TW_OK)
+            return tw_error_wrap(err, "states[%d]", i);
+    return manifest->state_count ? TW_OK : bad_member("states", err);
+}
+
 static tw_status read_network(tw_arena *arena, const json_t *json, tw_manifest *manifest,
                               tw_error *err)
 {
@@ -255,6 +313,8 @@ static tw_status read_network(tw_arena *arena, const json_t *json, tw_manifest *
             manifest->steady_state = true;
         else if (strcmp(mode, byte_ports_mode) == 0)
             manifest->byte_ports = true;
+        else if (strcmp(mode, state_mode) == 0)
+            TW_TRY(read_states(arena, json, manifest, err));
         else
             return tw_fail(err, TW_ERROR_UNSUPPORTED,
                            "there is no mode '%s': a newer tilewright may know it", mode);

@@ -15,6 +15,8 @@
 #define TW_NETWORK_ENTRY "network"
 /* In steady state only. It takes no arguments, and runs once before `network` does. */
 #define TW_WARM_UP_ENTRY "warm_up"
+/* With states only. It takes no arguments, zeroes them, and runs before a stream's first frame. */
+#define TW_RESET_ENTRY "reset_state"
 /* With stages only: `network` between them. */
 #define TW_PIPELINE_ENTRY "pipeline"
 /* The array in which the graph's n-th custom op leaves its results. Nothing else writes it. */
@@ -31,6 +33,14 @@ typedef struct tw_entry_port {
     bool is_integer;
     double min, max;
 } tw_entry_port;
+
+/* A tensor that stays on the device from frame to frame. Each cluster has its own. */
+typedef struct tw_kept_state {
+    const char *input, *output; /* of the model; the program has no port for either */
+    tw_shape shape;
+    int bits, frac_bits;
+    bool is_in_l2; /* or else in the external scratch memory */
+} tw_kept_state;
 
 /* The work that is reported under the name of one node of the model. */
 typedef struct tw_layer {
@@ -62,6 +72,8 @@ typedef struct tw_manifest {
     /* Hand-written kernels have no entries, and so none of what the entries share. */
     tw_entry *entries;
     int entry_count;
+    tw_kept_state *states;
+    int state_count;
     bool steady_state, byte_ports;
     int64_t max_l2_bytes, max_lrm_bytes, ext_scratch_bytes;
 } tw_manifest;
@@ -70,9 +82,10 @@ typedef struct tw_manifest {
 tw_status tw_manifest_parse(tw_arena *arena, const char *text, size_t size, tw_manifest *out,
                             tw_error *err);
 
-/* Each is NULL when memory runs out. Reports repeat the last two. */
+/* Each is NULL when memory runs out. Reports repeat all but the first. */
 json_t *tw_manifest_to_json(const tw_manifest *manifest);
 json_t *tw_modes_to_json(const tw_manifest *manifest);
+json_t *tw_state_to_json(const tw_kept_state *state);
 json_t *tw_layer_to_json(const tw_layer *layer);
 
 /* NULL when there is none, or no manifest. */

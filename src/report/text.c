@@ -160,6 +160,25 @@ static void add_ports(const text_page *p, tw_table *t, const char *kind, const j
     }
 }
 
+static void add_states(const text_page *p, tw_table *t, const json_t *states)
+{
+    for (size_t i = 0; i < json_array_size(states); i++) {
+        const json_t *state = json_array_get(states, i);
+        const char *memory = tw_json_string(state, "memory");
+        const char *place = strcmp(memory, "l2") == 0 ? ", in L2" : ", in external memory";
+        tw_table_cell(t, "state %zu", i);
+        tw_table_cell(t, "%s", tw_json_string(state, "input"));
+        tw_table_cell(t, "%s", shape_text(p, json_object_get(state, "shape")));
+        if (json_object_get(state, "bits"))
+            tw_table_cell(t, "FixedPoint%lld<%lld>%s", (long long)tw_json_integer(state, "bits"),
+                          (long long)tw_json_integer(state, "frac_bits"), *memory ? place : "");
+        else
+            tw_table_cell(t, "real");
+        add_error_cell(t, state, "float");
+        add_error_cell(t, state, "quantized");
+    }
+}
+
 static void print_ports(const text_page *p)
 {
     const json_t *outputs = json_object_get(p->report, "outputs");
@@ -170,6 +189,7 @@ static void print_ports(const text_page *p)
     tw_table_cell(&t, "%s", json_object_get(errors, "quantized") ? "against INT8" : "");
     add_ports(p, &t, "input", json_object_get(p->report, "inputs"));
     add_ports(p, &t, "output", outputs);
+    add_states(p, &t, json_object_get(p->report, "states"));
     print_section(p, "Inputs and outputs", &t);
 }
 

@@ -47,7 +47,7 @@ static void forget_kernel(tw_device *device)
     tw_kernel_free(device->kernel);
     for (int core = 0; core < device->core_count; core++) {
         device->cores[core].entry = NULL;
-        device->cores[core].is_warm = false;
+        device->cores[core].is_warm = device->cores[core].is_reset = false;
     }
 }
 

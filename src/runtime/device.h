@@ -12,6 +12,7 @@ typedef struct tw_device_core {
     const char *entry; /* of its latest run; NULL when it has had none since the load */
     bool is_launched;  /* and has not been seen to return */
     bool is_warm;      /* it has run a network's warm-up since the load */
+    bool is_reset;     /* and likewise the zeroing of its states */
     bool interrupt_is_known;
     tw_interrupt_handler handler;
     void *handler_context;

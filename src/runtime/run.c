@@ -13,6 +13,7 @@ static void note_returns(tw_device *device)
         if (core->is_launched && tw_device_view(device, i).state == TW_CORE_IDLE) {
             core->is_launched = false;
             core->is_warm |= strcmp(core->entry, TW_WARM_UP_ENTRY) == 0;
+            core->is_reset |= strcmp(core->entry, TW_RESET_ENTRY) == 0;
             tw_monitor_finish(device, i);
         }
     }
@@ -94,19 +95,26 @@ static tw_status check_launch(const tw_device *device, int core, tw_core_range *
     return TW_OK;
 }
 
-/* In steady state, a network expects its weights in the L2 of the cluster that it runs on. */
-static tw_status check_warmth(const tw_device *device, const char *entry, int core, tw_error *err)
+/* A network may expect weights or states in the L2 of the cluster that it runs on. */
+static tw_status check_readiness(const tw_device *device, const char *entry, int core,
+                                 tw_error *err)
 {
     const tw_program *program = device->program;
-    if (!tw_program_network(program) || strcmp(entry, TW_NETWORK_ENTRY) != 0 ||
-        !tw_program_symbol(program, TW_WARM_UP_ENTRY))
+    if (!tw_program_network(program) || strcmp(entry, TW_NETWORK_ENTRY) != 0)
         return TW_OK;
+    bool is_warm = !tw_program_symbol(program, TW_WARM_UP_ENTRY);
+    bool is_reset = program->manifest->state_count == 0;
     int first = core - core % device->hardware.cores;
-    for (int i = first; i < first + device->hardware.cores; i++)
-        if (device->cores[i].is_warm)
-            return TW_OK;
-    return tw_fail(err, TW_ERROR_INPUT,
-                   "the network was compiled for steady state: run " TW_WARM_UP_ENTRY " first");
+    for (int i = first; i < first + device->hardware.cores; i++) {
+        is_warm |= device->cores[i].is_warm;
+        is_reset |= device->cores[i].is_reset;
+    }
+    if (!is_warm)
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "the network was compiled for steady state: run " TW_WARM_UP_ENTRY " first");
+    if (!is_reset)
+        return tw_fail(err, TW_ERROR_INPUT, "the network has state: run " TW_RESET_ENTRY " first");
+    return TW_OK;
 }
 
 tw_status tw_device_run(tw_device *device, const char *entry, const tw_argument *arguments,
@@ -116,7 +124,7 @@ tw_status tw_device_run(tw_device *device, const char *entry, const tw_argument 
     const tw_symbol *function;
     TW_TRY(check_launch(device, core, &cores, err));
     TW_TRY(tw_find_entry_point(device->program, entry, &function, err));
-    TW_TRY(check_warmth(device, entry, cores.first, err));
+    TW_TRY(check_readiness(device, entry, cores.first, err));
     uint32_t *words = calloc((size_t)count + 1, sizeof *words);
     if (!words)
         return tw_out_of_memory(err);

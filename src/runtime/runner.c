@@ -45,8 +45,15 @@ tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_ha
         if (tw_device_allocate(runner->device, size, &runner->ports[i].buffer, err) != TW_OK)
             return tw_error_wrap(err, "'%s'", entry->ports[i].name);
     }
-    return tw_program_symbol(program, TW_WARM_UP_ENTRY) ? call(runner, TW_WARM_UP_ENTRY, 0, err)
-                                                        : TW_OK;
+    if (tw_program_symbol(program, TW_WARM_UP_ENTRY))
+        TW_TRY(call(runner, TW_WARM_UP_ENTRY, 0, err));
+    return tw_runner_reset(runner, err);
+}
+
+tw_status tw_runner_reset(tw_runner *runner, tw_error *err)
+{
+    bool has_state = runner->device->program->manifest->state_count > 0;
+    return has_state ? call(runner, TW_RESET_ENTRY, 0, err) : TW_OK;
 }
 
 void tw_runner_close(tw_runner *runner)

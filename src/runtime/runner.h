@@ -12,7 +12,7 @@ typedef struct tw_runner {
     char printed[256]; /* the start of what the program last printed, which may explain a fault */
 } tw_runner;
 
-/* Loads the network and warms it up. Close the runner after a failure too. */
+/* Loads the network, warms it up and resets it. Close the runner after a failure too. */
 tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_hardware *hw,
                          const tw_device_options *options, const tw_observer *observer,
                          tw_error *err);
@@ -24,6 +24,9 @@ void tw_runner_close(tw_runner *runner);
  */
 tw_status tw_runner_write(tw_runner *runner, int port, int cluster, int32_t *values, tw_error *err);
 tw_status tw_runner_read(tw_runner *runner, int port, int cluster, int32_t *values, tw_error *err);
+
+/* Zeroes the network's states, if it has any. */
+tw_status tw_runner_reset(tw_runner *runner, tw_error *err);
 
 /* One inference on each cluster. */
 tw_status tw_runner_run(tw_runner *runner, tw_error *err);

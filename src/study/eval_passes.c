@@ -1,10 +1,15 @@
 /* Takes a data set through the job's stages, a wave of samples at a time, in bounded memory. */
 #include "study/eval.h"
 
+#include "job/session.h"
+
 #include <omp.h>
 #include <stdatomic.h>
 
 enum { MOST_WAVE = 32, LAYER_SAMPLES = 16, OWN_CALIBRATION_SAMPLES = 32 };
+
+/* Neighbouring frames are alike, and a state takes many to show its range. */
+enum { OWN_CALIBRATION_FRAMES = 1024 };
 
 typedef struct pass {
     tw_eval *eval;
@@ -18,6 +23,7 @@ typedef struct pass {
     tw_samples *files;
     tw_sample *samples[MOST_WAVE];
     tw_run *run;
+    tw_stream_memory stream; /* with states, the waves are parts of one stream */
 } pass;
 
 static bool report_progress(void *context, const char *stage, uint64_t done, uint64_t total)
@@ -56,7 +62,8 @@ static tw_status calibrate_on_data(tw_eval *eval, tw_error *err)
     if (!eval->folder)
         return tw_fail(err, TW_ERROR_INPUT, "%s must be calibrated first", job->path);
     int64_t setting = job->settings.most_samples;
-    job->settings.most_samples = setting ? setting : OWN_CALIBRATION_SAMPLES;
+    int64_t usual = job->state_count ? OWN_CALIBRATION_FRAMES : OWN_CALIBRATION_SAMPLES;
+    job->settings.most_samples = setting ? setting : usual;
     tw_status status = tw_job_calibrate_folder(job, eval->folder, err);
     job->settings.most_samples = setting;
     TW_TRY(status);
@@ -98,12 +105,19 @@ static tw_status score_wave(pass *p, int count, const int64_t *labels, tw_error 
     tw_run_free(p->run);
     p->run = NULL;
     TW_TRY(tw_run_new_batch(&p->view, (const tw_sample *const *)p->samples, count, &p->run, err));
+    p->run->stream = eval->job->state_count ? &p->stream : NULL;
     for (int i = 0; i < eval->score_count; i++)
         TW_TRY(tw_run_evaluate(p->run, eval->scores[i].stage, err));
+    /* The survey of layers takes each frame's states from the model as it was loaded. */
+    tw_stage loaded = eval->job->loaded;
+    if (p->run->stream && eval->layers && eval->sample_count < LAYER_SAMPLES &&
+        !p->run->evaluated[loaded])
+        TW_TRY(tw_run_compute(p->run, loaded, err));
     eval->cycles = (uint64_t)tw_max((int64_t)eval->cycles, (int64_t)tw_run_cycles(p->run));
     for (int i = 0; i < count; i++) {
         if (eval->layers && eval->sample_count < LAYER_SAMPLES)
-            TW_TRY(tw_layer_survey_add(eval->layers, (const void *const *)p->samples[i]->arrays,
+            TW_TRY(tw_layer_survey_add(eval->layers,
+                                       (const void *const *)p->run->items[i].sample->arrays,
                                        &eval->arena, err));
         TW_TRY(tw_score_item(eval, p->run, i, labels[i], err));
     }
@@ -154,6 +168,7 @@ static tw_status perform(pass *p, const char *folder, tw_error *err)
     tw_status status = score_all(p, err);
     tw_threads_restore(threads);
     tw_run_free(p->run);
+    tw_stream_memory_clear(&p->stream);
     for (int i = 0; i < MOST_WAVE; i++)
         tw_sample_free(p->samples[i]);
     tw_samples_free(p->files);

@@ -519,7 +519,8 @@ static random_fx finish(generator *g)
     for (int i = 0; i < g->layer_count; i++)
         if (!is_used(graph, g->layers[i]) || (i > 0 && chance(g, 10))) {
             const char *name = tw_arena_printf(g->arena, "out%d", graph->output_count);
-            tw_fx_output(&g->b, &(tw_fx_port){name, g->layers[i], 0, true, INT32_MIN, INT32_MAX});
+            tw_fx_output(&g->b,
+                         &(tw_fx_port){name, g->layers[i], 0, true, INT32_MIN, .max = INT32_MAX});
         }
     random_fx made = {graph, TW_NEW(g->arena, const int32_t *, graph->input_count),
                       TW_NEW(g->arena, const int32_t *, graph->output_count)};

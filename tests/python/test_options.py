@@ -81,6 +81,7 @@ EVIDENCE = {
     "extract input-value": Evidence("--input-value=gain=2", "", "--rest=rest", "@pins.onnx"),
     "extract max-boxes": Evidence("--max-boxes=1", "", "--rest=rest", "@pins.onnx"),
     "tranges": Evidence("--tranges=@wide.tranges", operand="@q.onnx", beside="-calibrate"),
+    "state": Evidence("--state=s=t", "--state=s=y", operand="@loop.onnx"),
     # Calibration
     "calibrate": Evidence("--calibrate=@data/1"),
     "samples": Evidence("--samples=1"),
@@ -118,6 +119,7 @@ EVIDENCE = {
     # Compiling and simulating
     "steady-state": Evidence("--steady-state"),
     "io-bits": Evidence("--io-bits=8"),
+    "state-bits": Evidence("--state-bits=8", beside="--state=s=t", operand="@loop.onnx"),
     "kernel": Evidence("--kernel=@half.c", "--kernel=@relu.c", operand="@custom.onnx"),
     "keep-assembly": Evidence("--keep-assembly"),
     "cycle-limit": Evidence("--cycle-limit=10", status=1),
@@ -245,6 +247,9 @@ def save_network_to_pin(root):
 
 
 def save_other_models(root):
+    text = """(float[1,3,8,8] x, float[1,3,8,8] s) => (float[1,3,8,8] y, float[1,3,8,8] t) {
+        t = Add(x, s) y = Neg(t) }"""
+    save(onnx_text.model(text), root / "loop.onnx")
     save_network_to_pin(root)
     lite = tflite_files.Model()
     lite.save(root / "net.tflite", lite.op("RELU", lite.input(np.ones(4, "f"))))
@@ -438,6 +443,7 @@ WARNINGS = [
     ("quantize", None, "--tranges=@wide.tranges", "tranges"),
     ("quantize", "@q.onnx", "--tranges=@wide.tranges --weight-bits=4", "tranges weight-bits"),
     ("fix", "@q.onnx", "-calibrate --samples=1", "samples"),
+    ("fix", None, "--state-bits=8", "state-bits"),
     ("fix", "@grey.onnx", "--bgr --mean=1", "bgr"),
     ("fix", "@bytes.onnx", "--mean=1 --bgr --io-bits=8", "mean io-bits"),
     ("run", None, "--min-snr=3 --check --kernel=@relu.c", "min-snr kernel"),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from conftest import BUILD, ROOT
 
@@ -45,6 +46,26 @@ def test_a_network_gives_the_same_run_folder(tmp_path):
     assert sum(rtl["cycles"].values()) == 2 * rtl["cycles"]["total"]
     for event in "instruction", "mac":
         assert rtl["events"][event] == sim["events"][event]
+
+
+def test_a_state_stays_from_frame_to_frame(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        total (float[5] x, float[5] s) => (float[5] y, float[5] t) { t = Add(s, x) y = Neg(t) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    frames = np.arange(15, dtype="f").reshape(3, 5) - 6
+    np.save(tmp_path / "frames.npy", frames)
+    command = "compile net.onnx --state=s=t --calibrate=frames.npy --product=QC-N -o net.qo"
+    subprocess.run([BUILD / "tilewright", *command.split()], cwd=tmp_path, check=True)
+    cycles = {}
+    for engine in "sim", "rtl":
+        session = tw.Job(tmp_path / "net.qo", engine=engine).session()
+        for _ in range(2):
+            session.reset()
+            sums = [session.step(frame)["y"] for frame in frames]
+            np.testing.assert_array_equal(sums, -frames.cumsum(0))
+        assert session.report["engine"] == engine
+        cycles[engine] = session.report["cycles"]["total"]
+    assert cycles["sim"] == pytest.approx(cycles["rtl"], rel=0.02)
 
 
 @pytest.mark.parametrize(
