@@ -22,6 +22,7 @@ typedef struct program {
     const tw_layers *layers;
     tw_code code;
     const tw_call_site *sites;
+    int cores;    /* that run the function being written */
     int layer;    /* that cycles are being charged to */
     bool leading; /* inside a block that only core 0 runs */
 } program;
@@ -89,7 +90,7 @@ static void write_run(program *p, const tw_kernel_call *run)
 {
     const tw_planned_kernel *kernel = p->plan->kernels[run->kernel];
     const char *arguments = "";
-    bool leaves_some_idle = !p->leading && kernel->tiling.cores < p->plan->hw->cores;
+    bool leaves_some_idle = !p->leading && kernel->tiling.cores < p->cores;
     if (!p->leading)
         LINE("tw_barrier();");
     if (leaves_some_idle)
@@ -134,9 +135,9 @@ static bool is_shared(const program *p, const tw_scheduled *action)
 /* Core 0 alone moves data to and from external memory, and runs what is not shared. */
 static void lead(program *p, bool leading)
 {
-    if (p->plan->hw->cores > 1 && leading && !p->leading)
+    if (p->cores > 1 && leading && !p->leading)
         LINE("if (tw_core() == 0) {");
-    if (p->plan->hw->cores > 1 && !leading && p->leading)
+    if (p->cores > 1 && !leading && p->leading)
         LINE("}");
     p->leading = leading;
 }
@@ -169,6 +170,16 @@ static void write_action(program *p, const tw_scheduled *action, const tw_schedu
              action->kind == TW_ACTION_AWAIT_LOADS ? "TW_EXT_TO_L2" : "TW_L2_TO_EXT",
              action->unfinished);
     }
+}
+
+/* A core with no share of any kernel ends at once, and fetches no code. Around custom ops and
+   stages all stay, since those may hold barriers. */
+static int busy_cores(const tw_plan *plan)
+{
+    int cores = plan->has_small_stacks ? 1 : plan->hw->cores;
+    for (int i = 0; i < plan->kernel_count; i++)
+        cores = (int)tw_max(cores, plan->kernels[i]->tiling.cores);
+    return cores;
 }
 
 static void write_schedule(program *p)
@@ -274,7 +285,12 @@ static void write_entry(program *p)
     LINE("void " TW_NETWORK_ENTRY "(%s)", parameters);
     LINE("{");
     LINE("char *const ports[] = {%s};", ports);
-    if (p->plan->hw->cores > 1 && p->plan->has_small_stacks) {
+    if (p->cores < p->plan->hw->cores) {
+        LINE("if (tw_core() >= %d) {", p->cores);
+        LINE("return;");
+        LINE("}");
+    }
+    if (p->cores > 1 && p->plan->has_small_stacks) {
         LINE("if (tw_core() > 0) {");
         LINE("tw_finish_on_stack(schedule, %s - tw_core() * TW_STACK_BYTES(0));",
              l2_address(p, p->plan->hw->ocm_bytes / STACK_ALIGNMENT * STACK_ALIGNMENT));
@@ -326,11 +342,13 @@ tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers)
         if (plan->kernels[i]->call)
             layers->items[plan->kernels[i]->layer].function = plan->kernels[i]->call->name;
     program *p = &(program){plan, layers, {.arena = plan->arena}, functions.sites, .layer = -1};
+    p->cores = plan->hw->cores;
     write_declarations(p);
     if (plan->steady_state)
         write_warm_up(p);
     if (plan->state_count)
         write_reset(p);
+    p->cores = busy_cores(plan);
     write_schedule(p);
     write_entry(p);
     return assemble(p, &functions);
