@@ -118,6 +118,7 @@ EVIDENCE = {
     "ocm-bw": Evidence("--ocm-bw=1GBps"),
     # Compiling and simulating
     "steady-state": Evidence("--steady-state"),
+    "eval steady-state": Evidence("--steady-state", beside="--ext-read-bw=1GBps"),
     "io-bits": Evidence("--io-bits=8"),
     "state-bits": Evidence("--state-bits=8", beside="--state=s=t", operand="@loop.onnx"),
     "kernel": Evidence("--kernel=@half.c", "--kernel=@relu.c", operand="@custom.onnx"),
@@ -178,6 +179,7 @@ EVIDENCE = {
     "warn": Evidence("-Werror=missing-prototypes", status=2),
     "clang": Evidence("--clang=-DFACTOR=5"),
     "objdump function": Evidence("--function=clear"),
+    "notebook help": Evidence("--help", "--write-only"),
     "write-only": Evidence("--write-only", environment={"TILEWRIGHT_PYTHON": "echo"}),
 }
 
@@ -255,7 +257,7 @@ def save_other_models(root):
     lite.save(root / "net.tflite", lite.op("RELU", lite.input(np.ones(4, "f"))))
     save_network(root / "free.onnx", batch="n")
     save_network(root / "grey.onnx", channels=1)
-    save_network(root / "deep.onnx", hidden=1024)
+    save_network(root / "deep.onnx", hidden=2048)
     negate = helper.make_node("Neg", ["y"], ["z"])
     save_model(root / "head.onnx", [negate], {"y": (1, 2, 1, 1)}, ["z"])
     nodes = [
