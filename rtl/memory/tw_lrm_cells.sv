@@ -128,7 +128,8 @@ module tw_lrm_cells
   end
 
   always_comb begin
-    if (Missing > 0) pe_rdata_o = '{default: '0};
+    if (Missing > 0)
+      for (int y = 0; y < HaloSide; y++) for (int x = 0; x < HaloSide; x++) pe_rdata_o[y][x] = '0;
     for (int y = 0; y < Width; y++)
     for (int x = 0; x < Width; x++)
     pe_rdata_o[y+Missing][x+Missing] =
