@@ -35,7 +35,7 @@ def test_a_network_gives_the_same_run_folder(tmp_path):
     }
     sim, rtl, stalled = (run_digits(tmp_path / name, *flags) for name, flags in runs.items())
     assert (sim["engine"], rtl["engine"]) == ("sim", "rtl")
-    assert sim["files"].keys() == rtl["files"].keys()
+    assert sim["files"] == rtl["files"]
     assert len({(tmp_path / name / "output0.fixed.npy").read_bytes() for name in runs}) == 1
     assert sim["cycles"]["total"] == pytest.approx(rtl["cycles"]["total"], rel=0.01)
     assert sim["unchecked_cycles"] == 0
@@ -82,7 +82,7 @@ def test_a_state_stays_from_frame_to_frame(tmp_path):
     ],
 )
 def test_what_cannot_run_is_named(tmp_path, flags, environment, message):
-    assert message in run_digits(tmp_path / "run", *flags, status=1, **environment)
+    assert message in run_digits(tmp_path / "run", *flags, status=2, **environment)
 
 
 def device_with(path, engine="rtl", **fields):
@@ -93,8 +93,7 @@ def device_with(path, engine="rtl", **fields):
     return device
 
 
-@pytest.mark.parametrize("name", ["gemm", "conv", "fully_connected", "interrupt", "edge_filter"])
-def test_the_example_kernels(name, monkeypatch, capsys):
+def run_example(name, monkeypatch):
     def load(source, cores=1):
         return device_with(EXAMPLES / source, profile=True, check_races=True)
 
@@ -102,7 +101,17 @@ def test_the_example_kernels(name, monkeypatch, capsys):
     monkeypatch.setattr("host.load", load)
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+
+
+@pytest.mark.parametrize("name", ["conv", "fully_connected", "interrupt", "edge_filter"])
+def test_the_example_kernels(name, monkeypatch, capsys):
+    run_example(name, monkeypatch)
     assert capsys.readouterr().out.endswith("The result is NumPy's.\n")
+
+
+def test_a_plain_loop_over_bytes_is_refused_at_its_line(monkeypatch):
+    with pytest.raises(tw.DeviceFault, match=r"gemm_kernel.c:\d+: .*the RTL lacks v"):
+        run_example("gemm", monkeypatch)
 
 
 def call(device, entry, array, *arguments):
