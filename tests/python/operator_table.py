@@ -37,6 +37,7 @@ SIMULATED_SHARE = 0.02
 REWRITTEN = {"QLinearConv", "QLinearMatMul", "Scatter", "Upsample"}
 # Rewritten, but only as constants.
 TABLES = {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix", "OptionalHasElement"}
+TABLES |= {"DequantizePacked"}
 # The one whose result can have no fixed shape, and is not padded to one.
 UNSHAPED = {"Unique"}
 INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (4, 8, 16, 32, 64)]
@@ -50,7 +51,7 @@ REASONS = {
     r"|isinf|isnan|special_values|mod_float_edge",
     "The result is random": r"bernoulli|training_dropout(_default)?(_mask)?$",
     "It takes the bits of a float, or a uint32 beyond 2³¹": r"bitcast_.*(float|uint32)|pack_uint32",
-    "`DequantizePacked`, and `Scan` at opset 8": r"dequantizepacked|scan_sum",
+    "`Scan` at opset 8": r"scan_sum",
     "The result is lost in rounding: a loss of 10⁻⁸, a tie, a float64 next to −1": r"sce_small_loss"
     r"|dynamicquantizelinear$|log1p_near_negative_one_float64",
     "We differ on purpose, as said above": r"cast(like)?_FLOAT(16)?_to_INT4"
