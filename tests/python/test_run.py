@@ -23,6 +23,7 @@ from runs import (
     save_linear,
     save_model,
 )
+from test_cycles import save_convolutions
 
 MODEL = DIGITS / "digits.onnx"
 SEVEN = DIGITS / "samples" / "7.png"
@@ -254,10 +255,11 @@ def test_the_cache_is_by_content(tilewright, tmp_path):
     assert cached() == []
 
 
-def test_the_trace_has_every_core_of_every_cluster(tilewright, digits_run, tmp_path):
+def test_the_trace_has_every_core_of_every_cluster(tilewright, tmp_path):
+    model = save_convolutions(tmp_path / "m.onnx")  # enough work for four cores
     hardware = ["--product=QC-N", "--cores=4", "--clusters=4"]
-    tilewright("run", digits_run / "fixed.onnx", *hardware, "--trace", "-o", tmp_path)
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tilewright("run", model, *hardware, "--trace", "-o", tmp_path / "run")
+    events = json.loads((tmp_path / "run/trace.json").read_text())["traceEvents"]
     assert {event["pid"] for event in events if event["ph"] == "X"} == set(range(1, 17))
 
 
