@@ -22,6 +22,15 @@ static bool has_large_frame(const tw_program *program, const tw_symbol *function
     return false;
 }
 
+/* The schedule can spill too: clang stores a long call's constant arguments as one vector. */
+static bool any_has_large_frame(const tw_program *program)
+{
+    for (int i = 0; i < program->symbol_count; i++)
+        if (program->symbols[i].is_function && has_large_frame(program, &program->symbols[i]))
+            return true;
+    return false;
+}
+
 tw_status tw_avoid_spills(tw_plan *plan, const tw_bytes *elf, const char **pass, tw_error *err)
 {
     tw_program *program;
@@ -37,6 +46,7 @@ tw_status tw_avoid_spills(tw_plan *plan, const tw_bytes *elf, const char **pass,
         t->width = t->width == 8 ? 4 : 1;
         t->overlaps = false;
     }
+    still_spills |= !narrowed && plan->has_small_stacks && any_has_large_frame(program);
     tw_program_free(program);
     *pass = narrowed ? "loops" : NULL;
     if (still_spills && plan->has_small_stacks) {

@@ -103,3 +103,13 @@ def test_weights_are_fetched_and_counted_once(tmp_path, op_type, shape, weight_s
     assert wide["bound"]["mac"] == narrow["bound"]["mac"]
     assert wide["bound"]["external"] == pytest.approx(narrow["bound"]["external"], rel=0.02)
     assert wide["ext_read_bytes"] < 1.05 * narrow["ext_read_bytes"]
+
+
+def test_attention_in_bands_keeps_its_stack_off_the_buffers(tmp_path):
+    """Its kernels take so many constant arguments that clang spills them as a vector."""
+    m = Model()
+    q, k, v = (m.input(noise(4, *shape)) for shape in [(256, 64), (64, 256), (256, 64)])
+    onnx.save(m.finish(m.MatMul(m.Softmax(m.MatMul(q, k)), v)), tmp_path / "m.onnx")
+    flags = ["--activation-bits=16", "--ocm-size=1MB", "--check"]
+    call("run", tmp_path / "m.onnx", *flags, "-o", tmp_path / "run")
+    assert_bit_exact(tmp_path / "run")
