@@ -10,7 +10,18 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # A folder may include those before it in its own list, and all of the lists that it rests on.
 SHARED = ["base", "machine", "program", "toolchain"]
-MAKING = ["graph", "onnx", "passes", "data", "quant", "fixed", "lower", "ops", "compile"]
+MAKING = [
+    "graph",
+    "onnx",
+    "passes",
+    "data",
+    "quant",
+    "fixed",
+    "lower",
+    "ops",
+    "language",
+    "compile",
+]
 RUNNING = ["sim", "runtime"]
 USING = ["report", "job", "study"]
 ORDERS = [SHARED + MAKING, SHARED + RUNNING, SHARED + MAKING + RUNNING + USING, ["base", "cli"]]

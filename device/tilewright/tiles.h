@@ -87,6 +87,20 @@ TW_INLINE void tw_fetch_row(int32_t *plane, const void *row, int words)
     __riscv_vse32_v_i32m1(plane, __riscv_vle32_v_i32m1((const int32_t *)row, words), words);
 }
 
+/* The same, of words that lie `stride` bytes apart. */
+TW_INLINE void tw_fetch_column(int32_t *plane, const void *column, int words, int stride)
+{
+    __riscv_vse32_v_i32m1(plane, __riscv_vlse32_v_i32m1((const int32_t *)column, stride, words),
+                          words);
+}
+
+/* How many of `count` items, `stride` bytes apart, start within the first `filled` bytes. */
+TW_INLINE int tw_filled_count(int filled, unsigned stride, int count)
+{
+    int started = filled > 0 ? (int)((filled + stride - 1) / stride) : 0;
+    return started < count ? started : count;
+}
+
 /* Starts a copy in four dimensions, each a count with a source and a destination stride.
  */
 static __attribute__((noinline, unused)) void tw_copy_box(void *destination, const void *source,

@@ -51,6 +51,8 @@ TW_API tw_status tw_job_warn_unused(const tw_job *job, tw_error *err);
 
 /* Reads a float, quantized, fixed-point or compiled model. Once for each job. */
 TW_API tw_status tw_job_load(tw_job *job, const char *path, tw_error *err);
+/* What reports and messages call the model from now on, in place of its path. */
+TW_API tw_status tw_job_rename(tw_job *job, const char *name, tw_error *err);
 
 /* Whether a file is a fixed-point or compiled model, which a job takes and tw_model_read does not.
  */

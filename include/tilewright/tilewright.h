@@ -7,6 +7,7 @@
 #include <tilewright/hardware.h>
 #include <tilewright/image.h>
 #include <tilewright/job.h>
+#include <tilewright/language.h>
 #include <tilewright/model.h>
 #include <tilewright/options.h>
 #include <tilewright/report.h>

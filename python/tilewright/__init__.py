@@ -27,6 +27,7 @@ from .hw_config import HWConfig
 from .inference import batch_inference
 from .job import InferenceEngine, Job
 from .kernel import Kernel, build_kernel, get_kernel
+from .language import Generation, LanguageModel, score_text
 from .model_helper import ModelHelper
 from .pipeline import Pipeline
 from .quantization import QuantizedONNXModel, quantize, quantize_onnx_model
@@ -54,6 +55,7 @@ __all__ = [
     "Error",
     "Evaluation",
     "FileError",
+    "Generation",
     "HWConfig",
     "InferenceEngine",
     "InputError",
@@ -61,6 +63,7 @@ __all__ = [
     "Job",
     "Kernel",
     "KernelArgument",
+    "LanguageModel",
     "MacCfg",
     "ModelHelper",
     "Option",
@@ -86,6 +89,7 @@ __all__ = [
     "quadric_quantize",
     "quantize",
     "quantize_onnx_model",
+    "score_text",
     "simplify",
     "sweep",
     "write_report",

@@ -56,10 +56,15 @@ def as_typed(keyword: str, value: Any) -> list[str]:
     return items if keyword in _REPEATING and not is_one_shape else [",".join(items)]
 
 
-def open_job(model: StrPath, settings: Mapping[str, Setting]) -> Any:
+def new_job(settings: Mapping[str, Setting]) -> Any:
     job = create("tw_job", lib.tw_job_new, OBSERVER)
     for keyword, value in settings.items():
         for text in as_typed(keyword, value):
             call(lib.tw_job_set, job, keyword.replace("_", "-"), text)
+    return job
+
+
+def open_job(model: StrPath, settings: Mapping[str, Setting]) -> Any:
+    job = new_job(settings)
     call(lib.tw_job_load, job, model)
     return job

@@ -96,6 +96,9 @@ tw_status cli_check_cancelled(tw_error *err);
 /* Ends the process by the signal that was deferred, if any. */
 void cli_deliver_signal(void);
 void cli_clear_progress(void);
+/* Hands the process and its terminal to a module of the package. It returns only on failure. */
+tw_status cli_become_python(const cli_args *args, const char *module, const char *const *arguments,
+                            tw_error *err);
 /* Prints a report on standard output, and frees it. */
 void cli_print(char *text);
 /* A line on standard error, safe for a terminal whatever `message` holds. */

@@ -1,5 +1,5 @@
 /* tilewright eval: the float, quantized and simulated models side by side on a data set. */
-#include "cli/job.h"
+#include "cli/language.h"
 
 #include <strings.h>
 
@@ -10,9 +10,9 @@ enum {
 static const cli_group data_group = {
     "Data", TW_TOPIC_COMPILER | TW_TOPIC_SIMULATOR,
     CLI_OPTIONS({"data", "DIR",
-                 "images, .npy or .npz files; a subfolder for each class labels them",
-                 .flags = TW_OPTION_REQUIRED},
-                CLI_JSON_OPTION)};
+                 .help = "images, .npy or .npz files; a subfolder for each class labels them"},
+                {"text", "FILE", .help = "in place of that, UTF-8 text for a language model"},
+                CLI_CONTEXT_OPTION, CLI_JSON_OPTION)};
 
 static const cli_group scoring_group = {"Scoring", .topics = TW_TOPIC_SCORING};
 
@@ -35,6 +35,17 @@ static void warn_of_stages_left_out(const tw_job *job, const cli_args *args)
 
 static tw_status evaluate(const cli_args *args, tw_error *err)
 {
+    bool has_text = cli_value(args, "text"), is_language = cli_is_language_model(args->operands[0]);
+    if (has_text && !is_language)
+        return tw_fail(err, TW_ERROR_INPUT,
+                       "--text is for a language model's folder, which %s is not",
+                       args->operands[0]);
+    if (has_text)
+        return cli_hand_over(args, "eval", err);
+    if (!cli_value(args, "data"))
+        return tw_fail(err, TW_ERROR_INPUT, "%s is missing\nsee 'tilewright eval --help'",
+                       is_language ? "--text FILE" : "--data DIR");
+    cli_warn_unused(args, "context", "it is for a language model");
     CLI_OWNED(tw_job, job);
     CLI_OWNED(tw_eval, eval);
     TW_TRY(cli_open_job(args, args->operands[0], &job, err));
@@ -61,7 +72,8 @@ const cli_command cli_eval_command = {
     .details = "Gives top-1 and top-5 for class folders, mAP for YOLO or COCO labels, the error of "
                "each output, and the signal-to-noise ratio and saturation of each layer.\n\n"
                "Without --calibrate a float model is calibrated on the first 32 samples of the "
-               "data.",
+               "data.\n\nFor a language model's folder it gives perplexity, KL divergence and "
+               "top-1 agreement against float, and --calibrate is a text file.",
     .groups = {&data_group, &scoring_group, CLI_QUANTIZER_GROUPS, &cli_hardware_group,
                &cli_mode_group, &cli_host_group},
     .run = evaluate};

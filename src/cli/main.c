@@ -13,6 +13,7 @@ enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2 };
 /* clang-format off */
 #define COMMANDS(X) \
     X(run) \
+    X(generate) \
     X(eval) \
     X(inspect) \
     X(extract) \

@@ -1,21 +1,12 @@
 /* tilewright notebook: hands over to the Python package, which has the examples. */
 #include "cli/cli.h"
 
-#include "base/python.h"
-
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 static tw_status notebook(const cli_args *args, tw_error *err)
 {
     const char *folder = args->operand_count ? args->operands[0] : "tilewright-notebooks";
     const char *arguments[] = {"--write-only", "--", folder, NULL};
-    const char **words = tw_python_words(args->arena, "tilewright.notebook",
-                                         cli_value(args, "write-only") ? arguments : arguments + 1);
-    execvp(words[0], (char *const *)words);
-    return tw_fail(err, TW_ERROR_INPUT, "cannot start %s: %s; TILEWRIGHT_PYTHON names another",
-                   words[0], strerror(errno));
+    return cli_become_python(args, "tilewright.notebook",
+                             cli_value(args, "write-only") ? arguments : arguments + 1, err);
 }
 
 static const cli_group group = {

@@ -1,5 +1,5 @@
 /* tilewright sweep: models on every combination of the hardware flags' values. */
-#include "cli/job.h"
+#include "cli/language.h"
 #include "cli/workers.h"
 
 #include <omp.h>
@@ -52,6 +52,27 @@ static tw_status set_workload(tw_sweep *sweep, const cli_args *args, tw_error *e
     return tw_sweep_set_limits(sweep, max_mw, max_mm2, err);
 }
 
+static tw_status add_models(tw_sweep *sweep, const cli_args *args, tw_error *err)
+{
+    bool has_language_model = false;
+    for (int i = 0; i < args->operand_count; i++) {
+        CLI_OWNED(tw_job, job);
+        if (cli_is_language_model(args->operands[i])) {
+            has_language_model = true;
+            TW_TRY(cli_open_token_job(args, args->operands[i], &job, err));
+        } else {
+            TW_TRY(cli_open_job(args, args->operands[i], &job, err));
+            TW_TRY(cli_calibrate(job, args, err));
+        }
+        TW_TRY(tw_job_fix(job, err));
+        TW_TRY(tw_job_warn_unused(job, err));
+        TW_TRY(tw_sweep_add(sweep, job, err));
+    }
+    if (!has_language_model)
+        cli_warn_unused(args, "context", "it is for a language model");
+    return TW_OK;
+}
+
 static tw_status run_sweep(const cli_args *args, tw_error *err)
 {
     double min_fps = 0, processes = omp_get_num_procs();
@@ -69,14 +90,7 @@ static tw_status run_sweep(const cli_args *args, tw_error *err)
             TW_TRY(vary(sweep, flag->value, args->arena, err));
     }
     TW_TRY(set_workload(sweep, args, err));
-    for (int i = 0; i < args->operand_count; i++) {
-        CLI_OWNED(tw_job, job);
-        TW_TRY(cli_open_job(args, args->operands[i], &job, err));
-        TW_TRY(cli_calibrate(job, args, err));
-        TW_TRY(tw_job_fix(job, err));
-        TW_TRY(tw_job_warn_unused(job, err));
-        TW_TRY(tw_sweep_add(sweep, job, err));
-    }
+    TW_TRY(add_models(sweep, args, err));
     TW_TRY(cli_positive_number(args, "threads", &processes, err));
     TW_TRY(
         cli_measure_points(sweep, (int)processes, cli_value(args, "scheduler"), args->arena, err));
@@ -95,7 +109,7 @@ static const cli_group sweep_group = {
         {"rates", "FPS,...", .help = "each model's frame rate, when they share one chip"},
         {"own-cores", .help = "divide the cores among the models, which otherwise take turns"},
         {"max-mw", "MW", .help = "the most average power of that chip and its memory"},
-        {"max-mm2", "MM2", .help = "its largest area"},
+        {"max-mm2", "MM2", .help = "its largest area"}, CLI_CONTEXT_OPTION,
         {"scheduler", "ADDRESS", .help = "measure on the workers of a Dask cluster"},
         {"json", .help = "print sweep.json instead of text"})};
 
@@ -105,6 +119,7 @@ const cli_command cli_sweep_command = {
     .summary = "compile and simulate models on many kinds of hardware",
     .details = "Quantizes each model once, then compiles and simulates it on every combination of "
                "the hardware flags' values. Each point is kept as it arrives: the same command "
-               "again does only what is left.",
+               "again does only what is left.\n\nA language model's folder stands for one token at "
+               "the end of --context, so its frames are tokens.",
     .groups = {&sweep_group, &lists_group, CLI_QUANTIZER_GROUPS, &cli_mode_group, &cli_host_group},
     .run = run_sweep};

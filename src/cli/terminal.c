@@ -1,7 +1,9 @@
 /* Standard error and signals: messages, the progress bar, and Ctrl-C. */
+#include "base/python.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,6 +129,15 @@ static void show_warning(void *context, const char *message)
     flockfile(stderr);
     cli_message("warning", message);
     funlockfile(stderr);
+}
+
+tw_status cli_become_python(const cli_args *args, const char *module, const char *const *arguments,
+                            tw_error *err)
+{
+    const char **words = tw_python_words(args->arena, module, arguments);
+    execvp(words[0], (char *const *)words);
+    return tw_fail(err, TW_ERROR_INPUT, "cannot start %s: %s; TILEWRIGHT_PYTHON names another",
+                   words[0], strerror(errno));
 }
 
 const tw_observer cli_observer = {.progress = show_progress, .warning = show_warning};

@@ -114,7 +114,10 @@ static void transfer(const tw_kernel_builder *outside, const tw_operand *operand
     const tw_expr *descriptor = NAME(TEXT("&%s_tile", tw_operand_name(b, operand)));
     for (int k = 0; k < tile.bound_count; k++)
         tw_build_do(b, CALL("tw_transfer_origin", descriptor, NUMBER(k), origins[k]));
-    if (tw_operand_is_fetched(operand))
+    if (tw_operand_is_fetched(operand) && tile.dims[0].l2_stride != 4)
+        tw_build_do(b, CALL("tw_fetch_column", lrm, l2, NUMBER(tile.dims[0].count),
+                            NUMBER(tile.dims[0].l2_stride)));
+    else if (tw_operand_is_fetched(operand))
         tw_build_do(b, CALL("tw_fetch_row", lrm, l2, NUMBER(tile.dims[0].count)));
     else
         tw_build_do(b, CALL("tw_dma", descriptor, stores ? l2 : lrm, stores ? lrm : l2));

@@ -2,6 +2,7 @@
 #include "compile/compile.h"
 
 #include "compile/build.h"
+#include "compile/constants.h"
 #include "compile/custom.h"
 #include "compile/dump.h"
 #include "compile/emit.h"
@@ -27,6 +28,7 @@ static const char constants_source[] =
     ".balign 64\n"
     ".globl " TW_CONSTANTS_SYMBOL "\n" TW_CONSTANTS_SYMBOL ": .incbin \"constants.bin\"\n";
 
+/* Of one entry point. The first of a program's also holds what they share. */
 typedef struct compiler {
     const tw_fx_graph *model;
     const tw_compile_options *options;
@@ -40,7 +42,7 @@ typedef struct compiler {
 
 static tw_status check_external_size(const tw_plan *plan, tw_error *err)
 {
-    int64_t bytes = plan->scratch_bytes;
+    int64_t bytes = plan->scratch_bytes + plan->cache_bytes;
     for (int i = 0; i < plan->buffer_count; i++) {
         tw_buffer_role role = plan->buffers[i]->role;
         bytes += role == TW_BUFFER_INPUT || role == TW_BUFFER_OUTPUT ? plan->buffers[i]->bytes : 0;
@@ -64,17 +66,6 @@ static tw_status check_byte_ports(const tw_plan *plan, tw_error *err)
                 "input '%s' has 32 bits: the fixed-point model was made without --io-bits 8",
                 graph->inputs[i].name);
     return TW_OK;
-}
-
-static const uint8_t *join_constants(const tw_plan *plan)
-{
-    uint8_t *bytes = TW_NEW(plan->arena, uint8_t, plan->constant_bytes + 1);
-    for (int i = 0; i < plan->buffer_count; i++) {
-        const tw_planned_buffer *buffer = plan->buffers[i];
-        if (buffer->role == TW_BUFFER_CONSTANT && buffer->uses)
-            memcpy(bytes + buffer->home, buffer->data, buffer->bytes);
-    }
-    return bytes;
 }
 
 static tw_status legalize(compiler *c, tw_error *err)
@@ -150,6 +141,7 @@ static tw_status build_loops(compiler *c, tw_error *err)
 
 static tw_status emit(compiler *c, tw_error *err)
 {
+    (void)err;
     const tw_plan *plan = &c->plan;
     c->layers = tw_gather_layers(plan);
     c->source = tw_emit_program(plan, &c->layers);
@@ -158,28 +150,43 @@ static tw_status emit(compiler *c, tw_error *err)
         tw_emit_stages(plan, c->options, &c->layers, &c->custom);
     if (c->custom.text)
         tw_code_append(&c->source.whole, c->custom.text, c->custom.size);
-    return tw_code_hand_over(&c->source.whole, &c->out->source, err);
+    return TW_OK;
 }
 
-static tw_status build(compiler *c, tw_error *err)
+static tw_plan **plans_of(compiler *c, int entry_count)
+{
+    tw_plan **plans = TW_NEW(c->plan.arena, tw_plan *, entry_count);
+    for (int i = 0; i < entry_count; i++)
+        plans[i] = &c[i].plan;
+    return plans;
+}
+
+static tw_status build(compiler *c, int entry_count, tw_error *err)
 {
     const tw_plan *plan = &c->plan;
     const tw_compile_options *options = c->options;
     tw_build_file *files = NULL;
     int count = 0;
-    for (int i = 0; i < c->source.unit_count; i++)
-        *TW_PUSH(plan->arena, files, count) =
-            (tw_build_file){tw_arena_printf(plan->arena, "program%d.c", i), c->source.units[i],
-                            strlen(c->source.units[i])};
+    tw_manifest manifest = {0};
+    tw_code whole = {.arena = plan->arena};
+    for (const compiler *entry = c; entry < c + entry_count; entry++) {
+        for (int i = 0; i < entry->source.unit_count; i++)
+            *TW_PUSH(plan->arena, files, count) = (tw_build_file){
+                tw_arena_printf(plan->arena, "%sprogram%d.c", entry->plan.prefix, i),
+                entry->source.units[i], strlen(entry->source.units[i])};
+        tw_code_append(&whole, entry->source.whole.text, entry->source.whole.size);
+        tw_describe_entry(&entry->plan, &entry->layers, plan->arena, &manifest);
+    }
+    TW_TRY(tw_code_hand_over(&whole, &c->out->source, err));
     *TW_PUSH(plan->arena, files, count) =
         (tw_build_file){"constants.S", constants_source, strlen(constants_source)};
     *TW_PUSH(plan->arena, files, count) =
-        (tw_build_file){"constants.bin", join_constants(plan), plan->constant_bytes + 1};
+        (tw_build_file){"constants.bin", tw_join_constants(plans_of(c, entry_count), entry_count),
+                        plan->constant_bytes + 1};
     tw_build_file *calls = c->custom.text ? TW_PUSH(plan->arena, files, count) : NULL;
     if (calls)
         *calls = (tw_build_file){tw_calls_file(options), c->custom.text, c->custom.size};
-    tw_build build = {plan->hw, files, count, .manifest = tw_describe_network(plan, &c->layers),
-                      .observer = options->observer};
+    tw_build build = {plan->hw, files, count, .manifest = manifest, .observer = options->observer};
     TW_TRY(tw_build_with_calls(&build, calls, &c->out->elf,
                                options->keep_assembly ? &c->out->assembly : NULL, err));
     return tw_progress(options->observer, "compile", plan->kernel_count, plan->kernel_count, err);
@@ -194,8 +201,8 @@ static tw_status export_rvv(compiler *c, tw_error *err)
     TW_TRY(fuse(c, err));
     tw_rvv_nests nests = tw_plan_rvv_nests(&c->plan);
     TW_TRY(check_external_size(&c->plan, err));
-    return tw_emit_rvv(&c->plan, nests, c->options->rvv_vlen, join_constants(&c->plan), c->out,
-                       err);
+    return tw_emit_rvv(&c->plan, nests, c->options->rvv_vlen, tw_join_constants(plans_of(c, 1), 1),
+                       c->out, err);
 }
 
 static const struct pass {
@@ -224,6 +231,8 @@ static const struct pass {
 
 enum { PASS_COUNT = sizeof passes / sizeof *passes };
 
+static const struct pass *const emitting = &passes[PASS_COUNT - 1];
+
 static tw_status find_pass(const char *name, const struct pass **out, tw_error *err)
 {
     char names[256] = "";
@@ -245,6 +254,7 @@ tw_status tw_check_pass(const char *pass, tw_error *err)
 static tw_status run_between(compiler *c, const struct pass *first, const struct pass *last,
                              tw_error *err)
 {
+    TW_GUARD(c->plan.arena, err);
     for (const struct pass *pass = first; pass <= last; pass++) {
         if (pass->run)
             TW_TRY(pass->run(c, err));
@@ -254,25 +264,49 @@ static tw_status run_between(compiler *c, const struct pass *first, const struct
     return TW_OK;
 }
 
-/* Writes the kernels again for as long as clang runs out of registers in some, which is rare. */
-static tw_status build_without_spills(compiler *c, tw_error *err)
+static tw_status emit_and_build(compiler *c, int entry_count, tw_error *err)
 {
-    tw_warn_of_slow_layers(&c->layers, c->plan.hw, c->options->observer);
-    for (;;) {
-        const char *pass;
-        const struct pass *first;
-        TW_TRY(build(c, err));
-        TW_TRY(tw_avoid_spills(&c->plan, &c->out->elf, &pass, err));
-        if (!pass)
-            return TW_OK;
-        tw_compiled_free(c->out);
-        TW_TRY(find_pass(pass, &first, err));
-        TW_TRY(run_between(c, first, &passes[PASS_COUNT - 1], err));
-    }
+    if (entry_count > 1)
+        tw_share_constants(plans_of(c, entry_count), entry_count);
+    for (int i = 0; i < entry_count; i++)
+        TW_TRY(run_between(&c[i], emitting, emitting, err));
+    return build(c, entry_count, err);
 }
 
-/* With a pass to dump it stops there, and leaves the text in place of the source. */
-static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *err)
+/* Writes the kernels again for as long as clang runs out of registers in some, which is rare. */
+static tw_status build_without_spills(compiler *c, int entry_count, tw_error *err)
+{
+    for (bool has_spills = true; has_spills;) {
+        tw_compiled_free(c->out);
+        TW_TRY(emit_and_build(c, entry_count, err));
+        has_spills = false;
+        for (int i = 0; i < entry_count; i++) {
+            const char *pass;
+            const struct pass *first;
+            TW_TRY(tw_avoid_spills(&c[i].plan, &c->out->elf, &pass, err));
+            if (!pass)
+                continue;
+            has_spills = true;
+            TW_TRY(find_pass(pass, &first, err));
+            TW_TRY(run_between(&c[i], first, emitting - 1, err));
+        }
+    }
+    for (int i = 0; i < entry_count; i++)
+        tw_warn_of_slow_layers(&c[i].layers, c->plan.hw, c->options->observer);
+    return TW_OK;
+}
+
+/* Stops after a pass, and leaves its text in place of the source. */
+static tw_status dump(compiler *c, const struct pass *pass, tw_error *err)
+{
+    TW_TRY(run_between(c, passes, pass, err));
+    tw_code text = {.arena = c->plan.arena};
+    if (pass->dump)
+        pass->dump(&c->plan, &text);
+    return tw_code_hand_over(pass->dump ? &text : &c->source.whole, &c->out->source, err);
+}
+
+static tw_status run_passes(compiler *c, int entry_count, const struct pass *dumped, tw_error *err)
 {
     TW_GUARD(c->plan.arena, err);
     TW_TRY(tw_check_kernel_files(c->model, c->options, err));
@@ -283,39 +317,56 @@ static tw_status run_passes(compiler *c, const struct pass *dumped, tw_error *er
                        c->options->rvv_vlen ? "--target rvv" : "a program with stages");
     if (c->options->rvv_vlen)
         return export_rvv(c, err);
-    TW_TRY(run_between(c, passes, dumped ? dumped : &passes[PASS_COUNT - 1], err));
-    if (!dumped)
-        return build_without_spills(c, err);
-    if (!dumped->dump)
-        return TW_OK;
-    tw_code text = {.arena = c->plan.arena};
-    dumped->dump(&c->plan, &text);
-    return tw_code_hand_over(&text, &c->out->source, err);
+    if (dumped)
+        return dump(c, dumped, err);
+    for (int i = 0; i < entry_count; i++) {
+        if (entry_count > 1)
+            c[i].plan.prefix = tw_arena_printf(c->plan.arena, "%s_", c[i].plan.entry);
+        TW_TRY(run_between(&c[i], passes, emitting - 1, err));
+    }
+    return build_without_spills(c, entry_count, err);
 }
 
-static tw_status compile(const tw_fx_graph *graph, const tw_hardware *hw,
+static tw_status compile(const tw_entry_graph *entries, int count, const tw_hardware *hw,
                          const tw_compile_options *options, const struct pass *dumped,
                          tw_compiled *out, tw_error *err)
 {
     *out = (tw_compiled){0};
-    compiler c = {graph, options, .out = out};
-    c.plan = (tw_plan){.arena = &c.graph.arena,
-                       .graph = &c.graph,
-                       .model = graph,
-                       .hw = hw,
-                       .byte_ports = options->byte_ports,
-                       .steady_state = options->steady_state};
-    tw_status status = run_passes(&c, dumped, err);
-    tw_arena_free(&c.graph.arena);
+    compiler *all = calloc(count, sizeof *all);
+    if (!all)
+        return tw_out_of_memory(err);
+    for (int i = 0; i < count; i++) {
+        compiler *c = &all[i];
+        *c = (compiler){entries[i].graph, options, .out = out};
+        c->plan = (tw_plan){.arena = &c->graph.arena,
+                            .graph = &c->graph,
+                            .model = c->model,
+                            .hw = hw,
+                            .entry = entries[i].function,
+                            .prefix = "",
+                            .is_first_entry = i == 0,
+                            .byte_ports = options->byte_ports,
+                            .steady_state = options->steady_state};
+    }
+    tw_status status = run_passes(all, count, dumped, err);
+    for (int i = 0; i < count; i++)
+        tw_arena_free(&all[i].graph.arena);
+    free(all);
     if (status != TW_OK)
         tw_compiled_free(out);
     return status;
 }
 
+tw_status tw_compile_entries(const tw_entry_graph *entries, int count, const tw_hardware *hw,
+                             const tw_compile_options *options, tw_compiled *out, tw_error *err)
+{
+    return compile(entries, count, hw, options, NULL, out, err);
+}
+
 tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,
                      const tw_compile_options *options, tw_compiled *out, tw_error *err)
 {
-    return compile(graph, hw, options, NULL, out, err);
+    return compile(&(tw_entry_graph){TW_NETWORK_ENTRY, graph}, 1, hw, options, NULL, out, err);
 }
 
 tw_status tw_compile_dump(const tw_fx_graph *graph, const tw_hardware *hw,
@@ -325,7 +376,8 @@ tw_status tw_compile_dump(const tw_fx_graph *graph, const tw_hardware *hw,
     const struct pass *dumped;
     tw_compiled compiled;
     TW_TRY(find_pass(pass, &dumped, err));
-    TW_TRY(compile(graph, hw, options, dumped, &compiled, err));
+    TW_TRY(compile(&(tw_entry_graph){TW_NETWORK_ENTRY, graph}, 1, hw, options, dumped, &compiled,
+                   err));
     *text = (char *)compiled.source.data;
     return TW_OK;
 }

@@ -1,4 +1,4 @@
-/* From a fixed-point graph to a device program, whose entry point is `network`. */
+/* From fixed-point graphs to a device program. */
 #ifndef TW_COMPILE_COMPILE_H
 #define TW_COMPILE_COMPILE_H
 
@@ -25,8 +25,22 @@ typedef struct tw_compiled {
     tw_bytes header, weights; /* with rvv_vlen, the other two files beside `source` */
 } tw_compiled;
 
+/* Its entry point is `network`. */
 tw_status tw_compile(const tw_fx_graph *graph, const tw_hardware *hw,
                      const tw_compile_options *options, tw_compiled *out, tw_error *err);
+
+typedef struct tw_entry_graph {
+    const char *function;
+    const tw_fx_graph *graph;
+} tw_entry_graph;
+
+/*
+ * One program with an entry point for each graph. They share equal constants, and their caches,
+ * which must be alike. No option may ask for anything that stays in L2, or for users' C.
+ */
+tw_status tw_compile_entries(const tw_entry_graph *entries, int count, const tw_hardware *hw,
+                             const tw_compile_options *options, tw_compiled *out, tw_error *err);
+
 void tw_compiled_free(tw_compiled *compiled);
 
 /* Stops after the pass of that name, and gives what it left as text from malloc. */

@@ -1,6 +1,7 @@
 #include "compile/copies.h"
 
 #include "compile/bands.h"
+#include "compile/caches.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -107,7 +108,7 @@ static void copy_box(lister *l, const tw_planned_kernel *kernel, const tw_operan
     tw_copy_dim dims[TW_MAX_RANK] = {{1, 4, 4}};
     tw_dims_inside_out(operand, order);
     copy.buffer = operand->buffer;
-    copy.element_bytes = tw_element_bytes(operand);
+    copy.element_bytes = tw_appends_bytes(operand->buffer) ? 1 : tw_element_bytes(operand);
     copy.home = operand->offset;
     for (int i = 0; i < operand->dim_count; i++) {
         const tw_dim *dim = &operand->dims[order[i]];

@@ -113,11 +113,10 @@ void tw_dump_operations(const tw_plan *plan, tw_code *code)
 
 void tw_dump_buffers(const tw_plan *plan, tw_code *code)
 {
-    static const char *const roles[] = {[TW_BUFFER_TEMPORARY] = "temporary",
-                                        [TW_BUFFER_CONSTANT] = "constant",
-                                        [TW_BUFFER_INPUT] = "input",
-                                        [TW_BUFFER_OUTPUT] = "output",
-                                        [TW_BUFFER_STATE] = "state"};
+    static const char *const roles[] = {
+        [TW_BUFFER_TEMPORARY] = "temporary", [TW_BUFFER_CONSTANT] = "constant",
+        [TW_BUFFER_INPUT] = "input",         [TW_BUFFER_OUTPUT] = "output",
+        [TW_BUFFER_STATE] = "state",         [TW_BUFFER_CACHE] = "cache"};
     for (int i = 0; i < plan->buffer_count; i++) {
         const tw_planned_buffer *buffer = plan->buffers[i];
         if (buffer->uses)

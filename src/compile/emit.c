@@ -1,6 +1,7 @@
 #include "compile/emit.h"
 
 #include "compile/build.h"
+#include "compile/caches.h"
 #include "compile/compile.h"
 #include "compile/custom.h"
 #include "compile/functions.h"
@@ -46,9 +47,11 @@ static const char *home_address(program *p, const tw_copy *copy)
     int port = buffer->port + (buffer->role == TW_BUFFER_OUTPUT ? tw_passed_inputs(p->plan) : 0);
     if (buffer->role == TW_BUFFER_INPUT || buffer->role == TW_BUFFER_OUTPUT)
         return tw_code_add(&p->code, TEXT("ports[%d]", port), NULL, copy->home);
-    const char *start = buffer->role == TW_BUFFER_CONSTANT
-                            ? TW_CONSTANTS_SYMBOL
-                            : own_part(p, "scratch", p->plan->scratch_bytes);
+    const char *start = own_part(p, TEXT("%sscratch", p->plan->prefix), p->plan->scratch_bytes);
+    if (buffer->role == TW_BUFFER_CONSTANT)
+        start = TW_CONSTANTS_SYMBOL;
+    else if (buffer->cache)
+        start = own_part(p, tw_cache_start(&p->code, buffer), p->plan->cache_bytes);
     return tw_code_add(&p->code, start, NULL, buffer->home + copy->home);
 }
 
@@ -58,11 +61,14 @@ static void write_copy(program *p, const tw_copy *copy, bool stores)
     const char *arguments = TEXT("%s, %s", stores ? home : l2, stores ? l2 : home);
     bool in_rows = copy->element_bytes == 4 && copy->dims[0].home_stride == 4 &&
                    copy->dims[0].l2_stride == 4 && copy->dim_count <= 2;
-    arguments =
-        TEXT("%s, %" PRId64, arguments, in_rows ? 4 * copy->dims[0].count : copy->element_bytes);
+    if (in_rows)
+        arguments = TEXT("%s, %s", arguments, tw_copied_count(&p->code, copy, 0, 4));
+    else
+        arguments = TEXT("%s, %d", arguments, copy->element_bytes);
     for (int d = in_rows; d < (in_rows ? copy->dim_count : TW_DESCRIPTOR_DIMS); d++) {
         tw_copy_dim dim = d < copy->dim_count ? copy->dims[d] : (tw_copy_dim){1, 0, 0};
-        arguments = TEXT("%s, %" PRId64 ", %" PRId64 ", %" PRId64, arguments, dim.count,
+        arguments = TEXT("%s, %s, %" PRId64 ", %" PRId64, arguments,
+                         d < copy->dim_count ? tw_copied_count(&p->code, copy, d, 1) : "1",
                          stores ? dim.l2_stride : dim.home_stride,
                          stores ? dim.home_stride : dim.l2_stride);
     }
@@ -93,6 +99,9 @@ static void write_run(program *p, const tw_kernel_call *run)
     bool leaves_some_idle = !p->leading && kernel->tiling.cores < p->cores;
     if (!p->leading)
         LINE("tw_barrier();");
+    int64_t needed_from = p->plan->usage[kernel->root->id].needed_from;
+    if (needed_from > 0)
+        LINE("if (position >= %" PRId64 ") {", needed_from);
     if (leaves_some_idle)
         LINE("if (tw_core() < %d) {", kernel->tiling.cores);
     for (int i = 0; i < kernel->operand_count; i++) {
@@ -113,6 +122,8 @@ static void write_run(program *p, const tw_kernel_call *run)
         write_shapes(p, kernel);
     LINE("%s(%s%s);", p->sites[run->kernel].function, arguments, p->sites[run->kernel].numbers);
     if (leaves_some_idle)
+        LINE("}");
+    if (needed_from > 0)
         LINE("}");
 }
 
@@ -184,10 +195,14 @@ static int busy_cores(const tw_plan *plan)
 
 static void write_schedule(program *p)
 {
+    const char *prefix = p->plan->prefix;
     int parts = (int)tw_ceil_div(p->plan->action_count, ACTIONS_IN_A_FUNCTION);
     for (int part = 0; part < parts; part++) {
-        LINE("static TW_NOINLINE void schedule%d(char *const *ports)", part);
+        LINE("static TW_NOINLINE void %sschedule%d(char *const *ports)", prefix, part);
         LINE("{");
+        if (p->plan->cache_bytes)
+            LINE("__attribute__((unused)) const int position = %sposition_given[tw_cluster()];",
+                 prefix);
         int end = (int)tw_min((int64_t)(part + 1) * ACTIONS_IN_A_FUNCTION, p->plan->action_count);
         for (int i = part * ACTIONS_IN_A_FUNCTION; i < end; i++)
             write_action(p, &p->plan->actions[i],
@@ -196,13 +211,13 @@ static void write_schedule(program *p)
         LINE("}");
         LINE("%s", "");
     }
-    LINE("static void schedule(char *const *ports)");
+    LINE("static void %sschedule(char *const *ports)", prefix);
     LINE("{");
     LINE("TW_WRITE_CSR(TW_CSR_REGION, 1);");
     if (p->plan->hw->cores > 1 && p->plan->has_small_stacks)
         LINE("tw_barrier(); /* until every core has left the stack that it was launched on */");
     for (int part = 0; part < parts; part++)
-        LINE("schedule%d(ports);", part);
+        LINE("%sschedule%d(ports);", prefix, part);
     LINE("}");
     LINE("%s", "");
 }
@@ -282,9 +297,12 @@ static void write_entry(program *p)
         ports = tw_code_list(&p->code, ports, own_part(p, TEXT("(char *)%s", c.name), c.bytes));
     }
     LINE(" */");
-    LINE("void " TW_NETWORK_ENTRY "(%s)", parameters);
+    LINE("void %s(%s)", p->plan->entry, parameters);
     LINE("{");
     LINE("char *const ports[] = {%s};", ports);
+    if (p->plan->cache_bytes)
+        LINE("%sposition_given[tw_cluster()] = %s;", p->plan->prefix,
+             tw_safe_position(&p->code, p->plan));
     if (p->cores < p->plan->hw->cores) {
         LINE("if (tw_core() >= %d) {", p->cores);
         LINE("return;");
@@ -292,11 +310,11 @@ static void write_entry(program *p)
     }
     if (p->cores > 1 && p->plan->has_small_stacks) {
         LINE("if (tw_core() > 0) {");
-        LINE("tw_finish_on_stack(schedule, %s - tw_core() * TW_STACK_BYTES(0));",
+        LINE("tw_finish_on_stack(%sschedule, %s - tw_core() * TW_STACK_BYTES(0));", p->plan->prefix,
              l2_address(p, p->plan->hw->ocm_bytes / STACK_ALIGNMENT * STACK_ALIGNMENT));
         LINE("}");
     }
-    LINE("schedule(ports);");
+    LINE("%sschedule(ports);", p->plan->prefix);
     LINE("}");
 }
 
@@ -306,8 +324,14 @@ static void write_declarations(program *p)
     LINE("extern const char " TW_CONSTANTS_SYMBOL "[%" PRId64 "];",
          tw_max(plan->constant_bytes, 1));
     if (plan->scratch_bytes)
-        LINE("static _Alignas(%d) char scratch[%" PRId64 "];", TW_BUFFER_ALIGNMENT,
+        LINE("static _Alignas(%d) char %sscratch[%" PRId64 "];", TW_BUFFER_ALIGNMENT, plan->prefix,
              plan->scratch_bytes * plan->hw->clusters);
+    if (plan->cache_bytes) {
+        LINE("%s_Alignas(%d) char " TW_CACHES_SYMBOL "[%" PRId64 "];",
+             plan->is_first_entry ? "" : "extern ", TW_BUFFER_ALIGNMENT,
+             plan->cache_bytes * plan->hw->clusters);
+        LINE("static int %sposition_given[%d];", plan->prefix, plan->hw->clusters);
+    }
     tw_declare_custom_ops(plan, &p->code);
     LINE("%s", "");
 }
@@ -346,7 +370,7 @@ tw_source tw_emit_program(const tw_plan *plan, tw_layers *layers)
     write_declarations(p);
     if (plan->steady_state)
         write_warm_up(p);
-    if (plan->state_count)
+    if (plan->state_count && plan->is_first_entry)
         write_reset(p);
     p->cores = busy_cores(plan);
     write_schedule(p);

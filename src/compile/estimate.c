@@ -140,7 +140,7 @@ bool tw_estimate_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, tw_est
             return false;
         if (tw_operand_is_fetched(o)) {
             const tw_tile_dim *row = tile.dims;
-            if (tile.dim_count > 1 || row->l2_stride != 4 || row->lrm_stride != 4)
+            if (tile.dim_count > 1 || row->lrm_stride != 4)
                 return false;
             steady.issue += (double)tw_serial_length(kernel) *
                             (tw_port_latency(hw, &hw->ext_read) +

@@ -86,7 +86,7 @@ tw_functions tw_emit_functions(const tw_plan *plan, const tw_layers *layers)
         if (!f->name) {
             tw_code *batch = &all.batches[written++ * batches / known.count];
             batch->arena = plan->arena;
-            f->name = TW_TEXT(batch, "k%zu_%s", i,
+            f->name = TW_TEXT(batch, "%sk%zu_%s", plan->prefix, i,
                               tw_code_word(batch, layers->items[f->first->layer].name));
             write_function(f, batch, &all.prototypes);
         }

@@ -1,6 +1,6 @@
 #include "compile/fusion.h"
 
-#include "compile/view.h"
+#include "compile/caches.h"
 
 /* These bound a kernel's code, and the LRM that its operands take. */
 enum { MOST_GROUP_VALUES = 160, MOST_GROUP_OPERANDS = 10, LONGEST_RECOMPUTED_CHAIN = 4 };
@@ -85,13 +85,14 @@ static int new_operands(const tw_fx *value, const int *users_group, int root)
     return count;
 }
 
-static void note_users_group(const tw_fx *user, int root, int *users_group)
+static void note_users_group(const tw_fx *user, const tw_usage *usage, int root, int *users_group)
 {
     for (int k = 0; k < user->in_count; k++) {
         int *known = &users_group[user->in[k]->id];
         bool fusable = tw_fx_is_elementwise(user->op) && !(user->op == TW_FX_TABLE && k == 1) &&
                        tw_shape_equal(&user->shape, &user->in[k]->shape);
         fusable |= tw_is_reduction(user) && tw_fx_is_elementwise(user->in[k]->op);
+        fusable &= usage[user->in[k]->id].needed_from == usage[user->id].needed_from;
         if (!fusable || *known == MUST_BE_STORED)
             *known = MUST_BE_STORED;
         else
@@ -160,7 +161,7 @@ static void form_groups(tw_arena *arena, const tw_fx_graph *graph, tw_usage *usa
             groups[i] = (group){1, tensor_operands(value), tw_is_source(value)};
         }
         usage[i].stored = !fused;
-        note_users_group(value, root, users_group);
+        note_users_group(value, usage, root, users_group);
         for (int k = 0; k < value->in_count; k++)
             if (tw_is_reduction(value) || (fused && terms_of[i]))
                 terms_of[value->in[k]->id] = tw_is_reduction(value) ? value->in[k] : terms_of[i];
@@ -241,6 +242,7 @@ tw_usage *tw_analyze_usage(tw_arena *arena, const tw_fx_graph *graph)
     for (int i = graph->value_count - 1; i >= 0; i--)
         for (int k = 0; k < graph->values[i]->in_count; k++)
             note_use(usage, graph->values[i], k);
+    tw_find_when_needed(graph, usage);
     bool *cuts = TW_NEW(arena, bool, graph->value_count);
     form_groups(arena, graph, usage, cuts);
     form_groups(arena, graph, usage, cuts); /* with the cuts that the first try asked for */

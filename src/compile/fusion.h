@@ -16,9 +16,10 @@ typedef struct tw_usage {
     bool stored;
     const tw_fx *user; /* its first */
     int user_count;
-    int packing;        /* an axis, TW_WIDE or TW_PACKING_ANY */
-    int port;           /* the first output that this value is, or -1 */
-    const tw_fx *mover; /* a concatenation that uses it, or else data movement that alone does */
+    int packing;         /* an axis, TW_WIDE or TW_PACKING_ANY */
+    int port;            /* the first output that this value is, or -1 */
+    int64_t needed_from; /* the least position at which it matters: see caches.h */
+    const tw_fx *mover;  /* a concatenation that uses it, or else data movement that alone does */
 } tw_usage;
 
 typedef struct tw_values {

@@ -97,12 +97,13 @@ void tw_warn_of_slow_layers(const tw_layers *layers, const tw_hardware *hw,
     }
 }
 
-static void add_ports(const tw_plan *plan, tw_entry *entry, const tw_fx_port *ports, int count)
+static void add_ports(const tw_plan *plan, tw_arena *arena, tw_entry *entry,
+                      const tw_fx_port *ports, int count)
 {
     static const tw_port_storage storages[] = {
         [TW_FX_I32] = TW_STORED_INT32, [TW_FX_I8] = TW_STORED_INT8, [TW_FX_U8] = TW_STORED_UINT8};
     for (const tw_fx_port *port = ports; port < ports + count; port++)
-        *TW_PUSH(plan->arena, entry->ports, entry->port_count) = (tw_entry_port){
+        *TW_PUSH(arena, entry->ports, entry->port_count) = (tw_entry_port){
             port->name,      port->value->shape, storages[tw_plan_port_type(plan, port)],
             port->frac_bits, port->is_integer,   port->min,
             port->max};
@@ -118,28 +119,27 @@ static int64_t lrm_bytes_used(const tw_plan *plan)
     return 4 * planes;
 }
 
-tw_manifest tw_describe_network(const tw_plan *plan, const tw_layers *layers)
+void tw_describe_entry(const tw_plan *plan, const tw_layers *layers, tw_arena *arena,
+                       tw_manifest *manifest)
 {
     const tw_fx_graph *graph = plan->graph;
-    tw_entry *entry = TW_NEW(plan->arena, tw_entry, 1);
-    *entry = (tw_entry){TW_NETWORK_ENTRY, .input_count = tw_passed_inputs(plan),
-                        .layers = layers->items, .layer_count = layers->count};
-    add_ports(plan, entry, graph->inputs, tw_passed_inputs(plan));
-    add_ports(plan, entry, graph->outputs, tw_passed_outputs(plan));
-    tw_manifest manifest = {.entries = entry,
-                            .entry_count = 1,
-                            .steady_state = plan->steady_state,
-                            .byte_ports = plan->byte_ports,
-                            .max_lrm_bytes = lrm_bytes_used(plan),
-                            .ext_scratch_bytes = plan->scratch_bytes};
-    for (int i = 0; i < plan->state_count; i++) {
-        tw_kept_state *state = TW_PUSH(plan->arena, manifest.states, manifest.state_count);
+    tw_entry *entry = TW_PUSH(arena, manifest->entries, manifest->entry_count);
+    *entry = (tw_entry){plan->entry, .input_count = tw_passed_inputs(plan), .layers = layers->items,
+                        .layer_count = layers->count};
+    add_ports(plan, arena, entry, graph->inputs, tw_passed_inputs(plan));
+    add_ports(plan, arena, entry, graph->outputs, tw_passed_outputs(plan));
+    manifest->steady_state = plan->steady_state;
+    manifest->byte_ports = plan->byte_ports;
+    manifest->max_lrm_bytes = tw_max(manifest->max_lrm_bytes, lrm_bytes_used(plan));
+    manifest->ext_scratch_bytes +=
+        plan->scratch_bytes + (plan->is_first_entry ? plan->cache_bytes : 0);
+    for (int i = 0; plan->is_first_entry && i < plan->state_count; i++) {
+        tw_kept_state *state = TW_PUSH(arena, manifest->states, manifest->state_count);
         *state = plan->states[i].described;
         state->is_in_l2 = plan->states[i].buffer->resident;
     }
     for (int i = 0; i < layers->count; i++) {
         entry->macs += layers->items[i].macs;
-        manifest.max_l2_bytes = tw_max(manifest.max_l2_bytes, layers->items[i].l2_bytes);
+        manifest->max_l2_bytes = tw_max(manifest->max_l2_bytes, layers->items[i].l2_bytes);
     }
-    return manifest;
 }

@@ -20,7 +20,8 @@ tw_layers tw_gather_layers(const tw_plan *plan);
 void tw_warn_of_slow_layers(const tw_layers *layers, const tw_hardware *hw,
                             const tw_observer *observer);
 
-/* The compiler's part of the program's manifest. */
-tw_manifest tw_describe_network(const tw_plan *plan, const tw_layers *layers);
+/* Adds the plan to the compiler's part of a program's manifest, which starts zeroed. */
+void tw_describe_entry(const tw_plan *plan, const tw_layers *layers, tw_arena *arena,
+                       tw_manifest *manifest);
 
 #endif

@@ -112,8 +112,11 @@ static int choose_packed_axis(const tw_storage *s, const tw_group *group, const 
         wanted = read != TW_WIDE ? read : usual_packed_axis(&root->shape);
     if (!source)
         return wanted != TW_WIDE ? wanted : read;
-    if (!dominant && source->in[0]->type != TW_FX_I32)
+    if (!dominant && source->in[0]->type != TW_FX_I32) {
         read = source->shape.rank - 1; /* a constant, which takes a quarter of the room packed */
+        if (source->op == TW_FX_GATHER && source->axis == 1 && read == 1)
+            read = 0; /* as weights are, which it may then share its bytes with */
+    }
     return tw_source_packed_axis(source, read, wanted);
 }
 
@@ -173,21 +176,25 @@ static void plan_group(tw_storage *s, const tw_fx *root)
     tw_nest_finish(&nest, &output);
 }
 
+static void plan_value(tw_storage *s, const tw_fx *value)
+{
+    s->origin = value->origin;
+    if (value->op == TW_FX_CUSTOM)
+        tw_plan_custom_op(s, value);
+    else if (tw_is_source(value) || tw_fx_is_elementwise(value->op))
+        plan_group(s, value);
+    else
+        tw_storage_move(s, value);
+}
+
 void tw_plan_kernels(tw_plan *plan)
 {
     tw_storage s = tw_storage_open(plan);
-    for (int i = 0; i < plan->graph->value_count; i++) {
-        const tw_fx *value = plan->graph->values[i];
-        if (!value->in_count || !s.usage[i].stored)
-            continue;
-        s.origin = value->origin;
-        s.planning = i;
-        if (value->op == TW_FX_CUSTOM)
-            tw_plan_custom_op(&s, value);
-        else if (tw_is_source(value) || tw_fx_is_elementwise(value->op))
-            plan_group(&s, value);
-        else
-            tw_storage_move(&s, value);
+    for (s.planning = 0; s.planning < plan->graph->value_count; s.planning++) {
+        const tw_fx *value = plan->graph->values[s.planning];
+        if (value->in_count && s.usage[value->id].stored)
+            plan_value(&s, value);
+        tw_storage_append(&s);
     }
     tw_storage_deliver(&s);
 }

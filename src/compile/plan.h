@@ -17,6 +17,9 @@ typedef struct tw_plan {
     const tw_fx_graph *graph;
     const tw_fx_graph *model; /* before the passes; ports keep the types that they have there */
     const tw_hardware *hw;
+    const char *entry;  /* the function's name */
+    const char *prefix; /* of the names in C that other entries of the program would have too */
+    bool is_first_entry;
     bool byte_ports, steady_state;
     bool has_small_stacks; /* no code in it needs room to spill vector registers */
     const tw_usage *usage; /* of each value */
@@ -28,7 +31,7 @@ typedef struct tw_plan {
     int state_count;
     struct tw_custom_call **calls;
     int call_count;
-    int64_t constant_bytes, scratch_bytes;
+    int64_t constant_bytes, scratch_bytes, cache_bytes;
     int64_t kept_bytes; /* at the start of L2: states, and constants in steady state */
     struct tw_scheduled *actions;
     int action_count;

@@ -284,7 +284,7 @@ void tw_place_buffers_under(tw_plan *plan, int64_t limit)
     const tw_hardware *hw = plan->hw;
     limit = tw_min(limit, hw->ocm_bytes - hw->cores * TW_STACK_BYTES(tw_hardware_pes(hw)));
     plan->kept_bytes = keep_between_frames(plan, limit);
-    for (int i = 0; i < plan->state_count; i++) {
+    for (int i = 0; !plan->cache_bytes && i < plan->state_count; i++) {
         tw_planned_buffer *buffer = plan->states[i].buffer;
         buffer->home = plan->scratch_bytes;
         plan->scratch_bytes += buffer->resident ? 0 : tw_room_for(buffer->bytes);

@@ -175,10 +175,11 @@ static void add_gather(tw_storage *s, tw_nest *nest, const tw_view *view)
     looked_up->step[serial] = 1;
     looked_up->whole = looked_up->indirect = true;
     tw_operand *rows = nest->kernel->operands;
-    rows->sparse = view->buffer->role == TW_BUFFER_CONSTANT &&
-                   !tw_operand_varies(rows, TW_BYTE_AXIS) &&
-                   looked_up->stride * looked_up->extent == view->buffer->bytes &&
-                   view->buffer->bytes > SPARSE_BYTES_A_ROW * gather->shape.dims[gather->axis];
+    bool picks_columns = rows->dim_count == 2 && looked_up->stride == 4;
+    rows->sparse =
+        view->buffer->role == TW_BUFFER_CONSTANT && !tw_operand_varies(rows, TW_BYTE_AXIS) &&
+        (picks_columns || looked_up->stride * looked_up->extent == view->buffer->bytes) &&
+        view->buffer->bytes > SPARSE_BYTES_A_ROW * gather->shape.dims[gather->axis];
 
     tw_view indices = tw_storage_wide(s, gather->in[1]);
     tw_operand *operand = tw_nest_add_operand(nest, TW_OPERAND_INDICES, &indices, TW_FX_I32);

@@ -1,6 +1,7 @@
 #include "compile/states.h"
 
 #include "fixed/builder.h"
+#include "fixed/caches.h"
 #include "fixed/states.h"
 
 enum { WORD_BITS = 32, MOST_FIELDS = 4 };
@@ -87,6 +88,8 @@ tw_status tw_pack_states(tw_fx_graph *graph, tw_plan *plan, tw_error *err)
     if (plan->state_count == 0)
         return TW_OK;
     list_states(graph, plan);
+    if (tw_fx_position(graph))
+        return TW_OK;
     tw_fx_graph old = tw_fx_restart(graph);
     tw_fx_builder *b = &(tw_fx_builder){.graph = graph, .allows_wraps = true};
     tw_fx **built = TW_NEW(&graph->arena, tw_fx *, old.value_count);

@@ -13,7 +13,7 @@ typedef struct tw_planned_state {
     tw_planned_buffer *buffer;
 } tw_planned_state;
 
-/* Makes both ports of each state a vector of words, and lists the states in the plan. */
+/* Lists the states in the plan. Unless they are caches, both ports become vectors of words. */
 tw_status tw_pack_states(tw_fx_graph *graph, tw_plan *plan, tw_error *err);
 
 /* For each state, the id of the last value whose kernel may read the old contents. */

@@ -1,5 +1,6 @@
 #include "compile/storage.h"
 
+#include "compile/caches.h"
 #include "compile/operands.h"
 #include "compile/states.h"
 
@@ -45,9 +46,13 @@ tw_storage tw_storage_open(tw_plan *plan)
     for (int i = 0; i < outputs; i++)
         s.ports[i] = port_view(plan, TW_BUFFER_OUTPUT, graph->outputs, i);
     for (int i = 0; i < plan->state_count; i++) {
-        tw_view view = port_view(plan, TW_BUFFER_STATE, graph->inputs, inputs + i);
-        s.views[graph->inputs[inputs + i].value->id] = s.ports[outputs + i] = view;
-        plan->states[i].buffer = view.buffer;
+        const tw_fx_port *in = &graph->inputs[inputs + i];
+        tw_view *old = &s.views[in->value->id], *new = &s.ports[outputs + i];
+        if (in->cache_axis)
+            tw_place_cache(plan, in, &graph->outputs[outputs + i], old, new);
+        else
+            *old = *new = port_view(plan, TW_BUFFER_STATE, graph->inputs, inputs + i);
+        plan->states[i].buffer = old->buffer;
     }
     return s;
 }
@@ -189,7 +194,7 @@ static bool find_destination(tw_storage *s, const tw_fx *value, int packed, tw_o
     if (usage->port >= 0) {
         int state = usage->port - tw_passed_outputs(s->plan);
         *out = s->ports[usage->port];
-        return state < 0 || s->planning > s->last_state_readers[state];
+        return state < 0 || (!out->buffer->cache && s->planning > s->last_state_readers[state]);
     }
     if (!mover || distance == FARTHEST_DESTINATION)
         return false;
@@ -308,11 +313,26 @@ tw_planned_buffer *tw_storage_import(tw_storage *s, const tw_fx *value)
     return s->views[value->id].buffer;
 }
 
+static void deliver(tw_storage *s, int port)
+{
+    const tw_fx *value = s->plan->graph->outputs[port].value;
+    s->origin = value->origin;
+    copy_unless_there(s, value, &s->ports[port]);
+}
+
+void tw_storage_append(tw_storage *s)
+{
+    for (int i = 0; s->plan->cache_bytes && i < s->plan->state_count; i++) {
+        int port = tw_passed_outputs(s->plan) + i;
+        if (s->planning ==
+            tw_max(s->last_state_readers[i], s->plan->graph->outputs[port].value->id))
+            deliver(s, port);
+    }
+}
+
 void tw_storage_deliver(tw_storage *s)
 {
-    const tw_fx_graph *graph = s->plan->graph;
-    for (int port = 0; port < graph->output_count; port++) {
-        s->origin = graph->outputs[port].value->origin;
-        copy_unless_there(s, graph->outputs[port].value, &s->ports[port]);
-    }
+    for (int port = 0; port < s->plan->graph->output_count; port++)
+        if (!s->ports[port].buffer->cache)
+            deliver(s, port);
 }

@@ -46,7 +46,10 @@ tw_planned_buffer *tw_storage_plain_constant(tw_storage *s, const tw_fx *constan
 tw_planned_buffer *tw_storage_export(tw_storage *s, const tw_fx *value);
 tw_planned_buffer *tw_storage_import(tw_storage *s, const tw_fx *value);
 
-/* Copies the outputs that were not computed in place. */
+/* Copies their new rows to the caches that the value just planned was the last to read. */
+void tw_storage_append(tw_storage *s);
+
+/* Copies the other outputs that were not computed in place. */
 void tw_storage_deliver(tw_storage *s);
 
 #endif

@@ -15,7 +15,8 @@ typedef enum tw_buffer_role {
     TW_BUFFER_CONSTANT,
     TW_BUFFER_INPUT,
     TW_BUFFER_OUTPUT,
-    TW_BUFFER_STATE /* it outlives the frame: see states.h */
+    TW_BUFFER_STATE, /* it outlives the frame: see states.h */
+    TW_BUFFER_CACHE  /* so does this, but always in external memory: see caches.h */
 } tw_buffer_role;
 
 typedef struct tw_planned_buffer {
@@ -26,13 +27,15 @@ typedef struct tw_planned_buffer {
     const void *data;   /* of a constant */
     const char *symbol; /* in place of a port, for what a custom op reads or writes */
     int ready_at;       /* the first kernel during which a custom op's results may be loaded */
+    const struct tw_cache_layout *cache;
+    bool is_appended; /* it is the end of that cache, from the position on */
     int64_t bytes;
     int first_use, last_use, uses; /* kernels */
     /* The first is read for the last time, element by element, as this one is written. */
     struct tw_planned_buffer *predecessor, *successor;
     bool resident;   /* in L2 for all its life; else in external memory */
     int64_t address; /* from the start of L2, if it is resident */
-    int64_t home;    /* from the start of the constants or of the scratch area */
+    int64_t home;    /* from the start of the constants, the caches or the scratch area */
 } tw_planned_buffer;
 
 /* Whether it is written over its predecessor. */

@@ -9,7 +9,8 @@
 
 #include <string.h>
 
-/* A larger EXPAND of a constant stays a primitive, which costs no memory. */
+/* A larger EXPAND of a constant stays a primitive, which costs no memory. So does the SLL that
+   takes the fields of packed words apart. */
 enum { MAX_FOLDED_EXPAND = 1024 };
 
 /* What is kept comes from another graph or a file, and may wrap as it did there. */
@@ -66,7 +67,9 @@ static bool can_fold(const tw_fx *draft)
     for (int i = 0; i < draft->in_count; i++)
         if (draft->in[i]->op != TW_FX_CONSTANT)
             return false;
-    if (draft->op == TW_FX_EXPAND)
+    bool unpacks = draft->op == TW_FX_SLL && !tw_shape_equal(&draft->shape, &draft->in[0]->shape) &&
+                   !tw_shape_equal(&draft->shape, &draft->in[1]->shape);
+    if (draft->op == TW_FX_EXPAND || unpacks)
         return tw_shape_count(&draft->shape) <= MAX_FOLDED_EXPAND;
     return draft->op != TW_FX_CUSTOM;
 }
@@ -241,7 +244,9 @@ tw_fx *tw_fx_input(tw_fx_builder *b, const tw_fx_port *port, const tw_shape *sha
 {
     if (!is_valid_shape(b, shape))
         return NULL;
-    tw_fx draft = {.op = TW_FX_INPUT, .shape = *shape, .bounds = tw_fx_type_bounds(TW_FX_I32)};
+    tw_fx_type type = tw_fx_declared_type(port);
+    tw_fx draft = {
+        .op = TW_FX_INPUT, .type = type, .shape = *shape, .bounds = tw_fx_type_bounds(type)};
     tw_fx_port copy = *port;
     copy.name = copy_text(b, port->name);
     copy.value = append(b, &draft);
@@ -253,8 +258,8 @@ void tw_fx_output(tw_fx_builder *b, const tw_fx_port *port)
 {
     tw_fx_port copy = *port;
     copy.name = copy_text(b, port->name);
-    if (!copy.value || copy.value->type != TW_FX_I32)
-        copy.value = tw_fx_convert(b, copy.value, TW_FX_I32);
+    if (!copy.value || copy.value->type != tw_fx_declared_type(port))
+        copy.value = tw_fx_convert(b, copy.value, tw_fx_declared_type(port));
     if (copy.value)
         *TW_PUSH(&b->graph->arena, b->graph->outputs, b->graph->output_count) = copy;
 }

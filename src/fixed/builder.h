@@ -21,7 +21,7 @@ typedef struct tw_fx_builder {
 /* Adds an origin and makes it the current one. */
 void tw_fx_begin_origin(tw_fx_builder *b, const tw_fx_origin *origin);
 
-/* `port->value` is ignored for an input. An 8-bit output is widened. Names are copied. */
+/* `port->value` is ignored for an input. An output gets its port's type. Names are copied. */
 tw_fx *tw_fx_input(tw_fx_builder *b, const tw_fx_port *port, const tw_shape *shape);
 void tw_fx_output(tw_fx_builder *b, const tw_fx_port *port);
 

@@ -103,7 +103,7 @@ typedef struct tw_fx_origin {
     int64_t macs;
 } tw_fx_origin;
 
-/* A model input or output: a TW_FX_I32 value that stands for value / 2^frac_bits. */
+/* A model input or output, which stands for value / 2^frac_bits. All but caches are TW_FX_I32. */
 typedef struct tw_fx_port {
     const char *name;
     tw_fx *value;
@@ -111,6 +111,8 @@ typedef struct tw_fx_port {
     bool is_integer; /* an integer or boolean tensor in the source model */
     double min, max; /* its calibrated range, or else all that it can hold */
     int state_bits;  /* 0 unless it is one end of a state: see states.h */
+    int cache_axis;  /* 0 unless that state is a cache: see caches.h */
+    bool is_position;
 } tw_fx_port;
 
 typedef struct tw_fx_graph {
@@ -122,6 +124,11 @@ typedef struct tw_fx_graph {
     tw_fx_port *inputs, *outputs;
     int input_count, output_count;
 } tw_fx_graph;
+
+static inline tw_fx_type tw_fx_declared_type(const tw_fx_port *port)
+{
+    return port->cache_axis ? TW_FX_I8 : TW_FX_I32;
+}
 
 tw_fx_graph *tw_fx_graph_new(void);
 void tw_fx_graph_free(tw_fx_graph *graph);

@@ -53,8 +53,12 @@ static tw_status read_port(const Onnx__ValueInfoProto *info, json_t *description
 {
     const Onnx__TypeProto__Tensor *type = info->type ? info->type->tensor_type : NULL;
     *port = (tw_fx_port){.name = tw_proto_text(info->name)};
-    if (!type || type->elem_type != TW_INT32 || !type->shape || type->shape->n_dim > TW_MAX_RANK)
-        return tw_fail(err, TW_ERROR_INPUT, "'%s' is not int32 of a known shape", port->name);
+    port->cache_axis = (int)tw_json_integer(description, "cache_axis");
+    port->is_position = json_is_true(json_object_get(description, "is_position"));
+    tw_dtype dtype = tw_fx_dtype(tw_fx_declared_type(port));
+    if (!type || type->elem_type != (int)dtype || !type->shape || type->shape->n_dim > TW_MAX_RANK)
+        return tw_fail(err, TW_ERROR_INPUT, "'%s' is not %s of a known shape", port->name,
+                       tw_dtype_name(dtype));
     *shape = (tw_shape){.rank = (int)type->shape->n_dim};
     for (int i = 0; i < shape->rank; i++)
         shape->dims[i] = type->shape->dim[i]->dim_value;
@@ -280,7 +284,8 @@ static tw_status read_output(fx_reader *r, size_t index, size_t first_output_nod
     for (size_t i = first_output_node; i < r->proto->n_node && !port.value; i++)
         if (tw_proto_same(r->proto->node[i]->output[0], port.name))
             TW_TRY(find_value(r, r->proto->node[i]->input[0], &port.value, err));
-    if (!port.value || port.value->type != TW_FX_I32 || !tw_shape_equal(&port.value->shape, &shape))
+    if (!port.value || port.value->type != tw_fx_declared_type(&port) ||
+        !tw_shape_equal(&port.value->shape, &shape))
         return tw_fail(err, TW_ERROR_INPUT, "no node gives output '%s' as it is declared",
                        port.name);
     tw_fx_output(&r->b, &port);

@@ -35,6 +35,10 @@ static json_t *describe_ports(const tw_fx_port *ports, int count)
                       "is_integer", p->is_integer, "min", p->min, "max", p->max);
         if (p->state_bits)
             port = tw_json_merged(port, json_pack("{si}", "state_bits", p->state_bits));
+        if (p->cache_axis)
+            port = tw_json_merged(port, json_pack("{si}", "cache_axis", p->cache_axis));
+        if (p->is_position)
+            port = tw_json_merged(port, json_pack("{sb}", "is_position", true));
         array = tw_json_appended(array, port);
     }
     return array;
@@ -216,7 +220,7 @@ static tw_status add_port(fx_writer *w, int index, tw_error *err)
     if (namesake && namesake->value != port->value)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "two different inputs or outputs are named '%s'",
                        port->name);
-    tw_tensor declared = {port->name, .dtype = TW_INT32, .has_shape = true,
+    tw_tensor declared = {port->name, .dtype = tw_fx_dtype(port->value->type), .has_shape = true,
                           .shape = port->value->shape};
     if (is_input)
         TW_APPEND(&w->arena, proto, input) = tw_proto_info(&w->arena, &declared);

@@ -1,6 +1,7 @@
 #include "fixed/states.h"
 
 #include "fixed/builder.h"
+#include "fixed/caches.h"
 
 #include <math.h>
 
@@ -43,13 +44,9 @@ static tw_fx_port as_state(const tw_fx_port *end, const tw_fx_port *in, const tw
                            int real_bits)
 {
     int bits = out->is_integer ? WORD_BITS : real_bits;
-    return (tw_fx_port){end->name,
-                        end->value,
-                        shared_frac_bits(in, out, bits),
-                        out->is_integer,
-                        fmin(out->min, 0),
-                        fmax(out->max, 0),
-                        bits};
+    return (tw_fx_port){end->name,         end->value,        shared_frac_bits(in, out, bits),
+                        out->is_integer,   fmin(out->min, 0), fmax(out->max, 0),
+                        .state_bits = bits};
 }
 
 static tw_fx *add_input(tw_fx_builder *b, const tw_fx_port *in, const tw_fx_port *out, int bits)
@@ -113,7 +110,7 @@ static bool are_one_state(const tw_fx_port *in, const tw_fx_port *out)
         return false;
     tw_fx_bounds held = bounds_of(bits), given = out->value->bounds;
     return in->frac_bits == out->frac_bits && given.min >= held.min && given.max <= held.max &&
-           tw_shape_equal(&in->value->shape, &out->value->shape);
+           (in->cache_axis || tw_shape_equal(&in->value->shape, &out->value->shape));
 }
 
 tw_status tw_fx_check_states(const tw_fx_graph *graph, tw_error *err)
@@ -124,6 +121,6 @@ tw_status tw_fx_check_states(const tw_fx_graph *graph, tw_error *err)
     for (int i = 1; are_paired && i <= count; i++)
         are_paired = are_one_state(&graph->inputs[graph->input_count - i],
                                    &graph->outputs[graph->output_count - i]);
-    return are_paired ? TW_OK
+    return are_paired ? tw_fx_check_caches(graph, err)
                       : tw_fail(err, TW_ERROR_INPUT, "the ports of its states do not pair up");
 }

@@ -2,7 +2,7 @@
  * A state is an input that takes, in each frame, what an output gave in the frame before. A graph's
  * states are its last inputs and its last outputs, in the same order. The two ports of one have
  * the same shape, `frac_bits` and `state_bits`, and both saturate at a signed integer of that many
- * bits. So what goes out comes in again unchanged.
+ * bits. So what goes out comes in again unchanged. caches.h has one other kind.
  */
 #ifndef TW_FIXED_STATES_H
 #define TW_FIXED_STATES_H

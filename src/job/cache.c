@@ -70,6 +70,13 @@ static bool read_part(const char *path, const char *sha256, tw_bytes *part)
     return false;
 }
 
+void tw_hash_constants(const tw_graph *graph, tw_hasher *hasher)
+{
+    for (int i = 0; i < graph->tensor_count; i++)
+        if (graph->tensors[i]->data)
+            tw_hasher_add(hasher, graph->tensors[i]->data, tw_tensor_bytes(graph->tensors[i]));
+}
+
 bool tw_cache_find(const char *folder, const tw_digest *key, tw_bytes *parts, int count,
                    json_t **note)
 {

@@ -7,11 +7,15 @@
 
 #include "base/digest.h"
 #include "base/file.h"
+#include "graph/graph.h"
 
 #include <jansson.h>
 
 /* Starts a key with what tells this build of tilewright from any other. False if nothing does. */
 bool tw_cache_start_key(const char *kind, tw_hasher *hasher);
+
+/* A key needs these as well as the model's file, which leaves out external data. */
+void tw_hash_constants(const tw_graph *graph, tw_hasher *hasher);
 
 /* An entry is `count` runs of bytes and a JSON note. On a hit the caller owns them all. */
 bool tw_cache_find(const char *folder, const tw_digest *key, tw_bytes *parts, int count,

@@ -154,14 +154,10 @@ static tw_status hash_samples(source_reading *r, tw_hasher *hasher, tw_error *er
     }
 }
 
-/* Constants are hashed as well as the file, which leaves out external data. */
 static tw_status finish_key(const tw_job *job, const source *from, tw_hasher *hasher, tw_error *err)
 {
     tw_hasher_add_text(hasher, job->sha256.text);
-    for (int i = 0; i < job->real->tensor_count; i++)
-        if (job->real->tensors[i]->data)
-            tw_hasher_add(hasher, job->real->tensors[i]->data,
-                          tw_tensor_bytes(job->real->tensors[i]));
+    tw_hash_constants(job->real, hasher);
     for (int i = 0; i < tw_inputs_with_states(job); i++)
         tw_hasher_add_text(hasher, tw_shape_format(&job->specs[i].shape).text);
     tw_hasher_add_text(hasher, from->kind == NOISE ? "noise" : "samples");

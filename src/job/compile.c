@@ -98,8 +98,16 @@ static tw_status hash_toolchain(tw_workspace *space, tw_hasher *hasher, tw_error
     return TW_OK;
 }
 
+/* What a program is made from. */
+typedef struct program_order {
+    const tw_entry_graph *entries;
+    const tw_bytes *files;
+    int count;
+    tw_compile_options options;
+} program_order;
+
 /* False when there is no key to be had. Compiling will then say what is wrong, if anything is. */
-static bool program_key(const tw_job *job, const lowered *model, tw_digest *key)
+static bool program_key(const tw_job *job, const program_order *order, tw_digest *key)
 {
     tw_hasher hasher;
     if (!job->settings.cache || !tw_cache_start_key("compile", &hasher) ||
@@ -115,19 +123,22 @@ static bool program_key(const tw_job *job, const lowered *model, tw_digest *key)
         return false;
     tw_hasher_add_text(&hasher, hardware);
     free(hardware);
-    tw_hasher_add(&hasher, model->file.data, model->file.size);
+    for (int i = 0; i < order->count; i++) {
+        tw_hasher_add_text(&hasher, order->entries[i].function);
+        tw_hasher_add(&hasher, order->files[i].data, order->files[i].size);
+    }
     *key = tw_hasher_finish(&hasher);
     return true;
 }
 
-static bool find_program(const tw_job *job, const lowered *model, const tw_digest *key,
+static bool find_program(const tw_job *job, const program_order *order, const tw_digest *key,
                          tw_compiled *out)
 {
     tw_bytes parts[PART_COUNT];
     json_t *note;
     if (!tw_cache_find(job->settings.cache, key, parts, PART_COUNT, &note))
         return false;
-    tw_repeat_warnings(note, model->observer);
+    tw_repeat_warnings(note, order->options.observer);
     json_decref(note);
     *out = (tw_compiled){.source = parts[SOURCE_PART], .elf = parts[ELF_PART]};
     if (job->settings.compile.keep_assembly)
@@ -138,14 +149,15 @@ static bool find_program(const tw_job *job, const lowered *model, const tw_diges
 }
 
 /* Stores the program when there is a `key`. */
-static tw_status build_program(const tw_job *job, const lowered *model, const tw_digest *key,
+static tw_status build_program(const tw_job *job, const program_order *order, const tw_digest *key,
                                tw_compiled *out, tw_error *err)
 {
     tw_recorder recorder;
-    tw_recorder_start(&recorder, model->observer);
-    tw_compile_options options = job->settings.compile;
+    tw_recorder_start(&recorder, order->options.observer);
+    tw_compile_options options = order->options;
     options.observer = &recorder.observer;
-    tw_status status = tw_compile(model->graph, &job->hardware, &options, out, err);
+    tw_status status =
+        tw_compile_entries(order->entries, order->count, &job->hardware, &options, out, err);
     if (status == TW_OK && key) {
         const tw_bytes parts[PART_COUNT] = {out->source, out->elf, out->assembly};
         tw_cache_store(job->settings.cache, key, parts, PART_COUNT, recorder.note);
@@ -154,13 +166,30 @@ static tw_status build_program(const tw_job *job, const lowered *model, const tw
     return status;
 }
 
+static tw_status fill_order(const tw_job *job, const program_order *order, tw_compiled *out,
+                            bool *was_cached, tw_error *err)
+{
+    tw_digest key;
+    bool has_key = program_key(job, order, &key);
+    *was_cached = has_key && find_program(job, order, &key, out);
+    return *was_cached ? TW_OK : build_program(job, order, has_key ? &key : NULL, out, err);
+}
+
 static tw_status find_or_build(const tw_job *job, const lowered *model, tw_compiled *out,
                                bool *was_cached, tw_error *err)
 {
-    tw_digest key;
-    bool has_key = program_key(job, model, &key);
-    *was_cached = has_key && find_program(job, model, &key, out);
-    return *was_cached ? TW_OK : build_program(job, model, has_key ? &key : NULL, out, err);
+    program_order order = {&(tw_entry_graph){TW_NETWORK_ENTRY, model->graph}, &model->file, 1,
+                           job->settings.compile};
+    order.options.observer = model->observer;
+    return fill_order(job, &order, out, was_cached, err);
+}
+
+tw_status tw_job_compile_entries(const tw_job *job, const tw_entry_graph *entries,
+                                 const tw_bytes *files, int count, tw_compiled *out,
+                                 bool *was_cached, tw_error *err)
+{
+    program_order order = {entries, files, count, {.observer = &job->observer}};
+    return fill_order(job, &order, out, was_cached, err);
 }
 
 static tw_status compile(tw_job *job, tw_error *err)

@@ -101,6 +101,14 @@ tw_status tw_job_require(const tw_job *job, tw_stage stage, tw_error *err)
     return tw_fail(err, TW_ERROR_INPUT, "the job has no %s model yet", tw_stage_name(stage));
 }
 
+tw_status tw_job_rename(tw_job *job, const char *name, tw_error *err)
+{
+    TW_TRY(tw_job_require_model(job, err));
+    TW_GUARD(&job->arena, err);
+    job->path = tw_arena_printf(&job->arena, "%s", name);
+    return TW_OK;
+}
+
 void tw_job_get_hardware(const tw_job *job, tw_hardware *hw)
 {
     *hw = job->hardware;

@@ -116,6 +116,11 @@ tw_status tw_job_adopt_program(tw_job *job, tw_compiled *compiled, tw_error *err
 tw_status tw_job_lower(const tw_job *job, const tw_graph *quantized, const tw_ranges *ranges,
                        const tw_observer *observer, tw_fx_graph **out, tw_error *err);
 
+/* A program for fixed-point models and their files, by the job's hardware and cache. */
+tw_status tw_job_compile_entries(const tw_job *job, const tw_entry_graph *entries,
+                                 const tw_bytes *files, int count, tw_compiled *out,
+                                 bool *was_cached, tw_error *err);
+
 /* The program for another quantized model, with the job's ranges and options, and no warnings. */
 tw_status tw_job_compile_candidate(const tw_job *job, const tw_graph *quantized, tw_kernel **out,
                                    tw_error *err);

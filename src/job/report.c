@@ -78,7 +78,7 @@ static int64_t count_macs(const tw_job *job)
     return macs;
 }
 
-static json_t *describe_bound(tw_bound bound)
+json_t *tw_describe_bound(tw_bound bound)
 {
     return json_pack("{ss so so so so so so}", "resource", bound.resource, "cycles",
                      tw_json_real(ceil(bound.cycles)), "mac", tw_json_real(ceil(bound.mac)), "l2",
@@ -92,7 +92,7 @@ static json_t *describe_layers(const tw_job *job, const tw_hardware *hw)
     json_t *list = json_array();
     for (int i = 0; i < job->network->layer_count; i++) {
         const tw_layer *layer = &job->network->layers[i];
-        json_t *bound = json_pack("{so}", "bound", describe_bound(tw_layer_bound(layer, hw)));
+        json_t *bound = json_pack("{so}", "bound", tw_describe_bound(tw_layer_bound(layer, hw)));
         list = tw_json_appended(list, tw_json_merged(tw_layer_to_json(layer), bound));
     }
     return list;
@@ -106,7 +106,7 @@ static json_t *describe_program(const tw_job *job, const tw_hardware *hw)
                      "max_lrm_bytes", (json_int_t)manifest->max_lrm_bytes, "ext_scratch_bytes",
                      (json_int_t)manifest->ext_scratch_bytes, "code_bytes",
                      (json_int_t)(job->program->code_end - job->program->code_start), "bound",
-                     describe_bound(tw_network_bound(job->network, hw)), "layers",
+                     tw_describe_bound(tw_network_bound(job->network, hw)), "layers",
                      describe_layers(job, hw));
 }
 
@@ -144,7 +144,7 @@ json_t *tw_job_describe(const tw_job *job)
     return describe_job(job, &job->hardware);
 }
 
-static json_t *describe_cycles(const tw_counters *counters)
+json_t *tw_describe_cycles(const tw_counters *counters)
 {
     return tw_cycles_to_json(counters->total, counters->cycles);
 }
@@ -158,14 +158,12 @@ static json_t *describe_events(const tw_counters *counters)
     return events;
 }
 
-/* What a layer and the whole run both report. `planned` has its "macs" and "bound". */
-static json_t *describe_cost(const tw_counters *counters, const json_t *planned,
-                             const tw_hardware *hw)
+json_t *tw_describe_cost(const tw_counters *counters, const json_t *planned, const tw_hardware *hw)
 {
     double total = (double)counters->total;
     double bound = tw_json_number(json_object_get(planned, "bound"), "cycles");
     double busy = tw_json_number(planned, "macs") / tw_peak_macs_per_cycle(hw);
-    return json_pack("{so so so so sI sI}", "cycles", describe_cycles(counters), "events",
+    return json_pack("{so so so so sI sI}", "cycles", tw_describe_cycles(counters), "events",
                      describe_events(counters), "over_bound", tw_json_real(total / bound),
                      "mac_utilization", tw_json_real(total ? busy / total : 0), "ext_read_bytes",
                      (json_int_t)counters->events[TW_EVENT_EXT_READ_BYTE], "ext_write_bytes",
@@ -178,7 +176,7 @@ static json_t *describe_rates(const tw_run *run)
     double seconds = (double)counters->total / (run->hardware.clock_ghz * 1e9);
     return json_pack("{so so so sI ss ss}", "latency_ms", tw_json_real(1000 * seconds), "fps",
                      tw_json_real(run->hardware.clusters / seconds), "cycles_outside_layers",
-                     describe_cycles(&run->regions[0]), "unchecked_cycles",
+                     tw_describe_cycles(&run->regions[0]), "unchecked_cycles",
                      (json_int_t)counters->unchecked, "engine", run->engine, "simd", run->simd);
 }
 
@@ -190,11 +188,12 @@ static json_t *add_simulation(json_t *report, const tw_run *run)
     for (size_t i = 0; made && i < json_array_size(layers); i++) {
         json_t *layer = json_array_get(layers, i);
         made = json_object_update_new(
-                   layer, describe_cost(&run->regions[i + 1], layer, &run->hardware)) == 0 &&
+                   layer, tw_describe_cost(&run->regions[i + 1], layer, &run->hardware)) == 0 &&
                json_object_set_new(layer, "limited_by",
                                    json_string(tw_cause_name(tw_main_cause(layer)))) == 0;
     }
-    report = tw_json_merged(report, describe_cost(&run->items[0].counters, report, &run->hardware));
+    report =
+        tw_json_merged(report, tw_describe_cost(&run->items[0].counters, report, &run->hardware));
     report = tw_json_merged(report, made ? describe_rates(run) : NULL);
     if (tw_report_power(report, &run->job->settings.energy))
         return report;

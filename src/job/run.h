@@ -63,6 +63,10 @@ void tw_fix_input_as(const tw_sample *sample, int input, int frac_bits, int32_t 
 
 /* simulate.c */
 
+/* With the job's engine. Waves, gdb and warnings are for the first of several devices alone. */
+tw_status tw_job_device_options(const tw_job *job, const tw_entry *entry, bool is_first,
+                                tw_device_options *options, tw_error *err);
+
 /*
  * The samples from `first` on, one on each cluster; or, in a stream, that one on all of them. Their
  * outputs have been allocated.

@@ -1,6 +1,8 @@
 /* A value for each input of a job's model. */
 #include "job/job.h"
 
+#include "fixed/caches.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -153,5 +155,10 @@ tw_status tw_sample_noise(tw_sample *sample, tw_error *err)
     TW_TRY(tw_samples_from_noise(&format, TW_NOISE_SEED, 1, &samples, err));
     TW_TRY(take_first(sample, samples, err));
     sample->is_noise = true;
+    /* The cost that sizes a chip is that of a full cache. */
+    const tw_fx_graph *fixed = sample->job->fixed;
+    const tw_fx_port *position = fixed ? tw_fx_position(fixed) : NULL;
+    if (position)
+        *(int32_t *)sample->arrays[position - fixed->inputs] = (int32_t)tw_fx_last_position(fixed);
     return TW_OK;
 }

@@ -27,10 +27,12 @@ static tw_device_options device_options(const tw_job *job, const tw_entry *netwo
     return options;
 }
 
-/* Waves and gdb are for the first device alone. */
-static tw_status choose_engine(tw_device_options *options, const tw_settings *settings,
-                               bool is_first, tw_error *err)
+tw_status tw_job_device_options(const tw_job *job, const tw_entry *entry, bool is_first,
+                                tw_device_options *options, tw_error *err)
 {
+    const tw_settings *settings = &job->settings;
+    *options = device_options(job, entry);
+    options->warn_races = is_first;
     if (settings->engine)
         TW_TRY(tw_device_options_set(options, "engine", settings->engine, err));
     if (settings->stall_seed)
@@ -103,10 +105,9 @@ static tw_status open_runner(const tw_run *run, bool is_first, tw_stream_memory 
                              const tw_observer *observer, tw_error *err)
 {
     const tw_job *job = run->job;
-    tw_device_options options = device_options(job, job->network);
+    tw_device_options options;
+    TW_TRY(tw_job_device_options(job, job->network, is_first, &options, err));
     options.check_races = run->checks_races;
-    options.warn_races = is_first;
-    TW_TRY(choose_engine(&options, &job->settings, is_first, err));
     if (is_first && job->settings.trace) {
         options.on_event = record_event;
         options.event_context = memory;

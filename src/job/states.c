@@ -1,5 +1,7 @@
 #include "job/states.h"
 
+#include "fixed/caches.h"
+
 #include "onnx/metadata.h"
 
 #include <ctype.h>
@@ -145,6 +147,10 @@ tw_status tw_host_states_new(const tw_job *job, tw_stage stage, tw_arena *arena,
                              tw_host_states *out, tw_error *err)
 {
     TW_GUARD(arena, err);
+    if (job->fixed && tw_fx_position(job->fixed))
+        return tw_fail(err, TW_ERROR_UNSUPPORTED,
+                       "%s is part of a language model: 'tilewright generate --check' checks it",
+                       job->path);
     void **arrays = TW_NEW(arena, void *, 2 * job->state_count + 1);
     for (int i = 0; i < 2 * job->state_count; i++) {
         const tw_io *io = &job->inputs[job->input_count + i % job->state_count];

@@ -3,6 +3,7 @@
 #define TW_LOWER_CONTRACT_H
 
 #include "lower/real.h"
+#include "quant/traits.h"
 
 /* A variable tensor as bytes. One that the model left in floating point is quantized here. */
 tw_fx *tw_lower_bytes(tw_lowering *l, const tw_tensor *tensor, tw_levels *levels);
@@ -25,6 +26,9 @@ typedef struct tw_weight_bytes {
 } tw_weight_bytes;
 
 tw_weight_bytes tw_lower_weight_bytes(tw_lowering *l, const tw_codes *codes, int axis);
+
+/* groups.c: the bytes that the device makes of a matrix with groups, and each column's `scale`. */
+tw_weight_bytes tw_lower_groups(tw_lowering *l, const tw_tensor *weights, const tw_numbers **scale);
 
 /*
  * This many products of a byte and a weight fit in 32 bits, with what their zero points add, and

@@ -134,8 +134,10 @@ static factor factor_of(tw_lowering *l, const tw_tensor *tensor, bool is_left, b
 {
     if (tw_lower_is_constant(l, tensor) && tensor->shape.rank == 2) {
         int kept_axis = is_left ? 0 : 1, stored_axis = kept_axis ^ flips;
-        tw_codes codes = tw_lower_codes(l, tensor, stored_axis);
-        tw_weight_bytes bytes = tw_lower_weight_bytes(l, &codes, stored_axis);
+        bool has_groups = !is_left && !flips && tw_has_groups(tensor);
+        tw_codes codes = has_groups ? (tw_codes){0} : tw_lower_codes(l, tensor, stored_axis);
+        tw_weight_bytes bytes = has_groups ? tw_lower_groups(l, tensor, &codes.scale)
+                                           : tw_lower_weight_bytes(l, &codes, stored_axis);
         return (factor){as_matrices(l, bytes.value, is_left, flips),
                         tw_numbers_along(l, codes.scale, kept_axis, 2),
                         tw_numbers_along(l, tw_numbers_times(l, bytes.shift, -1), kept_axis, 2),

@@ -24,7 +24,8 @@ static bool is_elementwise(const tw_node *node)
 
 static bool can_turn(const tw_node *node)
 {
-    if (node->unresolved || node->domain[0] || node->out[0]->shape.rank < 3)
+    if (node->unresolved || node->domain[0] || node->out[0]->shape.rank < 3 ||
+        node->out[0]->is_kept)
         return false;
     if (node->op->role == TW_ROLE_QUANTIZATION)
         return tw_shape_count(&node->in[1]->shape) == 1 && !node->in[0]->data;

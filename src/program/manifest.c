@@ -1,4 +1,4 @@
-/* Version 1 of the format holds at most one entry, under the key "network". */
+/* The entry `network` has a key of its own. Any others are under "entries". */
 #include "program/manifest.h"
 
 #include "base/text.h"
@@ -140,10 +140,15 @@ json_t *tw_manifest_to_json(const tw_manifest *manifest)
     json_t *json = json_pack("{si ss ss so}", "version", FORMAT_VERSION, "tilewright",
                              manifest->tilewright, "toolchain", manifest->toolchain, "hardware",
                              tw_hardware_to_json(&manifest->hardware));
-    const tw_entry *network = tw_manifest_entry(manifest, TW_NETWORK_ENTRY);
-    if (!network)
+    if (!manifest->entry_count)
         return json;
-    return tw_json_merged(json, json_pack("{so}", "network", network_to_json(manifest, network)));
+    json_t *entries = json_object();
+    for (int i = 0; i < manifest->entry_count; i++)
+        entries =
+            tw_json_merged(entries, json_pack("{so}", manifest->entries[i].function,
+                                              network_to_json(manifest, &manifest->entries[i])));
+    bool is_network = tw_manifest_entry(manifest, TW_NETWORK_ENTRY);
+    return tw_json_merged(json, is_network ? entries : json_pack("{so}", "entries", entries));
 }
 
 /* Reading */
@@ -301,8 +306,8 @@ static tw_status read_states(tw_arena *arena, const json_t *json, tw_manifest *m
     return manifest->state_count ? TW_OK : bad_member("states", err);
 }
 
-static tw_status read_network(tw_arena *arena, const json_t *json, tw_manifest *manifest,
-                              tw_error *err)
+static tw_status read_network(tw_arena *arena, const char *function, const json_t *json,
+                              tw_manifest *manifest, tw_error *err)
 {
     const json_t *modes;
     int mode_count;
@@ -320,7 +325,7 @@ static tw_status read_network(tw_arena *arena, const json_t *json, tw_manifest *
                            "there is no mode '%s': a newer tilewright may know it", mode);
     }
     tw_entry *entry = TW_PUSH(arena, manifest->entries, manifest->entry_count);
-    entry->function = TW_NETWORK_ENTRY;
+    entry->function = tw_arena_printf(arena, "%s", function);
     TW_TRY(read_entry(arena, json, entry, err));
     return read_counts(json, memory_counts, manifest, err);
 }
@@ -336,8 +341,13 @@ static tw_status read_manifest(tw_arena *arena, const json_t *json, tw_manifest 
     if (tw_hardware_from_json(hardware, &manifest->hardware, err) != TW_OK ||
         tw_hardware_validate(&manifest->hardware, err) != TW_OK)
         return tw_error_wrap(err, "hardware");
-    const json_t *network = json_object_get(json, "network");
-    return network ? read_network(arena, network, manifest, err) : TW_OK;
+    const char *function;
+    json_t *entry = json_object_get(json, TW_NETWORK_ENTRY);
+    if (entry)
+        return read_network(arena, TW_NETWORK_ENTRY, entry, manifest, err);
+    json_object_foreach(json_object_get(json, "entries"), function, entry)
+        TW_TRY(read_network(arena, function, entry, manifest, err));
+    return TW_OK;
 }
 
 tw_status tw_manifest_parse(tw_arena *arena, const char *text, size_t size, tw_manifest *out,

@@ -14,6 +14,9 @@ static const double least_table_ratio = 1000;
 static bool is_usable_as_it_is(const tw_node *dequantize)
 {
     const tw_tensor *weights = dequantize->out[0];
+    const tw_node *reader = tw_only_user(weights);
+    if (tw_has_groups(weights) && tw_node_is(reader, "MatMul") && reader->in[1] == weights)
+        return true;
     if (tw_dtype_size(dequantize->in[0]->dtype) != 1 || tw_attr_int(dequantize, "block_size", 0))
         return false;
     int64_t axis = tw_attr_int(dequantize, "axis", 1);
@@ -128,7 +131,7 @@ static bool round_rows(const tw_tensor *table, int8_t *bytes, float *peaks)
 }
 
 /* table[i] becomes dequantize(bytes[i]) * peaks[i]. */
-static void shrink_table(tw_graph *graph, tw_node *gather)
+void tw_shrink_table(tw_graph *graph, tw_node *gather)
 {
     static const float step = 1.0f / 127;
     tw_tensor *table = gather->in[0], *out = gather->out[0];
@@ -151,15 +154,20 @@ static void shrink_table(tw_graph *graph, tw_node *gather)
     tw_emit(graph, after, "Mul", out, unit_rows, row_peaks, NULL);
 }
 
+bool tw_is_table_lookup(const tw_node *node)
+{
+    return tw_node_is(node, "Gather") && tw_attr_int(node, "axis", 0) == 0 &&
+           tw_is_float_constant(node->in[0]) && node->in[0]->shape.rank == 2 &&
+           node->in[0]->shape.dims[1] >= 8;
+}
+
 void tw_shrink_tables(tw_graph *graph)
 {
     for (tw_node *node = graph->first, *next; node; node = next) {
         next = node->next;
-        if (tw_node_is(node, "Gather") && tw_attr_int(node, "axis", 0) == 0 &&
-            tw_is_float_constant(node->in[0]) && tw_only_user(node->in[0]) &&
-            node->in[0]->shape.rank == 2 && node->in[0]->shape.dims[1] >= 8 &&
+        if (tw_is_table_lookup(node) && tw_only_user(node->in[0]) &&
             tw_shape_count(&node->in[0]->shape) >= LEAST_TABLE_ELEMENTS)
-            shrink_table(graph, node);
+            tw_shrink_table(graph, node);
     }
     tw_graph_link(graph);
 }

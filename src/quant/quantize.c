@@ -41,28 +41,30 @@ bool tw_graph_is_quantized(const tw_graph *graph)
     return takes_bytes && !contracts_floats;
 }
 
-static tw_status record_ranges(quantization *r, const tw_statistics *survey, tw_error *err)
+tw_status tw_record_ranges(const tw_graph *graph, const tw_statistics *survey,
+                           const tw_observer *observer, tw_arena *scratch, tw_ranges *ranges,
+                           tw_error *err)
 {
     bool warned = false;
-    for (int id = 0; id < r->graph->tensor_count; id++) {
+    for (int id = 0; id < graph->tensor_count; id++) {
         const tw_statistics *stats = &survey[id];
-        const char *name = r->graph->tensors[id]->name;
+        const char *name = graph->tensors[id]->name;
         if (stats->saw_nan && !warned)
-            tw_warn(r->calibration.observer,
+            tw_warn(observer,
                     "the float model computes NaN in tensor '%s'; its range leaves that out", name);
         warned |= stats->saw_nan;
         tw_range range = {stats->min, stats->max};
         /* Other tensors' infinities follow from these, or from constants. */
-        if (!r->graph->tensors[id]->producer && stats->saw_minus_infinity)
+        if (!graph->tensors[id]->producer && stats->saw_minus_infinity)
             range = tw_range_hull(range, (tw_range){-DBL_MAX, -DBL_MAX});
-        if (!r->graph->tensors[id]->producer && stats->saw_plus_infinity)
+        if (!graph->tensors[id]->producer && stats->saw_plus_infinity)
             range = tw_range_hull(range, (tw_range){DBL_MAX, DBL_MAX});
         if (range.min <= range.max)
-            TW_TRY(tw_ranges_set(r->ranges, name, range, err));
+            TW_TRY(tw_ranges_set(ranges, name, range, err));
         double plain = tw_statistics_beside_mask(stats);
         if (plain >= 0)
-            TW_TRY(tw_ranges_set(r->ranges, tw_unmasked_name(name, &r->scratch),
-                                 (tw_range){-plain, plain}, err));
+            TW_TRY(tw_ranges_set(ranges, tw_unmasked_name(name, scratch), (tw_range){-plain, plain},
+                                 err));
     }
     return TW_OK;
 }
@@ -142,7 +144,8 @@ static tw_status rewrite(quantization *r, tw_error *err)
     tw_statistics *survey = plan_survey(r, sites);
     r->calibration.most_examples = tw_examples_wanted(graph, &choice, r->repair);
     TW_TRY(survey_unrounded(r, survey, err));
-    TW_TRY(record_ranges(r, survey, err));
+    TW_TRY(
+        tw_record_ranges(r->graph, survey, r->calibration.observer, &r->scratch, r->ranges, err));
     sites = tw_place(graph, survey, r->ranges, scratch);
     TW_TRY(tw_assign_grids(graph, sites, survey, r->options, scratch, err));
 
@@ -160,7 +163,7 @@ static tw_status measure(quantization *r, tw_error *err)
     TW_GUARD(&r->scratch, err);
     tw_statistics *survey = tw_survey_new(r->graph, &r->scratch);
     TW_TRY(tw_calibration_run(&r->calibration, r->graph, false, survey, &r->scratch, err));
-    return record_ranges(r, survey, err);
+    return tw_record_ranges(r->graph, survey, r->calibration.observer, &r->scratch, r->ranges, err);
 }
 
 static tw_status require_evaluable(const tw_graph *graph, tw_error *err)

@@ -5,9 +5,11 @@
  */
 #include "quant/rounding.h"
 
+#include "base/hot.h"
 #include "quant/grid.h"
 
 #include <cblas.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -37,7 +39,7 @@ static float nearest_level(float value, limits l)
 
 int64_t tw_weight_scale_count(const tw_weights *w)
 {
-    return w->output_axis ? w->cells : w->rows;
+    return (w->output_axis ? w->cells : w->rows) * (w->group ? w->in.count / w->group : 1);
 }
 
 static void add_errors(const tw_weights *w, limits l, const float *scales, float share,
@@ -96,6 +98,51 @@ float *tw_choose_weight_scales(const tw_weights *w, int bits, tw_arena *arena)
     return scales;
 }
 
+/* What rounding a group to multiples of `scale` costs. */
+TW_HOT static float group_error(const float *values, const float *powers, int64_t count,
+                                float scale)
+{
+    float sum = 0, inverse = 1 / scale;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++) {
+        float level = values[i] * inverse + 0x1.8p23f - 0x1.8p23f;
+        level = level < -8 ? -8 : level > 7 ? 7 : level;
+        sum += powers[i] * (level * scale - values[i]) * (level * scale - values[i]);
+    }
+    return sum;
+}
+
+/* The largest weight lands near level -8, which has no match among the positive ones. */
+static float group_scale(const float *values, const float *powers, int64_t count)
+{
+    float peak = 0, best = 1, least = INFINITY;
+    for (int64_t i = 0; i < count; i++)
+        peak = fabsf(values[i]) > fabsf(peak) ? values[i] : peak;
+    for (int trial = 0; isnormal(peak) && trial < CLIPPING_TRIALS; trial++) {
+        float scale = -peak / (7 + 2.5f * (float)trial / (CLIPPING_TRIALS - 1));
+        float error = group_error(values, powers, count, scale);
+        best = error < least ? scale : best;
+        least = fminf(least, error);
+    }
+    return isnormal(peak) ? best : FLT_MIN;
+}
+
+float *tw_choose_group_scales(const tw_weights *w, const tw_moments *inputs, tw_arena *arena)
+{
+    float *scales = TW_NEW(arena, float, tw_weight_scale_count(w)), *scale = scales;
+    float *values = TW_NEW(arena, float, w->group), *powers = TW_NEW(arena, float, w->group);
+    for (int64_t first = 0; first < w->rows; first += w->group) {
+        for (int64_t i = 0; i < w->group; i++)
+            powers[i] = (float)(inputs[first + i].squares / inputs[first + i].count) + FLT_EPSILON;
+        for (int64_t out = 0; out < w->cells; out++) {
+            for (int64_t i = 0; i < w->group; i++)
+                values[i] = w->data[(first + i) * w->cells + out];
+            *scale++ = group_scale(values, powers, w->group);
+        }
+    }
+    return scales;
+}
+
 /* Rounds the other way the taps that lose least by it, while the errors sum to over a half. */
 static void round_taps(const float *values, int count, float scale, limits l, int8_t *levels)
 {
@@ -151,13 +198,14 @@ static void round_patch(const patch *p)
         cblas_sgemv(CblasRowMajor, CblasTrans, j, width, 1, p->errors, width,
                     p->stand_ins->shares + (int64_t)j * p->ins, 1, 1, wanted, 1);
         int64_t in = p->first_in + j;
+        const float *scales = p->scales + (w->group ? in / w->group * w->out.count : 0);
         for (int64_t out = p->first_out; out < p->first_out + p->outs; out++, wanted += w->taps) {
             int64_t at = (w->output_axis ? in * w->cells + out : out * w->cells + in) * w->taps;
             for (int64_t tap = 0; tap < w->taps; tap++)
                 wanted[tap] += w->data[at + tap];
-            round_cell(wanted, w->taps, p->scales[out], p->limits, p->levels + at);
+            round_cell(wanted, w->taps, scales[out], p->limits, p->levels + at);
             for (int64_t tap = 0; tap < w->taps; tap++)
-                wanted[tap] = w->data[at + tap] - (float)p->levels[at + tap] * p->scales[out];
+                wanted[tap] = w->data[at + tap] - (float)p->levels[at + tap] * scales[out];
         }
     }
 }

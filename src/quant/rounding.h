@@ -2,7 +2,7 @@
 #ifndef TW_QUANT_ROUNDING_H
 #define TW_QUANT_ROUNDING_H
 
-#include "quant/excerpt.h"
+#include "quant/statistics.h"
 
 /* The groups of a transposed convolution share their scales. */
 int64_t tw_weight_scale_count(const tw_weights *weights);
@@ -11,8 +11,14 @@ int64_t tw_weight_scale_count(const tw_weights *weights);
 float *tw_choose_weight_scales(const tw_weights *weights, int bits, tw_arena *arena);
 
 /*
+ * For 4 bits, a matrix with a row for each input, and a `group`: a scale of either sign for each
+ * group and output. An input's errors count by its mean square. Inside the arena's guard.
+ */
+float *tw_choose_group_scales(const tw_weights *weights, const tw_moments *inputs, tw_arena *arena);
+
+/*
  * Gives a level for each weight. With an `excerpt` of the inputs, of one group, each channel makes
- * up for the errors of those before it. Inside the arena's guard.
+ * up for the errors of those before it. Scales for groups need one. Inside the arena's guard.
  */
 int8_t *tw_round_weights(const tw_weights *weights, int bits, const float *scales,
                          const tw_excerpt *excerpt, tw_arena *arena);

@@ -14,6 +14,9 @@ tw_status tw_prepare_weights(tw_graph *graph, tw_error *err);
 
 /* Stores embedding tables in 8 bits. */
 void tw_shrink_tables(tw_graph *graph);
+/* Its parts: whether a node picks rows of such a table, and the same for that one. */
+bool tw_is_table_lookup(const tw_node *node);
+void tw_shrink_table(tw_graph *graph, tw_node *gather);
 
 /* Makes a MatMul that sums nothing a Mul, which needs no operand rounded. */
 void tw_spread_outer_products(tw_graph *graph);
@@ -24,6 +27,11 @@ void tw_defer_softmax_division(tw_graph *graph);
 /* Moves differences in range between a tensor's channels into weights, where that lowers error. */
 tw_status tw_equalize(tw_graph *graph, tw_calibration *calibration, const tw_precision *choice,
                       tw_arena *scratch, tw_error *err);
+
+/* Enters the extremes that a survey has of each tensor. */
+tw_status tw_record_ranges(const tw_graph *graph, const tw_statistics *survey,
+                           const tw_observer *observer, tw_arena *scratch, tw_ranges *ranges,
+                           tw_error *err);
 
 /* Puts integer weights and 32-bit biases in place of float ones. */
 void tw_quantize_weights(tw_graph *graph, const tw_site *sites, const tw_statistics *survey,

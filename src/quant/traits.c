@@ -26,6 +26,19 @@ bool tw_is_contracted(const tw_tensor *tensor)
     return false;
 }
 
+bool tw_has_groups(const tw_tensor *weights)
+{
+    const tw_node *node = weights->producer;
+    if (!tw_node_is(node, "DequantizeLinear") || weights->shape.rank != 2)
+        return false;
+    int64_t group = tw_attr_int(node, "block_size", 0);
+    const tw_tensor *zeros = tw_node_input(node, 2);
+    return (node->in[0]->dtype == TW_INT4 || node->in[0]->dtype == TW_UINT4) && node->in[0]->data &&
+           node->in[1]->data && node->in[1]->shape.rank == 2 && (!zeros || zeros->data) &&
+           tw_attr_int(node, "axis", 1) % 2 == 0 && group > 0 && group % 8 == 0 &&
+           weights->shape.dims[0] % group == 0;
+}
+
 bool tw_find_weights(const tw_node *node, tw_weights *out)
 {
     if (!tw_has_role(node, TW_ROLE_CONTRACTION) || !tw_is_activation(node->in[0]) ||

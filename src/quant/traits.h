@@ -13,6 +13,10 @@ bool tw_moves_data(const tw_node *node);
 /* Whether a contraction has it as an operand, as opposed to a bias. */
 bool tw_is_contracted(const tw_tensor *tensor);
 
+/* Whether a constant matrix has 4 bits, and a scale for each group of 8 or more rows of a column.
+ */
+bool tw_has_groups(const tw_tensor *weights);
+
 /* Element i of a tensor is in channel i / stride % count. Reshaping does not change that. */
 typedef struct tw_channels {
     int64_t count, stride;
@@ -24,6 +28,7 @@ typedef struct tw_weights {
     int64_t groups, rows, cells, taps;
     int output_axis; /* 0 when a row is an output channel, 1 when it is an input channel */
     tw_channels in, out;
+    int64_t group; /* so many input channels of an output share a scale, or all if it is 0 */
 } tw_weights;
 
 /* Cell j of a row joins input channel in + j * in_step to output channel out + j * out_step. */

@@ -27,24 +27,45 @@ static tw_status call(tw_runner *runner, const char *function, int argument_coun
     return TW_OK;
 }
 
+void tw_runner_choose(tw_runner *runner, int entry)
+{
+    runner->entry = runner->device->program->manifest->entries;
+    for (runner->ports = runner->all_ports; entry > 0; entry--)
+        runner->ports += runner->entry++->port_count;
+}
+
+static tw_status allocate_ports(tw_runner *runner, tw_error *err)
+{
+    for (int i = 0; i < runner->entry->port_count; i++) {
+        const tw_entry_port *port = &runner->entry->ports[i];
+        size_t size = tw_port_bytes(port) * runner->device->hardware.clusters;
+        runner->ports[i].is_buffer = true;
+        if (tw_device_allocate(runner->device, size, &runner->ports[i].buffer, err) != TW_OK)
+            return tw_error_wrap(err, "'%s'", port->name);
+    }
+    return TW_OK;
+}
+
 tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_hardware *hw,
                          const tw_device_options *options, const tw_observer *observer,
                          tw_error *err)
 {
     const tw_program *program = tw_kernel_program(kernel, hw->mesh_side);
-    const tw_entry *entry = tw_program_network(program);
-    *runner = (tw_runner){.entry = entry, .observer = observer};
-    if (!(runner->ports = calloc((size_t)entry->port_count + 1, sizeof *runner->ports)))
+    const tw_manifest *manifest = program->manifest;
+    size_t port_count = 1;
+    for (int i = 0; i < manifest->entry_count; i++)
+        port_count += manifest->entries[i].port_count;
+    *runner = (tw_runner){.observer = observer};
+    if (!(runner->all_ports = calloc(port_count, sizeof *runner->all_ports)))
         return tw_out_of_memory(err);
     TW_TRY(tw_device_open(hw, options, observer, &runner->device, err));
     tw_device_on_output(runner->device, keep_output, runner);
     TW_TRY(tw_device_load(runner->device, kernel, 0, err));
-    for (int i = 0; i < entry->port_count; i++) {
-        size_t size = tw_port_bytes(&entry->ports[i]) * hw->clusters;
-        runner->ports[i].is_buffer = true;
-        if (tw_device_allocate(runner->device, size, &runner->ports[i].buffer, err) != TW_OK)
-            return tw_error_wrap(err, "'%s'", entry->ports[i].name);
+    for (int i = 0; i < manifest->entry_count; i++) {
+        tw_runner_choose(runner, i);
+        TW_TRY(allocate_ports(runner, err));
     }
+    tw_runner_choose(runner, 0);
     if (tw_program_symbol(program, TW_WARM_UP_ENTRY))
         TW_TRY(call(runner, TW_WARM_UP_ENTRY, 0, err));
     return tw_runner_reset(runner, err);
@@ -59,7 +80,7 @@ tw_status tw_runner_reset(tw_runner *runner, tw_error *err)
 void tw_runner_close(tw_runner *runner)
 {
     tw_device_free(runner->device);
-    free(runner->ports);
+    free(runner->all_ports);
 }
 
 static tw_buffer place_of(const tw_runner *runner, int port, int cluster)

@@ -6,17 +6,21 @@
 
 typedef struct tw_runner {
     tw_device *device;
-    const tw_entry *entry;
-    tw_argument *ports;
+    const tw_entry *entry; /* the chosen one */
+    tw_argument *ports;    /* of that */
+    tw_argument *all_ports;
     const tw_observer *observer;
     char printed[256]; /* the start of what the program last printed, which may explain a fault */
 } tw_runner;
 
-/* Loads the network, warms it up and resets it. Close the runner after a failure too. */
+/* Loads the network, warms it up, resets it and chooses entry 0. Close it after a failure too. */
 tw_status tw_runner_open(tw_runner *runner, const tw_kernel *kernel, const tw_hardware *hw,
                          const tw_device_options *options, const tw_observer *observer,
                          tw_error *err);
 void tw_runner_close(tw_runner *runner);
+
+/* The calls below are for that entry of the manifest. */
+void tw_runner_choose(tw_runner *runner, int entry);
 
 /*
  * One cluster's tensor of a port, as a word for each element however it is stored. Writing
