@@ -31,7 +31,7 @@ Row = dict[str, str]
 CALIBRATION_SECONDS = 10  # of onnxruntime's time, which sets how many samples are timed
 PILOT_SAMPLES = 8  # the quantizer evaluates these twice
 CALIBRATION_PHOTOS = 16
-ON_NOISE = "--activation-bits=8"  # noise cannot tell where a network needs more
+NO_TRIALS = "--activation-bits=8"  # their time is not that of calibration
 INPUT_PHOTO = 1  # the segmenter finds someone in it; an empty mask gets a warning of low accuracy
 VELA_MODEL = "tflite/tf2_mobilenet_v2_1.0_224_ptq.tflite"
 VELA_MACHINE = "--accelerator-config=ethos-u85-1024 --config=Arm/vela.ini"
@@ -100,7 +100,7 @@ class Bench:
         }
         random = np.random.default_rng(0)
         self.feed = {name: random.standard_normal(s, dtype=np.float32) for name, s in ports.items()}
-        flags = [ON_NOISE]
+        flags = []
         if network.pixels:
             (work / "photos").mkdir()
             flags = [f"--calibrate={work / 'photos'}"]
@@ -156,7 +156,7 @@ class Bench:
         folder.mkdir()
         for index in range(most):
             (folder / f"{index}.npz").hardlink_to(self.work / "input.npz")
-        words = [self.command, "quantize", self.model, "--threads=1", "--no-cache", ON_NOISE]
+        words = [self.command, "quantize", self.model, "--threads=1", "--no-cache", NO_TRIALS]
         words += ["--calibrate", folder, "--out", self.work / "quantized.onnx"]
         times = []
         for count in (1, most):

@@ -23,6 +23,7 @@ FLOOR_DB, MARGIN_DB = 15, 8
 # One seed in so many.
 QUANTIZED_BY_ONNXRUNTIME, ON_AN_UNSEEN_SAMPLE, SIMULATED = 10, 7, 101
 INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, *ONNXRUNTIME_ERRORS)
+ABOUT_CYCLES = "may double the cycles"  # a warning that tells nobody of a bad result
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Verdict:
         found = {
             "low": self.is_low,
             "bad": self.is_bad,
-            "silent": self.is_bad and not self.warnings,
+            "silent": self.is_bad and all(ABOUT_CYCLES in text for text in self.warnings),
             "warned": self.warnings,
             "off": self.layer_off,
             "alarm": self.layer_off and not self.is_low,

@@ -39,6 +39,12 @@ static const double error_share_of_a_decibel = 0.23;
  * measured. */
 static const double most_unpaid_cycles = 0.08;
 
+/*
+ * A large model with this much on its typical sample is usable as it is. Its repairs are priced
+ * for the worst, and add at most this share of the cycles. Prices can be out by a factor of two.
+ */
+static const double usable_db = 18, modest_cost_share = 0.4;
+
 /* On the way to a target, any cost is paid for this share. */
 static const double least_share_for_a_target = 0.002;
 
@@ -47,6 +53,10 @@ static const double first_look_work = 2e9, unasked_trial_work = 1e10, unasked_se
 static const double target_trial_work = 1e11, probe_work = 2e9;
 enum { LEAST_SAMPLES = 3, MOST_UNASKED_SAMPLES = 16 };
 enum { LEAST_UNASKED_EVALUATIONS = 96, MOST_UNASKED_EVALUATIONS = 4096 };
+
+/* A usable model gets no more than this, and no search if that is too little to find anything. */
+static const double usable_search_work = 1e12;
+enum { LEAST_USEFUL_EVALUATIONS = 24 };
 
 /* Unseen samples fare worse, so the aim is above a target: by this over the root of their count. */
 static const double margin_of_one_sample_db = 8, most_margin_db = 2;
@@ -73,7 +83,8 @@ typedef struct campaign {
     double start_db, goal_db;
     tw_trial trial; /* of the model as it is, without corrected biases */
     tw_search search;
-    double spent; /* as tw_repair_cost counts */
+    bool is_usable;
+    double spent, spent_at_worst; /* as tw_repair_cost counts, and with tw_spill_cost */
     int last_evaluation;
     bool is_exhausted;
 } campaign;
@@ -90,13 +101,28 @@ static tw_status try_quantized(tw_trials *t, bool with_corrected_biases, tw_tria
     return tw_try_graph(t, out, err);
 }
 
+static double cost_at_worst(const campaign *c, const tw_error_source *source)
+{
+    return tw_repair_cost(c->r, source) + tw_spill_cost(c->r, source);
+}
+
+static double cost_of(const campaign *c, const tw_error_source *source)
+{
+    return c->is_usable ? cost_at_worst(c, source) : tw_repair_cost(c->r, source);
+}
+
+static bool is_modest(const campaign *c, double cost)
+{
+    return cost <= modest_cost_share * tw_network_cost(c->r->trials.graph);
+}
+
 static tw_status start_search(campaign *c, tw_error *err)
 {
     tw_trials *t = &c->r->trials;
     tw_choose_probes(t, &c->trial, tw_evaluations_for(t->graph, probe_work, 1, TW_MOST_PROBES));
     TW_TRY(tw_search_start(&c->search, t, err));
     for (int i = 0; i < t->sources.count; i++)
-        c->search.costs[i] = tw_repair_cost(c->r, &t->sources.items[i]);
+        c->search.costs[i] = cost_of(c, &t->sources.items[i]);
     c->search.ruinous_error = c->standard ? error_at(c->standard->ruinous_db) : INFINITY;
     c->search.last_evaluation = c->last_evaluation;
     return TW_OK;
@@ -142,8 +168,9 @@ static tw_status repair_one(campaign *c, tw_source_run *run, double *removed, tw
     tw_repair_action action = tw_next_action(c->r, source);
     double harm = tw_search_harm(&c->search, run->errors);
     c->spent += c->search.costs[run->first];
+    c->spent_at_worst += cost_at_worst(c, source);
     TW_TRY(tw_repair_source(c->r, source, err));
-    c->search.costs[run->first] = tw_repair_cost(c->r, source);
+    c->search.costs[run->first] = cost_of(c, source);
     for (int k = 0; k < t->graph->output_count; k++) {
         removed[k] += run->errors[k];
         run->errors[k] = 0;
@@ -170,14 +197,21 @@ static tw_status repair_round(campaign *c, tw_error *err)
     double *removed = TW_NEW(t->scratch, double, t->graph->output_count + 1);
     double allowance = round_cost_share * tw_network_cost(t->graph);
     int repairs = 0;
-    for (tw_source_run *run; allowance > 0 && !has_removed_enough(c, removed); repairs++) {
+    for (tw_source_run *run; allowance > 0 && !has_removed_enough(c, removed);) {
         TW_TRY(tw_search_next(&c->search, &run, err));
         if (!run)
             break;
         /* What is ruinous is not held back by its cost, and so needs no second look. */
-        if (tw_search_harm(&c->search, run->errors) < c->search.ruinous_error)
-            allowance -= c->search.costs[run->first];
+        if (tw_search_harm(&c->search, run->errors) < c->search.ruinous_error) {
+            double *cost = &c->search.costs[run->first];
+            if (c->is_usable && !is_modest(c, c->spent + *cost)) {
+                *cost = INFINITY;
+                continue;
+            }
+            allowance -= *cost;
+        }
         TW_TRY(repair_one(c, run, removed, err));
+        repairs++;
     }
     c->is_exhausted = repairs == 0;
     if (c->is_exhausted)
@@ -204,8 +238,34 @@ static bool has_paid_off(const campaign *c)
     return c->spent / tw_network_cost(c->r->trials.graph) < earned + most_unpaid_cycles;
 }
 
+static void limit_search(campaign *c)
+{
+    const tw_graph *graph = c->r->trials.graph;
+    c->last_evaluation = tw_evaluations_for(graph, unasked_search_work, LEAST_UNASKED_EVALUATIONS,
+                                            MOST_UNASKED_EVALUATIONS);
+    if (c->is_usable)
+        c->last_evaluation = tw_evaluations_for(graph, usable_search_work, 0, c->last_evaluation);
+    c->is_exhausted = c->last_evaluation < LEAST_USEFUL_EVALUATIONS;
+}
+
+/* Short of ruin, whether accuracy is worth its cycles is for the user to say. */
+static void tell_of_trade(const campaign *c)
+{
+    const tw_observer *observer = c->r->trials.observer;
+    if (!is_modest(c, c->spent_at_worst))
+        tw_warn(observer,
+                "wider tensors take the worst output from %.1f to %.1f dB, and may double the "
+                "cycles or more. Compare with --activation-bits 8",
+                c->start_db, c->trial.worst_db);
+    else if (c->is_usable && c->trial.typical_db < c->standard->poor_db)
+        tw_warn(observer,
+                "the worst output has only %.1f dB, and more would take a long search or many "
+                "cycles. Ask for it with --target-snr",
+                c->trial.worst_db);
+}
+
 /* A first look, of one evaluation for a large model, tells whether any more are needed. */
-static tw_status repair_unasked(tw_repairer *r, int example_count, tw_error *err)
+static tw_status repair_unasked(tw_repairer *r, int example_count, bool has_target, tw_error *err)
 {
     tw_trials *t = &r->trials;
     bool is_small = tw_evaluation_work(t->graph) <= most_work_of_a_small_model;
@@ -222,16 +282,19 @@ static tw_status repair_unasked(tw_repairer *r, int example_count, tw_error *err
         if (c.trial.typical_db >= c.standard->poor_db && !is_ruined(&c))
             return TW_OK;
     }
-    c.start_db = c.trial.worst_db;
-    c.goal_db = c.standard->goal_db;
-    c.last_evaluation = tw_evaluations_for(t->graph, unasked_search_work, LEAST_UNASKED_EVALUATIONS,
-                                           MOST_UNASKED_EVALUATIONS);
     if (!c.trial.errors)
         return TW_OK;
+    bool was_ruined = is_ruined(&c);
+    c.start_db = c.trial.worst_db;
+    c.goal_db = c.standard->goal_db;
+    c.is_usable = !is_small && !was_ruined && c.trial.typical_db >= usable_db;
+    limit_search(&c);
     TW_TRY(tw_try_unclipped(r, least_gain_db, &c.trial, err));
     while (c.trial.worst_db < c.goal_db && !c.is_exhausted &&
            (is_ruined(&c) || has_paid_off(&c) || is_small))
         TW_TRY(repair_round(&c, err));
+    if (!was_ruined && !has_target)
+        tell_of_trade(&c);
     return TW_OK;
 }
 
@@ -380,7 +443,7 @@ tw_status tw_repair_finish(tw_repairer *r, const tw_calibration *calibration, tw
     tw_find_error_sources(&t->sources, t->graph, t->scratch);
     TW_TRY(tw_widen_chosen(r, err));
     if (r->choice->is_automatic && t->sources.count > 0)
-        TW_TRY(repair_unasked(r, calibration->example_count, err));
+        TW_TRY(repair_unasked(r, calibration->example_count, repair->target_db != 0, err));
     if (repair->target_db)
         TW_TRY(reach_target(r, calibration->example_count, repair, err));
     tw_round_all(&t->sources, repair->corrects_biases);

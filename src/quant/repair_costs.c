@@ -1,6 +1,8 @@
 /* What a network and a repair take on the device, roughly, in operations of one PE. */
 #include "quant/repair_state.h"
 
+#include "machine/hardware.h"
+
 #include <math.h>
 
 static const double layer_cost = 5e5, mac_cost = 1.0 / 8;
@@ -10,6 +12,9 @@ static const double depthwise_mac_cost = 1.3;
 
 /* For each element: to finish it in a layer's own kernel, and in a pass of its own over memory. */
 static const double element_cost = 12, separate_element_cost = 24;
+
+/* Three bytes against two of the weights are six passes, where there were two. */
+enum { PASSES_ADDED_BY_24_BITS = 4 };
 
 static double touching_cost(const tw_tensor *tensor)
 {
@@ -57,8 +62,6 @@ static double widening_cost(const tw_pair_family *family)
 
 double tw_repair_cost(const tw_repairer *r, const tw_error_source *source)
 {
-    /* Three bytes against two of the weights are six passes, where there were two. */
-    enum { PASSES_ADDED_BY_24_BITS = 4 };
     switch (tw_next_action(r, source)) {
     case TW_WIDEN_WEIGHTS:
         return source->operand->bits < 8 ? layer_cost : pass_cost(source->operand->weights.node);
@@ -71,4 +74,35 @@ double tw_repair_cost(const tw_repairer *r, const tw_error_source *source)
     default:
         return INFINITY;
     }
+}
+
+/* To write a tensor to the default hardware's external memory and read it back, if it must go. */
+static double round_trip_cost(const tw_tensor *tensor, int element_bytes)
+{
+    tw_hardware hw = tw_hardware_default();
+    double bytes = element_bytes * (double)tw_shape_count(&tensor->shape);
+    /* What it is made from needs room in L2 too. */
+    if (2 * bytes <= (double)hw.ocm_bytes)
+        return 0;
+    return tw_hardware_pes(&hw) * bytes *
+           (1 / tw_port_rate(&hw, &hw.ext_write) + 1 / tw_port_rate(&hw, &hw.ext_read));
+}
+
+double tw_spill_cost(const tw_repairer *r, const tw_error_source *source)
+{
+    /* A contraction with a 16-bit operand stores a sum for each of that one's bytes. */
+    enum { WIDE_BYTES = 4, SUM_BYTES = 8 };
+    tw_repair_action action = tw_next_action(r, source);
+    if (action == TW_WIDEN_WEIGHTS)
+        return round_trip_cost(source->operand->weights.node->out[0], SUM_BYTES);
+    if (action != TW_WIDEN && action != TW_LEAVE_UNROUNDED)
+        return 0;
+    double cost = 0;
+    for (int i = 0; i < source->family.count; i++) {
+        const tw_qdq_pair *pair = source->family.pairs[i];
+        cost += round_trip_cost(pair->quantize->in[0], WIDE_BYTES);
+        for (const tw_switch *s = pair->readers; s < pair->readers + pair->reader_count; s++)
+            cost += tw_switch_is_contracted(s) ? round_trip_cost(s->node->out[0], SUM_BYTES) : 0;
+    }
+    return action == TW_WIDEN ? cost : PASSES_ADDED_BY_24_BITS * cost;
 }

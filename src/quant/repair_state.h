@@ -55,6 +55,9 @@ tw_status tw_equalize_pair(tw_repairer *r, tw_qdq_pair *pair, tw_error *err);
 double tw_network_cost(const tw_graph *graph);
 /* Infinite when there is no action left. */
 double tw_repair_cost(const tw_repairer *r, const tw_error_source *source);
+/* What more it takes if its wide tensors outgrow L2, and the compiler cannot cut them into bands.
+ */
+double tw_spill_cost(const tw_repairer *r, const tw_error_source *source);
 
 /* repair_biases.c */
 

@@ -174,6 +174,60 @@ def test_a_widened_model_is_reported_and_runs_from_its_file(tmp_path, kind):
     assert decibels(*outputs) > 60
 
 
+def offset_input(m, offset, side, channels, seed=0):
+    """An offset that the next layer removes takes most of the input's levels."""
+    weights = np.sign(noise(channels, 16, 1, 1, seed=seed))
+    x = m.input(noise(1, 16, side, side, seed=seed) + offset)
+    return m.Conv(x, weights, -offset * weights.sum((1, 2, 3)))
+
+
+def passable(m, side, channels, depth):
+    """It has 19 dB, and no one tensor is to blame for that."""
+    x = m.Add(*(offset_input(m, 52, side, channels, seed) for seed in (0, 1)))
+    for seed in range(depth):
+        x = m.Conv(x, noise(channels, channels, 3, 3, seed=seed) / 16, pads=[1] * 4)
+    return x
+
+
+def cycles_and_warnings(folder, flags):
+    said = call("run", *flags, "--input", folder / "x.npz", "-o", folder / "run").stderr
+    return report_of(folder / "run")["cycles"]["total"], said
+
+
+def test_a_usable_model_is_not_widened_beyond_l2_unasked(tmp_path):
+    m = Model(17)
+    flags = [*save(tmp_path, m, passable(m, 256, 64, 6)), "--no-compare"]
+    cycles, said = cycles_and_warnings(tmp_path, flags)
+    assert cycles < 1.5 * cycles_and_warnings(tmp_path, flags + EIGHT)[0]
+    assert "Ask for it with --target-snr" in said
+
+
+def test_a_usable_model_gets_cheap_repairs(tmp_path):
+    m = Model(17)
+    flags = save(tmp_path, m, passable(m, 64, 64, 9))
+    cycles, said = cycles_and_warnings(tmp_path, flags)
+    assert report_of(tmp_path / "run")["outputs"][0]["error"]["float"]["snr_db"] > 25
+    assert cycles < 1.5 * cycles_and_warnings(tmp_path, flags + EIGHT)[0]
+    assert "warning" not in said
+
+
+def test_a_usable_model_that_is_slow_to_evaluate_is_not_searched(tmp_path):
+    m = Model(17)
+    flags = save(tmp_path, m, passable(m, 112, 256, 6))
+    said = call("quantize", *flags, "-o", tmp_path / "q.onnx").stderr
+    assert set(bits_read(tmp_path / "q.onnx").values()) == {8}
+    assert "Ask for it with --target-snr" in said
+
+
+@pytest.mark.parametrize(("offset", "is_told"), [(40, True), (200, False)])
+def test_dear_repairs_come_with_a_warning_unless_8_bits_ruin(tmp_path, offset, is_told):
+    m = Model(17)
+    flags = save(tmp_path, m, offset_input(m, offset, 32, 16))
+    _, said = cycles_and_warnings(tmp_path, flags)
+    assert "16-bit result" in {step["action"] for step in report_of(tmp_path / "run")["widened"]}
+    assert ("Compare with --activation-bits 8" in said) == is_told
+
+
 def three_layers(m):
     x = m.Relu(m.Conv(m.input(noise(1, 8, 12, 12)), noise(8, 8, 3, 3)))
     x = m.Conv(m.MaxPool(x, kernel_shape=[2, 2]), noise(8, 8, 1, 1))
