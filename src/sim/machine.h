@@ -61,8 +61,9 @@ struct tw_core {
     uint32_t stack_limit;
 
     uint8_t *v, *lrm, *l2;
-    uint8_t *halo;    /* planes in the layout of TW_HALO_BASE, of which only the ring counts */
-    uint8_t *scratch; /* TW_SCRATCH_PLANES planes, for one instruction's use */
+    uint8_t *halo;         /* planes in the layout of TW_HALO_BASE, of which only the ring counts */
+    bool has_written_ring; /* until then it is all zero */
+    uint8_t *scratch;      /* TW_SCRATCH_PLANES planes, for one instruction's use */
     /* By plane: how many PEs from the first hold the same word, 0 if not known; and that word. */
     uint16_t *shared_by;
     uint32_t *shared_word;

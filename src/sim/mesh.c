@@ -87,50 +87,84 @@ static tap_window read_taps(tw_core *core)
 /* Weights are read once, so they are seldom in the host's cache. */
 static void prefetch_weights(const tw_core *core, const stream *s, uint32_t group, uint32_t first)
 {
-    if (first >= s->count)
-        return;
-    const uint8_t *start = piece_of(core, s, group, first);
-    ptrdiff_t count = s->count - first < TW_HOST_MAC_WORDS ? s->count - first : TW_HOST_MAC_WORDS;
-    for (ptrdiff_t i = 0, step = s->step; i < count; i += 2)
-        __builtin_prefetch(start + i * step);
+    /* After the last group come the first one's next weights, often in the next instruction. */
+    if (group == s->groups) {
+        group = 0;
+        first = tw_min(first + TW_HOST_MAC_WORDS, s->count);
+    }
+    const uint8_t *at = piece_of(core, s, group, 0) + (ptrdiff_t)first * s->step;
+    for (ptrdiff_t i = 0; i < tw_min(s->count, TW_HOST_MAC_WORDS); i++)
+        __builtin_prefetch(at + i * s->step);
 }
 
-/* Multiplies `count` planes at `data` by the weights from the `first` on. */
-static void multiply(tw_core *core, tw_mac_job job, const stream *weights, const uint8_t *data,
-                     uint32_t first, uint32_t count, bool is_4bit)
+/* One group's lanes of a job, by the weights from the `first` on. */
+static void multiply(tw_core *core, tw_mac_job job, const stream *weights, uint32_t group,
+                     uint32_t first, bool is_4bit)
 {
-    const tw_host *host = core->sim->host;
-    tw_word *sums = job.sums;
     uint8_t unpacked[TW_HOST_MAC_WORDS][4 * MAX_ACCUMULATORS];
-    job.words = count;
-    job.lanes = weights->lanes;
-    job.weight_step = is_4bit ? (ptrdiff_t)sizeof *unpacked : weights->step;
-    for (uint32_t g = 0; g < weights->groups; g++) {
-        for (uint32_t i = 0; is_4bit && i < count; i++) {
-            const uint8_t *pairs = piece_of(core, weights, g, first + i);
-            for (int k = 0; k < 4 * job.accumulators; k++) {
-                uint8_t nibble = pairs[k / 2] >> k % 2 * 4 & 15;
-                unpacked[i][k] = job.signed_weights ? (nibble ^ 8) - 8 : nibble;
-            }
+    for (uint32_t i = 0; is_4bit && i < job.words; i++) {
+        const uint8_t *pairs = piece_of(core, weights, group, first + i);
+        for (int k = 0; k < 4 * job.accumulators; k++) {
+            uint8_t nibble = pairs[k / 2] >> k % 2 * 4 & 15;
+            unpacked[i][k] = job.signed_weights ? (nibble ^ 8) - 8 : nibble;
         }
-        if (g + 1 < weights->groups)
-            prefetch_weights(core, weights, g + 1, first);
-        else
-            prefetch_weights(core, weights, 0, first + count);
-        job.weights = is_4bit ? *unpacked : piece_of(core, weights, g, first);
-        job.sums = sums + g * job.lanes;
-        job.data = data + 4 * g * job.lanes;
-        (job.lanes % TW_HOST_MAC_LANES ? tw_host_portable.mac : host->mac)(&job);
+    }
+    prefetch_weights(core, weights, group + 1, first);
+    job.weights = is_4bit ? *unpacked : piece_of(core, weights, group, first);
+    job.weight_step = is_4bit ? (ptrdiff_t)sizeof *unpacked : weights->step;
+    job.sums += group * job.lanes;
+    job.data += 4 * group * job.lanes;
+    (job.lanes % TW_HOST_MAC_LANES ? tw_host_portable.mac : core->sim->host->mac)(&job);
+}
+
+/* Saves or restores a group's sums in the PEs for which column `dx` is beyond the mesh. */
+static inline void keep_edge(const tw_core *core, const tw_mac_job *job, uint32_t group, int dx,
+                             bool restores)
+{
+    int side = (int)core->sim->side, lanes = (int)job->lanes;
+    tw_word *kept = (tw_word *)core->scratch, *sums = job->sums + group * job->lanes;
+    for (int x = dx < 0 ? 0 : side - dx, end = x + abs(dx); x < end; x++)
+        for (int lane = x; lane < lanes; lane += side)
+            for (int a = 0; a < job->accumulators; a++, kept++) {
+                if (restores)
+                    sums[a * job->sum_stride + lane] = *kept;
+                else
+                    *kept = sums[a * job->sum_stride + lane];
+            }
+}
+
+/*
+ * For taps in a PE's own row, and a ring of zeros. A tap reads the planes where they lie, so at the
+ * edge it takes a word of another row for a zero, and those sums are put back.
+ */
+static void multiply_in_place(tw_core *core, tw_mac_job job, const stream *weights, uint32_t plane,
+                              tap_window t, bool is_4bit)
+{
+    stream of_tap = *weights;
+    of_tap.count /= t.width;
+    of_tap.step = (int32_t)((uint32_t)weights->step * t.width);
+    for (uint32_t first = 0; first < of_tap.count; first += TW_HOST_MAC_WORDS) {
+        const uint8_t *data = tw_lrm_at(core, (plane + first) * core->sim->plane_bytes);
+        job.words = tw_min(of_tap.count - first, TW_HOST_MAC_WORDS);
+        for (uint32_t g = 0; g < weights->groups; g++)
+            for (int dx = t.dx; dx < t.dx + t.width; dx++) {
+                of_tap.start = weights->start + (dx - t.dx) * (uint32_t)weights->step;
+                job.data = data + 4 * dx;
+                keep_edge(core, &job, g, dx, false);
+                multiply(core, job, &of_tap, g, first, is_4bit);
+                keep_edge(core, &job, g, dx, true);
+            }
     }
 }
 
 /* Lays each tap out as a plane of its own, so that the host's kernels need not know of taps. */
-static void multiply_taps(tw_core *core, const tw_mac_job *job, const stream *weights,
-                          uint32_t plane, tap_window t, bool is_4bit)
+static void multiply_taps(tw_core *core, tw_mac_job job, const stream *weights, uint32_t plane,
+                          tap_window t, bool is_4bit)
 {
     const tw_sim *sim = core->sim;
     const tw_word *origin = NULL;
     int tap_count = t.height * t.width;
+    job.data = core->scratch;
     for (uint32_t i = 0, staged = 0; i < weights->count; i++) {
         int tap = (int)(i % tap_count), dy = t.dy + tap / t.width, dx = t.dx + tap % t.width;
         if (tap == 0)
@@ -139,7 +173,9 @@ static void multiply_taps(tw_core *core, const tw_mac_job *job, const stream *we
                              origin + dy * (int)sim->halo_side + dx, 4 * sim->halo_side,
                              4 * sim->side, sim->side);
         if (++staged == TW_SCRATCH_PLANES || i + 1 == weights->count) {
-            multiply(core, *job, weights, core->scratch, i + 1 - staged, staged, is_4bit);
+            job.words = staged;
+            for (uint32_t g = 0; g < weights->groups; g++)
+                multiply(core, job, weights, g, i + 1 - staged, is_4bit);
             staged = 0;
         }
     }
@@ -218,11 +254,11 @@ void tw_execute_mac(tw_core *core, const tw_decoded *in)
     }
     tw_stream_work streamed = read_stream(core, &weights, job.accumulators, is_4bit);
 
-    if (core->taps)
-        multiply_taps(core, &job, &weights, plane, t, is_4bit);
-    for (uint32_t first = 0; !core->taps && first < words; first += TW_HOST_MAC_WORDS)
-        multiply(core, job, &weights, tw_lrm_at(core, (plane + first) * sim->plane_bytes), first,
-                 words - first < TW_HOST_MAC_WORDS ? words - first : TW_HOST_MAC_WORDS, is_4bit);
+    job.lanes = weights.lanes;
+    if (!core->taps || (t.height == 1 && t.dy == 0 && !core->has_written_ring))
+        multiply_in_place(core, job, &weights, plane, t, is_4bit);
+    else
+        multiply_taps(core, job, &weights, plane, t, is_4bit);
 
     count_mac_events(core, &weights, job.accumulators, t);
     tw_time_mac(core, &(tw_mac_work){in->rd, job.accumulators, plane, words, weights.count},

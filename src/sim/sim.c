@@ -74,6 +74,7 @@ static bool create_core(tw_sim *sim, int id)
     tw_prefer_large_pages(core->v, dense_bytes(sim));
     if (sim->options.random_init)
         tw_fill_noise(sim, core->v, core_bytes(sim));
+    core->has_written_ring = sim->options.random_init;
     return true;
 }
 

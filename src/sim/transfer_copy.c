@@ -83,13 +83,11 @@ static bool writes_once(const tw_dma *dma)
     return true;
 }
 
-static void copy_on_host(const copier *c, const tw_index_box *box, bool is_padding)
+static void copy_from(const copier *c, const void *source, const tw_index_box *box, bool is_padding)
 {
     const tw_dma *dma = c->dma;
     tw_copy_job job = {.destination = tw_host_address(c->core, dma->memory[1], box->origin[1]),
-                       .source = is_padding
-                                     ? (const uint8_t *)&dma->fill
-                                     : tw_host_address(c->core, dma->memory[0], box->origin[0]),
+                       .source = source,
                        .element_bytes = dma->element_bytes};
     uint64_t elements = 1;
     for (int dim = 0; dim < dma->dims; dim++) {
@@ -102,24 +100,44 @@ static void copy_on_host(const copier *c, const tw_index_box *box, bool is_paddi
     count_lrm_bytes(c, elements, is_padding);
 }
 
+static void copy_on_host(const copier *c, const tw_index_box *box, bool is_padding)
+{
+    const tw_dma *dma = c->dma;
+    if (is_padding)
+        copy_from(c, &dma->fill, box, true);
+    else
+        copy_from(c, tw_host_address(c->core, dma->memory[0], box->origin[0]), box, false);
+}
+
+/* The offsets that a box reaches in the LRM, from the start of each step's plane. */
+static tw_coordinate_span span_in_plane(const copier *c, const tw_index_box *box)
+{
+    int64_t start = box->origin[c->lrm_side] & (c->core->sim->plane_bytes - 1);
+    tw_coordinate_span span = {start, start};
+    for (int d = 0; d < c->dma->dims; d++) {
+        int64_t reach = c->remainders[d] * (box->count[d] - 1);
+        span.low += reach < 0 ? reach : 0;
+        span.high += reach > 0 ? reach : 0;
+    }
+    return span;
+}
+
 /* Cuts a box until its steps keep within a plane, and so are constant on the host. */
 static void copy_by_planes(const copier *c, const tw_index_box *box, bool is_padding)
 {
-    int64_t plane_bytes = c->core->sim->plane_bytes;
-    int64_t low = box->origin[c->lrm_side] & (plane_bytes - 1), high = low, widest = 0;
-    int dim = 0;
-    for (int d = 0; d < c->dma->dims; d++) {
-        int64_t reach = c->remainders[d] * (box->count[d] - 1);
-        low += reach < 0 ? reach : 0;
-        high += reach > 0 ? reach : 0;
-        if (llabs(reach) > widest) {
-            widest = llabs(reach);
-            dim = d;
-        }
-    }
+    tw_coordinate_span span = span_in_plane(c, box);
+    int64_t plane_bytes = c->core->sim->plane_bytes, low = span.low, high = span.high, widest = 0;
     if (low >= 0 && high < plane_bytes) {
         copy_on_host(c, box, is_padding);
         return;
+    }
+    int dim = 0;
+    for (int d = 0; d < c->dma->dims; d++) {
+        int64_t reach = llabs(c->remainders[d]) * (box->count[d] - 1);
+        if (reach > widest) {
+            widest = reach;
+            dim = d;
+        }
     }
     int64_t step = c->remainders[dim], others = high - low - widest;
     for (int64_t first = 0, count; first < box->count[dim]; first += count) {
@@ -183,10 +201,37 @@ static void copy_box(void *context, const tw_index_box *box, bool is_padding)
         copy_by_planes(c, box, is_padding);
 }
 
+/* Whether a broadcast writes every element, and its steps are constant on the host. */
+static bool can_repeat_first_copy(const copier *c)
+{
+    const tw_dma *dma = c->dma;
+    if (!dma->is_broadcast || c->lrm_side != TW_DESTINATION || (dma->bounds && dma->skips_padding))
+        return false;
+    tw_coordinate_span span = tw_span_of(dma, &dma->whole, TW_DESTINATION);
+    tw_coordinate_span within = span_in_plane(c, &dma->whole);
+    return tw_memory_holds(c->core, TW_LRM, span.low, span.high + dma->element_bytes) &&
+           within.low >= 0 && within.high < c->core->sim->plane_bytes;
+}
+
+/* In the LRM the first copy has its padding and its gathered words in long runs. */
+static void repeat_first_copy(copier *c)
+{
+    const tw_dma *dma = c->dma;
+    int last = dma->dims - 1;
+    tw_index_box first = tw_slice(dma, &dma->whole, last, 0, 1);
+    tw_index_box rest = tw_slice(dma, &dma->whole, last, 1, dma->whole.count[last] - 1);
+    tw_split_by_bounds(dma, &first, copy_box, c);
+    tw_coordinate_span span = tw_span_of(dma, &rest, TW_DESTINATION);
+    tw_forget_tables(c->core, span.low, span.high);
+    memcpy(c->host_steps[TW_SOURCE], c->host_steps[TW_DESTINATION], last * sizeof(ptrdiff_t));
+    copy_from(c, tw_host_address(c->core, TW_LRM, first.origin[TW_DESTINATION]), &rest, false);
+}
+
 void tw_copy_transfer(tw_core *core, const tw_dma *dma)
 {
     const tw_sim *sim = core->sim;
     copier c = {.core = core, .dma = dma, .lrm_side = -1};
+    core->has_written_ring |= dma->memory[TW_DESTINATION] == TW_HALO;
     if (!writes_once(dma)) {
         copy_in_order(&c, &dma->whole, dma->dims - 1);
         return;
@@ -202,5 +247,8 @@ void tw_copy_transfer(tw_core *core, const tw_dma *dma)
                 c.remainders[dim] = step - planes * sim->plane_bytes;
         }
     }
-    tw_split_by_bounds(dma, &dma->whole, copy_box, &c);
+    if (can_repeat_first_copy(&c))
+        repeat_first_copy(&c);
+    else
+        tw_split_by_bounds(dma, &dma->whole, copy_box, &c);
 }

@@ -101,13 +101,14 @@ static void check_mac(void)
 {
     int height = 1, width = 1, dy = 0, dx = 0;
     if (pick(0, 2) == 0) {
-        dy = pick(-2, 2);
+        bool is_one_row = pick(0, 1);
+        dy = is_one_row ? 0 : pick(-2, 2);
         dx = pick(-2, 2);
-        height = pick(1, 3 - dy);
+        height = is_one_row ? 1 : pick(1, 3 - dy);
         width = pick(1, 3 - dx);
         b.csrs.taps = (int)TW_TAPS(height, width, dy, dx);
     }
-    int words = pick(0, b.csrs.taps ? 8 : PLANES - 8), plane = pick(8, PLANES - words);
+    int words = pick(0, height > 1 ? 8 : PLANES - 8), plane = pick(8, PLANES - words);
     int accumulators = pick(0, 1) ? 8 : pick(1, 8), start = L2_BYTES / 2 + pick(0, 99);
     uint32_t flags = pick(0, 7) << 20;
     run("mac", plane_address(plane), TW_L2_BASE + start, TW_MAC_SHAPE(words, accumulators, flags));
@@ -220,7 +221,26 @@ static void check_table(void)
                                i % b.pes / b.side, i % b.side);
 }
 
-static void check_mesh(int side, int trials)
+static void fill_mesh_alone(void)
+{
+    memset(b.cells, 0, sizeof b.cells);
+    for (int plane = 0; plane < PLANES; plane++)
+        for (int y = 0; y < b.side; y++) {
+            fill_randomly(&b.seed, cell(plane, y, 0), 4 * b.side);
+            write_memory(b.sim, plane_address(plane) + 4 * y * b.side, cell(plane, y, 0),
+                         4 * b.side);
+        }
+}
+
+static void fill_mesh_and_ring(void)
+{
+    int bytes = 4 * PLANES * (b.side + 4) * (b.side + 4);
+    fill_randomly(&b.seed, b.cells, bytes);
+    write_memory(b.sim, TW_L2_BASE, b.cells, bytes);
+    CALL(b.sim, b.program.program, "copy", TW_HALO_BASE, TW_L2_BASE, bytes);
+}
+
+static void check_mesh(int side, int trials, void (*fill)(void))
 {
     char settings[16];
     snprintf(settings, sizeof settings, "mesh=%d", side);
@@ -230,10 +250,7 @@ static void check_mesh(int side, int trials)
     const char *const paths[] = {"portable", NULL};
     for (int path = 0; path < COUNT(paths); path++) {
         b.sim = start_bench(settings, &(tw_sim_options){.simd = paths[path]}, b.program.program);
-        int bytes = 4 * PLANES * (side + 4) * (side + 4);
-        fill_randomly(&b.seed, b.cells, bytes);
-        write_memory(b.sim, TW_L2_BASE, b.cells, bytes);
-        CALL(b.sim, b.program.program, "copy", TW_HALO_BASE, TW_L2_BASE, bytes);
+        fill();
         fill_randomly(&b.seed, b.l2, L2_BYTES);
         /* The upper half is mostly small, as trained weights are. */
         for (int i = L2_BYTES / 2; i < L2_BYTES; i++)
@@ -255,14 +272,24 @@ static void check_mesh(int side, int trials)
 static void every_mesh_follows_the_definitions(void **state)
 {
     (void)state;
-    check_mesh(4, 200);
-    check_mesh(8, 400);
-    check_mesh(16, 100);
-    check_mesh(32, 50);
+    check_mesh(4, 200, fill_mesh_and_ring);
+    check_mesh(8, 400, fill_mesh_and_ring);
+    check_mesh(16, 100, fill_mesh_and_ring);
+    check_mesh(32, 50, fill_mesh_and_ring);
+}
+
+/* The simulator has a quicker way with taps while the ring is all zero. */
+static void so_does_one_whose_ring_was_never_written(void **state)
+{
+    (void)state;
+    check_mesh(4, 200, fill_mesh_alone);
+    check_mesh(8, 200, fill_mesh_alone);
+    check_mesh(32, 50, fill_mesh_alone);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_mesh_follows_the_definitions)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_mesh_follows_the_definitions),
+                                       cmocka_unit_test(so_does_one_whose_ring_was_never_written)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
