@@ -246,14 +246,16 @@ static tw_status read_call(fx_reader *r, const Onnx__NodeProto *node, tw_error *
         all_constant &= like.in[k]->op == TW_FX_CONSTANT;
     }
     /* No writer leaves such a node, and folding it could take any amount of memory. */
-    if (all_constant && like.op != TW_FX_EXPAND && like.op != TW_FX_CUSTOM)
-        return tw_fail(err, TW_ERROR_INPUT, "all of its operands are constant");
+    static const char needless[] = "all of its operands are constant";
+    if (all_constant && like.op != TW_FX_EXPAND && like.op != TW_FX_CUSTOM && like.op != TW_FX_SLL)
+        return tw_fail(err, TW_ERROR_INPUT, needless);
     TW_TRY(read_fields(r, node, &like, err));
     if (like.op == TW_FX_CUSTOM)
         TW_TRY(read_custom(r, node, &like, err));
     r->b.origin = like.origin;
-    tw_fx_rebuild(&r->b, &like, like.in);
-    return TW_OK;
+    const tw_fx *value = tw_fx_rebuild(&r->b, &like, like.in);
+    bool was_folded = value && like.op == TW_FX_SLL && value->op == TW_FX_CONSTANT;
+    return was_folded ? tw_fail(err, TW_ERROR_INPUT, needless) : TW_OK;
 }
 
 static tw_status read_value(fx_reader *r, int id, tw_error *err)

@@ -55,7 +55,7 @@ static tw_status start(tw_language *m, bool check, tw_error *err)
     tw_device_options options;
     TW_TRY(
         tw_job_device_options(job, m->kernel->programs[0]->manifest->entries, true, &options, err));
-    options.check_races = check;
+    options.check_races = options.warn_races = check;
     return tw_runner_open(&m->runner, m->kernel, &job->hardware, &options, &job->observer, err);
 }
 

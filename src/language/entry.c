@@ -65,10 +65,13 @@ static void count_from_position(entry_editor *e)
             counting(graph, dtype, positions->shape, 0), NULL);
     e->is_filled = apply(graph, first, "Less", counting(graph, dtype, places, 0), e->position,
                          TW_BOOL, places);
-    tw_tensor *next =
-        apply(graph, first, "Add", e->position, counting(graph, dtype, column, 1), dtype, column);
-    e->is_visible =
-        apply(graph, first, "Less", positions, next, TW_BOOL, (tw_shape){2, {rows, rows}});
+    /* The device has queries side by side, so it is made as keys by queries, and then turned. */
+    tw_tensor *previous =
+        apply(graph, first, "Add", e->position, counting(graph, dtype, column, -1), dtype, column);
+    tw_shape square = {2, {rows, rows}};
+    e->is_visible = apply(graph, first, "Transpose",
+                          apply(graph, first, "Less", previous, positions, TW_BOOL, square), NULL,
+                          TW_BOOL, square);
 }
 
 static void keep_one_row(entry_editor *e)

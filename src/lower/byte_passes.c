@@ -232,12 +232,46 @@ static tw_fx *digit_result(tw_lowering *l, tw_fx *stacked, int axis, int digit, 
     return tw_lower_checked(l, tw_fx_slice(&l->builder, stacked, start, step, &shape));
 }
 
+/* Takes what the zero points add out of the integers: it may be far larger than the result. */
+static tw_real centered(tw_lowering *l, tw_real x)
+{
+    if (x.term_count != 1)
+        return x;
+    const tw_numbers *scale = x.terms[0].scale;
+    const tw_numbers *steps = tw_numbers_map(l, rint, tw_numbers_divide(l, x.offset, scale));
+    if (steps->peak > INT32_MAX)
+        return x;
+    const tw_numbers *rest = tw_numbers_subtract(l, x.offset, tw_numbers_multiply(l, steps, scale));
+    bool is_exact = rest->peak <= scale->least * 1e-3;
+    return tw_real_of(l, tw_lower_add(l, x.terms[0].value, tw_numbers_constant(l, steps)), scale,
+                      is_exact ? tw_number(l, 0) : rest);
+}
+
+/*
+ * Gives all channels one scale, if that adds less noise than the lowest digit's rounding has. The
+ * contraction's own kernel then does it beside its MACs, and not the one that adds up the digits.
+ */
+static tw_real evened(tw_lowering *l, tw_real x)
+{
+    enum { MOST_LOST_BITS = 2 };
+    const tw_numbers *scale = x.terms[0].scale;
+    int spare = (int)floor(log2(INT32_MAX / (2 * tw_bound(x.terms[0].value) + 1)));
+    if (scale->count == 1 || spare < 0 || scale->peak >= ldexp(scale->min, spare + MOST_LOST_BITS))
+        return x;
+    tw_real even = centered(l, x);
+    if (ldexp(tw_bound(even.terms[0].value), spare) > INT32_MAX)
+        return x;
+    tw_fx *filled = tw_lower_scalar(l, TW_FX_SLL, even.terms[0].value, spare);
+    tw_fx *shares = tw_numbers_constant(l, tw_numbers_times(l, scale, INT32_MAX / scale->peak));
+    return tw_real_of(l, tw_lower_binary(l, TW_FX_SMUL, filled, shares),
+                      tw_number(l, ldexp(scale->peak, -spare)), even.offset);
+}
+
 /* Adds up the digits' results, in the finest unit in which their sum cannot overflow. */
 static tw_real unstack(tw_lowering *l, tw_real stacked, int axis, int count)
 {
     bool is_plain = stacked.term_count == 1 && isinf(stacked.clamp.min) && isinf(stacked.clamp.max);
-    if (!is_plain)
-        stacked = tw_real_from(l, tw_real_flatten(l, stacked));
+    stacked = is_plain ? evened(l, stacked) : tw_real_from(l, tw_real_flatten(l, stacked));
     tw_fx *value = stacked.terms[0].value, *sum = NULL;
     double weight = (ldexp(1, 8 * count) - 1) / UINT8_MAX; /* of all the digits together */
     int dropped = (int)fmax(ceil(log2((tw_bound(value) + 1) * weight / INT32_MAX)), 0);
@@ -271,19 +305,6 @@ static tw_status multiply(tw_lowering *l, const tw_node *node, tw_tensor **opera
     TW_TRY(node->op->lower(l, &pass, err));
     *out = digits ? unstack(l, tw_lower_real(l, result), axis, digits) : tw_lower_real(l, result);
     return TW_OK;
-}
-
-/* Takes what the zero points add out of the integers: it may be far larger than the result. */
-static tw_real centered(tw_lowering *l, tw_real x)
-{
-    if (x.term_count != 1)
-        return x;
-    const tw_numbers *scale = x.terms[0].scale;
-    const tw_numbers *steps = tw_numbers_map(l, rint, tw_numbers_divide(l, x.offset, scale));
-    if (steps->peak > INT32_MAX)
-        return x;
-    return tw_real_of(l, tw_lower_add(l, x.terms[0].value, tw_numbers_constant(l, steps)), scale,
-                      tw_numbers_subtract(l, x.offset, tw_numbers_multiply(l, steps, scale)));
 }
 
 /* The pass of the highest bytes gives nearly all of the result, and so has about its size. */

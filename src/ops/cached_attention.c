@@ -1,15 +1,15 @@
 /*
- * The cache is taken in blocks, and the new rows are one more. Each has a softmax and a result of
- * its own, and these are weighed together at the end. So a block that is still empty is never
- * needed, and the compiler leaves out its work. Queries and shares have 16 bits, as two bytes that
- * are stacked like further heads.
+ * The keys are taken in blocks: the cache from its end back, and then the new rows. Each block
+ * scales what the ones before it have summed to the largest score so far, and adds its own part. So
+ * nothing of a block that is still empty is needed, and the compiler leaves out its work. Queries
+ * and shares have 16 bits, as two bytes.
  */
 #include "ops/cached_attention.h"
 
 #include "ops/moving.h"
 #include "ops/numeric.h"
 
-enum { DIGIT_AXIS = 1, KEY_AXIS = 3, SHARE_BITS = 16, FACTOR_BITS = 29 };
+enum { SHARING_AXIS = 1, KEY_AXIS = 3, SHARE_BITS = 16, FACTOR_BITS = 29 };
 
 /* Blocks double in length, from so many scores of a head to so many. */
 enum { FEWEST_SCORES = 1 << 14, MOST_SCORES = 1 << 16, LONGEST_BLOCK = 1 << 14 };
@@ -17,31 +17,30 @@ enum { FEWEST_SCORES = 1 << 14, MOST_SCORES = 1 << 16, LONGEST_BLOCK = 1 << 14 }
 /* Of two signed bytes. */
 enum { LARGEST_QUERY = 127 * 257 };
 
+/* A hidden score is at least 32 below any other, so its share is exactly 0, whatever its key. */
 enum { SCORE_LIMIT = 1 << 29, HIDDEN_SCORE = -(1 << 30) };
+
+/* The low byte, and the high one. */
+typedef struct two_bytes {
+    tw_fx *low, *high;
+} two_bytes;
 
 /* Tensors are [shared heads, heads that share one, rows, keys or width]. */
 typedef struct attender {
     tw_lowering *l;
-    tw_fx *query_digits;
+    two_bytes queries;
     double score_unit;
-    int score_shift, result_shift; /* the bits that joining two digits' sums drops */
+    int score_shift, result_shift; /* the bits that joining two bytes' sums drops */
 } attender;
 
-typedef struct key_block {
-    tw_fx *is_reached; /* NULL if it always is */
-    tw_fx *largest_score, *total, *digit_results;
-} key_block;
+/* Of the keys so far. Shares are relative to that of the largest score. */
+typedef struct partial_softmax {
+    tw_fx *largest_score, *total, *result;
+} partial_softmax;
 
 static tw_fx *reshaped(tw_lowering *l, tw_fx *x, tw_shape shape)
 {
     return tw_lower_checked(l, tw_fx_reshape(tw_lower_builder(l), x, &shape));
-}
-
-/* With an axis of 1 for the heads that share it. */
-static tw_fx *shared(tw_lowering *l, tw_fx *x)
-{
-    const int64_t *dims = x->shape.dims;
-    return reshaped(l, x, (tw_shape){4, {dims[0], 1, dims[1], dims[2]}});
 }
 
 static tw_fx *part(tw_lowering *l, tw_fx *x, int axis, int64_t start, int64_t count)
@@ -49,20 +48,39 @@ static tw_fx *part(tw_lowering *l, tw_fx *x, int axis, int64_t start, int64_t co
     return tw_lower_checked(l, tw_fx_run(tw_lower_builder(l), x, axis, start, 1, count));
 }
 
-static tw_fx *stack_digits(tw_lowering *l, tw_fx *low, tw_fx *high, tw_fx_type type)
+/*
+ * With one row the right operand is what costs, so the bytes are stacked and it is read once. With
+ * more, each byte has a product of its own, and the second takes in the first beside its MACs.
+ */
+static two_bytes multiply_each(tw_lowering *l, two_bytes left, tw_fx *right)
 {
-    tw_fx *digits[] = {tw_lower_retype(l, low, type), tw_lower_retype(l, high, type)};
-    return tw_lower_checked(l, tw_fx_concat(tw_lower_builder(l), digits, 2, DIGIT_AXIS));
+    tw_fx_builder *b = tw_lower_builder(l);
+    tw_shape shape = {4, {right->shape.dims[0], 1, right->shape.dims[1], right->shape.dims[2]}};
+    right = reshaped(l, right, shape);
+    int64_t sharing = shape.dims[SHARING_AXIS] = left.low->shape.dims[SHARING_AXIS];
+    if (left.low->shape.dims[2] > 1) {
+        right = tw_fx_expand(b, right, &shape); /* so each head's results lie together */
+        tw_fx *low = tw_lower_checked(l, tw_fx_matmul(b, left.low, right));
+        return (two_bytes){low, tw_lower_checked(l, tw_fx_matmul(b, left.high, right))};
+    }
+    tw_fx *stack = tw_fx_concat(b, (tw_fx *[]){left.low, left.high}, 2, SHARING_AXIS);
+    tw_fx *sums = tw_lower_checked(l, tw_fx_matmul(b, stack, right));
+    tw_fx *low = part(l, sums, SHARING_AXIS, 0, sharing);
+    return (two_bytes){low, part(l, sums, SHARING_AXIS, sharing, sharing)};
 }
 
-static tw_fx *join_digits(tw_lowering *l, tw_fx *sums, int dropped)
+static tw_fx *joined(tw_lowering *l, two_bytes sums, int dropped)
 {
-    int64_t half = sums->shape.dims[DIGIT_AXIS] / 2;
-    tw_fx *low = tw_lower_scalar(l, TW_FX_SSRA, part(l, sums, DIGIT_AXIS, 0, half), dropped);
-    tw_fx *high = part(l, sums, DIGIT_AXIS, half, half);
+    tw_fx *low = tw_lower_scalar(l, TW_FX_SSRA, sums.low, dropped);
     return tw_lower_add(l, low,
-                        dropped > 8 ? tw_lower_scalar(l, TW_FX_SSRA, high, dropped - 8)
-                                    : tw_lower_scalar(l, TW_FX_SLL, high, 8 - dropped));
+                        dropped > 8 ? tw_lower_scalar(l, TW_FX_SSRA, sums.high, dropped - 8)
+                                    : tw_lower_scalar(l, TW_FX_SLL, sums.high, 8 - dropped));
+}
+
+static two_bytes as_bytes(tw_lowering *l, tw_fx *low, tw_fx *high, tw_fx_type type)
+{
+    low = tw_lower_retype(l, low, type);
+    return (two_bytes){low, tw_lower_retype(l, high, type)};
 }
 
 static int bits_over(double bound, double limit)
@@ -76,13 +94,13 @@ static void split_queries(attender *a, const tw_tensor *queries, int64_t shared_
     tw_lowering *l = a->l;
     const int64_t *dims = queries->shape.dims;
     tw_real x = tw_lower_real(l, queries);
-    double unit = fmax(tw_magnitude(x.range), 1e-6) * headroom / LARGEST_QUERY;
+    double unit = fmax(tw_magnitude(x.range) * headroom / LARGEST_QUERY, 32.0 / SCORE_LIMIT);
     tw_fx *code = tw_lower_clamp(l, tw_real_in_units(l, x, unit), -LARGEST_QUERY, LARGEST_QUERY);
     code =
         reshaped(l, code, (tw_shape){4, {shared_heads, dims[1] / shared_heads, dims[2], dims[3]}});
     tw_fx *high = tw_lower_scalar(l, TW_FX_SSRA, code, 8);
     tw_fx *low = tw_lower_subtract(l, code, tw_lower_scalar(l, TW_FX_SLL, high, 8));
-    a->query_digits = stack_digits(l, low, high, TW_FX_I8);
+    a->queries = as_bytes(l, low, high, TW_FX_I8);
     a->score_shift = bits_over(128.0 * 257 * 128 * (double)dims[3], SCORE_LIMIT);
     a->score_unit = ldexp(unit, a->score_shift);
 }
@@ -102,22 +120,30 @@ static tw_fx *unless(tw_lowering *l, tw_fx *condition, tw_fx *x, int32_t otherwi
     return condition ? tw_lower_select(l, condition, x, tw_lower_word(l, otherwise)) : x;
 }
 
-static key_block attend(const attender *a, tw_fx *keys, tw_fx *values, tw_fx *is_seen)
+static tw_fx *with_earlier(tw_lowering *l, tw_fx *x, tw_fx *earlier, tw_fx *factor)
+{
+    return earlier ? tw_lower_add(l, x, tw_lower_binary(l, TW_FX_SMUL, earlier, factor)) : x;
+}
+
+static partial_softmax attend(const attender *a, partial_softmax before, tw_fx *keys, tw_fx *values,
+                              tw_fx *is_seen)
 {
     tw_lowering *l = a->l;
-    tw_fx_builder *b = tw_lower_builder(l);
-    tw_fx *sums = tw_lower_checked(l, tw_fx_matmul(b, a->query_digits, shared(l, keys)));
-    tw_fx *scores = unless(l, is_seen, join_digits(l, sums, a->score_shift), HIDDEN_SCORE);
-    key_block block = {.largest_score =
-                           tw_lower_reduce(l, TW_FX_REDUCE_MAX, scores, 1 << KEY_AXIS)};
-    tw_fx *shares = exponential(a, scores, block.largest_score, SHARE_BITS);
-    /* Exactly 0, since what an empty place holds is not known. */
-    shares = unless(l, is_seen, tw_lower_clamp(l, shares, 0, UINT16_MAX), 0);
-    block.total = tw_lower_reduce(l, TW_FX_REDUCE_SUM, shares, 1 << KEY_AXIS);
-    tw_fx *digits = stack_digits(l, tw_lower_scalar(l, TW_FX_AND, shares, UINT8_MAX),
-                                 tw_lower_scalar(l, TW_FX_SRA, shares, 8), TW_FX_U8);
-    block.digit_results = tw_lower_checked(l, tw_fx_matmul(b, digits, shared(l, values)));
-    return block;
+    tw_fx *scores = joined(l, multiply_each(l, a->queries, keys), a->score_shift);
+    scores = unless(l, is_seen, scores, HIDDEN_SCORE);
+    tw_fx *largest = tw_lower_reduce(l, TW_FX_REDUCE_MAX, scores, 1 << KEY_AXIS);
+    largest = tw_lower_binary(l, TW_FX_MAX, largest, before.largest_score);
+    tw_fx *factor = exponential(a, before.largest_score, largest, FACTOR_BITS);
+    factor = tw_lower_clamp(l, factor, 0, (1 << FACTOR_BITS) - 1);
+    factor = tw_lower_scalar(l, TW_FX_SLL, factor, 31 - FACTOR_BITS);
+
+    tw_fx *shares = tw_lower_clamp(l, exponential(a, scores, largest, SHARE_BITS), 0, UINT16_MAX);
+    tw_fx *total = tw_lower_reduce(l, TW_FX_REDUCE_SUM, shares, 1 << KEY_AXIS);
+    total = with_earlier(l, total, before.total, factor);
+    tw_fx *low = tw_lower_scalar(l, TW_FX_AND, shares, UINT8_MAX);
+    two_bytes bytes = as_bytes(l, low, tw_lower_scalar(l, TW_FX_SRA, shares, 8), TW_FX_U8);
+    tw_fx *result = joined(l, multiply_each(l, bytes, values), a->result_shift);
+    return (partial_softmax){largest, total, with_earlier(l, result, before.result, factor)};
 }
 
 /* Every layer asks the same, and gets the same value. */
@@ -133,51 +159,40 @@ static tw_fx *is_past(tw_lowering *l, tw_fx *position, int64_t place)
     return tw_lower_binary(l, TW_FX_LESS, tw_lower_word(l, (int32_t)place), position);
 }
 
-/* Gives the number of blocks, of which there may be none. */
-static int attend_to_cache(const attender *a, const tw_node *node, key_block *blocks)
+/* Of the places from `start` on. */
+static partial_softmax attend_to_cache(const attender *a, const tw_node *node, int64_t start)
 {
     tw_lowering *l = a->l;
-    tw_fx *keys = tw_lower_integers(l, node->in[TW_ATTEND_KEY_CACHE]);
-    tw_fx *values = tw_lower_integers(l, node->in[TW_ATTEND_VALUE_CACHE]);
-    tw_fx *position = tw_lower_integers(l, node->in[TW_ATTEND_POSITION]);
-    tw_fx *is_filled = tw_lower_integers(l, node->in[TW_ATTEND_IS_FILLED]);
     int64_t rows = node->in[TW_ATTEND_QUERIES]->shape.dims[2];
     int64_t end = tw_round_up(node->in[TW_ATTEND_IS_FILLED]->shape.dims[0] - rows, 4);
-    int count = 0;
-    for (int64_t start = 0, length; start < end; start += length) {
-        length = tw_min(tw_max(start, FEWEST_SCORES / rows), MOST_SCORES / rows);
-        length = tw_min(tw_round_up(tw_min(length, LONGEST_BLOCK), 4), end - start);
-        blocks[count] =
-            attend(a, part(l, keys, 2, start, length), part(l, values, 1, start, length),
-                   part(l, is_filled, 0, start, length));
-        blocks[count++].is_reached = is_past(l, position, start);
-    }
-    return count;
+    if (start >= end)
+        return (partial_softmax){.largest_score = tw_lower_word(l, HIDDEN_SCORE)};
+    int64_t length = tw_min(tw_max(start, FEWEST_SCORES / rows), MOST_SCORES / rows);
+    length = tw_min(tw_round_up(tw_min(length, LONGEST_BLOCK), 4), end - start);
+
+    partial_softmax later = attend_to_cache(a, node, start + length);
+    tw_fx *keys = part(l, tw_lower_integers(l, node->in[TW_ATTEND_KEY_CACHE]), 2, start, length);
+    tw_fx *values =
+        part(l, tw_lower_integers(l, node->in[TW_ATTEND_VALUE_CACHE]), 1, start, length);
+    tw_fx *is_filled =
+        part(l, tw_lower_integers(l, node->in[TW_ATTEND_IS_FILLED]), 0, start, length);
+    partial_softmax own = attend(a, later, keys, values, is_filled);
+    tw_fx *is_reached = is_past(l, tw_lower_integers(l, node->in[TW_ATTEND_POSITION]), start);
+    own.largest_score = unless(l, is_reached, own.largest_score, HIDDEN_SCORE);
+    own.total = unless(l, is_reached, own.total, 0);
+    own.result = unless(l, is_reached, own.result, 0);
+    return own;
 }
 
-static tw_fixed weigh_together(const attender *a, const key_block *blocks, int count)
+static tw_fixed divided(const attender *a, partial_softmax all)
 {
     tw_lowering *l = a->l;
-    tw_fx *largest = tw_lower_word(l, HIDDEN_SCORE);
-    for (const key_block *block = blocks; block < blocks + count; block++)
-        largest = tw_lower_binary(l, TW_FX_MAX, largest,
-                                  unless(l, block->is_reached, block->largest_score, HIDDEN_SCORE));
-    tw_fx *total = tw_lower_word(l, 0), *sum = total;
-    for (const key_block *block = blocks; block < blocks + count; block++) {
-        tw_fx *weight = exponential(a, block->largest_score, largest, FACTOR_BITS);
-        tw_fx *own_total = tw_lower_binary(l, TW_FX_SMUL, block->total, weight);
-        tw_fx *own_sum = tw_lower_binary(
-            l, TW_FX_SMUL, join_digits(l, block->digit_results, a->result_shift), weight);
-        total = tw_lower_add(l, total, unless(l, block->is_reached, own_total, 0));
-        sum = tw_lower_add(l, sum, unless(l, block->is_reached, own_sum, 0));
-    }
-
+    double unit = ldexp(1, -SHARE_BITS);
     /* The largest share is about 1. Saying so shortens the search for the total's leading bit. */
-    double unit = ldexp(1, 31 - FACTOR_BITS - SHARE_BITS);
-    total = tw_lower_scalar(l, TW_FX_MAX, total, (int32_t)(0.5 / unit));
+    tw_fx *total = tw_lower_scalar(l, TW_FX_MAX, all.total, 1 << (SHARE_BITS - 1));
     tw_real log2_total = tw_real_log2(l, (tw_fixed){total, unit, 0, {0.5, tw_bound(total) * unit}});
     tw_fixed factor = tw_real_exp2(l, tw_real_affine(l, log2_total, -1, 0), 1, FACTOR_BITS, false);
-    return (tw_fixed){tw_lower_binary(l, TW_FX_SMUL, sum, factor.value),
+    return (tw_fixed){tw_lower_binary(l, TW_FX_SMUL, all.result, factor.value),
                       ldexp(unit * factor.scale, 31 + a->result_shift),
                       0,
                       {INT8_MIN, INT8_MAX}};
@@ -204,12 +219,10 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     tw_lower_define(l, node->out[2], tw_real_integers(l, values));
     split_queries(&a, node->in[TW_ATTEND_QUERIES], cache->dims[0]);
 
-    key_block *blocks = tw_lower_alloc(l, cache->dims[1] / 4 + 1, sizeof *blocks);
-    int count = attend_to_cache(&a, node, blocks);
     bool is_one_row = node->in[TW_ATTEND_QUERIES]->shape.dims[2] == 1;
-    blocks[count++] = attend(
-        &a, keys, values, is_one_row ? NULL : tw_lower_integers(l, node->in[TW_ATTEND_IS_VISIBLE]));
-    tw_fixed result = weigh_together(&a, blocks, count);
+    tw_fx *is_visible = is_one_row ? NULL : tw_lower_integers(l, node->in[TW_ATTEND_IS_VISIBLE]);
+    tw_fixed result =
+        divided(&a, attend(&a, attend_to_cache(&a, node, 0), keys, values, is_visible));
     result.value = reshaped(l, result.value, node->out[0]->shape);
     return tw_lower_finish(l, node, tw_real_from(l, result));
 }

@@ -139,6 +139,18 @@ TW_HOT static void dequantize_columns(const int8_t *x, const float *scales, cons
     }
 }
 
+/* The same, with 4 or 8 bits, and a scale for each group of rows as well. */
+TW_HOT static void dequantize_groups(const uint8_t *x, const float *scales, const uint8_t *zeros,
+                                     const layout *at, float *y)
+{
+    for (int64_t row = 0; row < at->outer * at->length; row++, x += at->inner, y += at->inner) {
+        int64_t first = first_scale(at, row);
+#pragma omp simd
+        for (int64_t i = 0; i < at->inner; i++)
+            y[i] = (float)(x[i] - zeros[first + i]) * scales[first + i];
+    }
+}
+
 static tw_status eval(const tw_node *node, const void *const *in, void *const *out, tw_error *err)
 {
     (void)err;
@@ -149,6 +161,10 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
     bool is_plain = size <= 2 && (quantizes ? from : to) == TW_FLOAT;
     if (from == TW_INT8 && to == TW_FLOAT && has_zero && at.inner == 1 && !at.block) {
         dequantize_columns(in[0], in[1], in[2], at.outer, at.length, out[0]);
+        return TW_OK;
+    }
+    if ((from == TW_UINT4 || from == TW_UINT8) && to == TW_FLOAT && has_zero && at.block) {
+        dequantize_groups(in[0], in[1], in[2], &at, out[0]);
         return TW_OK;
     }
     int64_t length = is_plain && !at.block ? at.inner : 1;

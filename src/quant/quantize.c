@@ -119,7 +119,8 @@ tw_status tw_finish_quantized(tw_graph *graph, tw_error *err)
     TW_GUARD(&graph->arena, err);
     tw_graph_prune(graph);
     for (const tw_node *node = graph->first; node; node = node->next)
-        if (dequantizes_16_bits(node))
+        if (dequantizes_16_bits(node) ||
+            (tw_node_is(node, "DequantizeLinear") && tw_attr_int(node, "block_size", 0)))
             return tw_raise_opset(graph, OPSET_WITH_16_BITS, err);
     return TW_OK;
 }

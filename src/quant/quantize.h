@@ -41,7 +41,8 @@ tw_status tw_quantize(tw_graph *graph, tw_samples *samples, const tw_quant_optio
                       struct tw_repair *repair, const tw_observer *observer, tw_ranges **ranges,
                       tw_error *err);
 
-/* Drops what no output needs, and raises the opset if 16 bits call for it. Part of the above. */
+/* Drops what no output needs, and raises the opset if 16 bits or groups need it. Part of the above.
+ */
 tw_status tw_finish_quantized(tw_graph *graph, tw_error *err);
 
 /* Only measures the range of every tensor, of a float or a quantized graph. */

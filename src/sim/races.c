@@ -25,7 +25,13 @@ typedef struct pending {
     footprint footprints[FOOTPRINTS];
 } pending;
 
+/* Addresses fall into this many classes of pages. */
+enum { PAGE_BYTES = 4096, PAGE_CLASSES = 4096 };
+
 typedef struct pending_queue {
+    /* Loads from external memory run far ahead, and most accesses are near none. These count how
+       many of them write in each class. */
+    uint8_t writers[PAGE_CLASSES];
     pending slots[SLOTS];
     int first, count;
     int awaited; /* the oldest so many finish before the core's next instruction */
@@ -40,11 +46,34 @@ tw_races *tw_races_create(void)
     return calloc(1, sizeof(tw_races));
 }
 
+static uint32_t classes_in(tw_address_range range)
+{
+    uint32_t pages = range.end ? (range.end - 1) / PAGE_BYTES - range.start / PAGE_BYTES + 1 : 0;
+    return pages < PAGE_CLASSES ? pages : PAGE_CLASSES;
+}
+
+static void count_writer(pending_queue *q, const pending *transfer, int change)
+{
+    tw_address_range range = transfer->footprints[TW_DESTINATION].range;
+    for (uint32_t i = transfer->dma.queue == TW_EXT_TO_L2 ? classes_in(range) : 0; i-- > 0;)
+        q->writers[(range.start / PAGE_BYTES + i) % PAGE_CLASSES] += change;
+}
+
+static bool has_writer_near(const pending_queue *q, tw_address_range range)
+{
+    for (uint32_t i = classes_in(range); i-- > 0;)
+        if (q->writers[(range.start / PAGE_BYTES + i) % PAGE_CLASSES])
+            return true;
+    return false;
+}
+
 static void retire(pending_queue *q, int count)
 {
-    for (; count > 0; count--, q->count--, q->first = (q->first + 1) % SLOTS)
+    for (; count > 0; count--, q->count--, q->first = (q->first + 1) % SLOTS) {
+        count_writer(q, &q->slots[q->first], -1);
         for (int i = 0; i < FOOTPRINTS; i++)
             free(q->slots[q->first].footprints[i].bits);
+    }
     q->awaited = 0;
 }
 
@@ -172,6 +201,9 @@ static void check(tw_core *core, const race_probe *p)
             if (!reaches(index, p->range.start) ||
                 (owner == core && p->transfer && p->transfer->dma.queue == (tw_queue)index))
                 continue;
+            if (index == TW_EXT_TO_L2 && tw_memory_near(p->range.start) == TW_L2 &&
+                !has_writer_near(q, p->range))
+                continue;
             for (int i = 0; i < q->count; i++)
                 check_transfer(core, p, owner, &q->slots[(q->first + i) % SLOTS]);
         }
@@ -239,6 +271,7 @@ void tw_races_start(tw_core *core, const tw_dma *dma, bool has_elements)
     *transfer = (pending){.dma = *dma, .pc = core->pc, .callers = tw_callers_of(&core->calls)};
     if (has_elements)
         find_ranges(core->sim, transfer);
+    count_writer(q, transfer, 1);
     for (footprint *f = transfer->footprints; f < transfer->footprints + FOOTPRINTS; f++)
         if (f->range.end)
             check(core, &(race_probe){f->range, f->side == TW_DESTINATION, transfer, f});
