@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import language_models
 import numpy as np
 import onnx_text
 import pytest
@@ -31,6 +32,10 @@ CALIBRATED = "--calibrate=@data"
 COMMANDS = {
     "run": ("@net.onnx", f"{CALIBRATED} --product=QC-N --out=out --json"),
     "eval": ("@net.onnx", f"{CALIBRATED} --product=QC-N --data=@data --json"),
+    "generate": (
+        "@talker",
+        "--prompt=Hi --max-tokens=2 --context=32 --product=QC-N --out=out --json",
+    ),
     "sweep": ("@net.onnx", f"{CALIBRATED} --product=QC-N --out=out --json"),
     "compile": ("@net.onnx", f"{CALIBRATED} --product=QC-N --out=out"),
     "quantize": ("@net.onnx", f"{CALIBRATED} --out=out"),
@@ -60,6 +65,7 @@ class Evidence:
 
 
 CUSTOM = {"operand": "@custom.onnx", "beside": "--kernel=@relu.c"}
+TALKER = "-calibrate -data"
 DETECTOR = {"operand": "@detector.onnx"}
 BOXES = "--stages=float -calibrate -product --data=@scene --boxes=corners --labels=@coco.json"
 # OpenMP lists the threads of each team on standard error.
@@ -141,6 +147,21 @@ EVIDENCE = {
     "no-compare": Evidence("--no-compare"),
     "max-cycles": Evidence("--max-cycles=10", status=1),
     "data": Evidence("--data=@data/1"),
+    "prompt": Evidence("--prompt=Ho"),
+    "max-tokens": Evidence("--max-tokens=1"),
+    "chat": Evidence("--chat"),
+    "temperature": Evidence("--temperature=9"),
+    "seed": Evidence("--seed=1", beside="--temperature=9"),
+    "context": Evidence("--context=8"),
+    "eval context": Evidence(
+        "--context=8", "--context=32", f"{TALKER} --text=@text.txt", "@talker"
+    ),
+    "sweep context": Evidence("--context=8", "--context=32", "-calibrate", "@talker"),
+    "text": Evidence("--text=@kernel.c", "--text=@text.txt", f"{TALKER} --context=32", "@talker"),
+    "generate calibrate": Evidence("--calibrate=@text.txt"),
+    "generate weight-bits-match": Evidence(
+        "--weight-bits=4 --weight-bits-match=MatMul3", "--weight-bits=4"
+    ),
     "limit": Evidence("--limit=1"),
     "stages": Evidence("--stages=fixed,simulated"),
     "head": Evidence("--head=@head.onnx"),
@@ -252,6 +273,7 @@ def save_other_models(root):
     text = """(float[1,3,8,8] x, float[1,3,8,8] s) => (float[1,3,8,8] y, float[1,3,8,8] t) {
         t = Add(x, s) y = Neg(t) }"""
     save(onnx_text.model(text), root / "loop.onnx")
+    language_models.write_folder(root / "talker")
     save_network_to_pin(root)
     lite = tflite_files.Model()
     lite.save(root / "net.tflite", lite.op("RELU", lite.input(np.ones(4, "f"))))
@@ -295,6 +317,7 @@ def root(tmp_path_factory):
         "include/one.h": "#define DIVISOR 1",
         "include/two.h": "#define DIVISOR 2",
         "include/factor.h": "#define FACTOR 7",
+        "text.txt": "A few words are enough to score a model on, or to calibrate it.",
         "classes.txt": "1\n0\n",
         "coco.json": json.dumps(coco),
         "slow.json": '{"ext_read_latency": 900}',
