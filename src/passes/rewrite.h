@@ -33,6 +33,7 @@ tw_status tw_fold_into_layers(tw_graph *graph, tw_error *err);
 tw_status tw_rewrite_as_qdq(tw_graph *graph, tw_error *err);
 tw_status tw_move_quantized_weights(tw_graph *graph, tw_error *err);
 tw_status tw_cancel_transposes(tw_graph *graph, tw_error *err);
+tw_status tw_nest_concats(tw_graph *graph, tw_error *err);
 /* These two raise the opset as they need, but only in a graph that is resolved. */
 tw_status tw_fuse_norms(tw_graph *graph, tw_error *err);
 tw_status tw_fuse_activations(tw_graph *graph, tw_error *err);

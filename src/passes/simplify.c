@@ -27,6 +27,7 @@ static tw_status (*const passes[])(tw_graph *, tw_error *) = {
     tw_cancel_transposes,
     tw_fold_constants,
     tw_drop_idle_nodes,
+    tw_nest_concats,
     /* Fewer layers. */
     tw_fuse_activations,
     tw_fuse_norms,

@@ -1,5 +1,7 @@
 """What the compiler's schedules and modes save, in bytes and cycles, at no cost in bits."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -86,6 +88,26 @@ def test_scores_larger_than_l2_never_leave_it(run, tmp_path):
     report = run(model, "--ocm-size=256kB", "--ext-read-bw=8GBps", "--ext-write-bw=8GBps")
     assert report["ext_write_bytes"] < 2 * 300 * 300 / 2
     assert report["max_l2_bytes"] <= 256 * KB
+
+
+def test_a_dense_block_writes_each_result_once(tilewright, tmp_path):
+    layers, nodes, constants = 10, [], {}
+    for i in range(layers):
+        nodes += [
+            node("Concat", [f"r{k}" for k in range(i + 1)], [f"all{i}"], axis=1),
+            node("Add", [f"all{i}", f"b{i}"], [f"shifted{i}"]),
+            node("Relu", [f"shifted{i}"], [f"active{i}"]),
+            node("Conv", [f"active{i}", f"w{i}"], [f"r{i + 1}"]),
+        ]
+        constants[f"b{i}"] = weights(8 * (i + 1), 1, 1)
+        constants[f"w{i}"] = weights(8, 8 * (i + 1), 1, 1)
+    model = save_model(
+        tmp_path / "m.onnx", nodes, {"r0": (1, 8, 16, 16)}, [f"r{layers}"], constants
+    )
+    kernels = re.findall(
+        r"^k\d+:", tilewright("compile", model, "--dump=plan").stdout, re.MULTILINE
+    )
+    assert 2 * layers <= len(kernels) < 4 * layers
 
 
 def test_a_residual_sum_takes_the_place_of_its_input(run, tmp_path):

@@ -374,3 +374,14 @@ def test_other_peoples_models_compute_the_same(shared):
         is_half = "fp16" in path.name
         narrow = {k: v.astype(np.float16) if is_half else v for k, v in feeds.items()}
         assert_close(run(result, feeds), run(source, narrow), 2e-2 if is_half else 1e-3)
+
+
+def test_a_concat_reads_the_longest_that_it_starts_with():
+    text = """(float[1,2,2] a, float[1,2,2] b, float[1,2,2] c)
+        => (float[?,?,?] four, float[?,?,?] three, float[?,?,?] two, float[?,?,?] across) {
+        four = Concat<axis=1>(a, b, c, a)
+        two = Concat<axis=1>(a, b)
+        three = Concat<axis=1>(a, b, c)
+        across = Concat<axis=2>(a, b, c) }"""
+    parts = {node.output[0]: " ".join(node.input) for node in simplified(model(text)).graph.node}
+    assert parts == {"two": "a b", "three": "two c", "four": "three a", "across": "a b c"}
