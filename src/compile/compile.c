@@ -115,7 +115,7 @@ static tw_status place(compiler *c, tw_error *err)
 
 static tw_status tile(compiler *c, tw_error *err)
 {
-    return tw_tile_kernels(&c->plan, c->options->observer, err);
+    return tw_tile_on_best_cores(&c->plan, c->options->observer, err);
 }
 
 static tw_status allocate(compiler *c, tw_error *err)
@@ -342,6 +342,7 @@ static tw_status compile(const tw_entry_graph *entries, int count, const tw_hard
                             .graph = &c->graph,
                             .model = c->model,
                             .hw = hw,
+                            .cores = hw->cores,
                             .entry = entries[i].function,
                             .prefix = "",
                             .is_first_entry = i == 0,

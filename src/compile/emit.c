@@ -5,6 +5,7 @@
 #include "compile/compile.h"
 #include "compile/custom.h"
 #include "compile/functions.h"
+#include "compile/passes.h"
 #include "compile/states.h"
 
 #include <inttypes.h>
@@ -187,10 +188,7 @@ static void write_action(program *p, const tw_scheduled *action, const tw_schedu
    stages all stay, since those may hold barriers. */
 static int busy_cores(const tw_plan *plan)
 {
-    int cores = plan->has_small_stacks ? 1 : plan->hw->cores;
-    for (int i = 0; i < plan->kernel_count; i++)
-        cores = (int)tw_max(cores, plan->kernels[i]->tiling.cores);
-    return cores;
+    return plan->has_small_stacks ? tw_most_cores_used(plan) : plan->hw->cores;
 }
 
 static void write_schedule(program *p)

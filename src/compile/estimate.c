@@ -20,11 +20,19 @@ enum {
 /* Cores meet at barriers around a call, and each fetches the code for itself. */
 enum { BARRIER_CYCLES = 200, CYCLES_FOR_EACH_CORE = 40 };
 
+/* A kernel's function and its part of the schedule, as counted in clang's output. */
+enum { CODE_BYTES = 800 };
+
 /* They also run in step, so that this much of their traffic holds up each other's work. */
 static const double collision_share = 0.1;
 
 /* Traffic that is hidden still takes energy, and bandwidth from prefetching. */
 static const double hidden_traffic_weight = 0.03;
+
+double tw_further_fetch_cycles(const tw_hardware *hw, int cores)
+{
+    return (cores - 1) * CODE_BYTES / tw_port_rate(hw, &hw->ext_read);
+}
 
 double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware *hw)
 {
@@ -176,6 +184,7 @@ bool tw_estimate_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, tw_est
     double usual = fmax(fmax(core, longest(all)), round_trip / 2);
     if (hw->cores > 1) {
         usual += collision_share * fmin(core, all.l2);
+        turns.code += tw_further_fetch_cycles(hw, hw->cores);
         edge += BARRIER_CYCLES + CYCLES_FOR_EACH_CORE * hw->cores;
     }
     add_traffic(&rare, all, 1);

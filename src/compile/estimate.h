@@ -25,4 +25,7 @@ double tw_least_serial_cycles(const tw_planned_kernel *kernel, const tw_hardware
 /* Completes the tiling with its best turns. False if its transfers cannot be described. */
 bool tw_estimate_tiling(tw_planned_kernel *kernel, const tw_hardware *hw, tw_estimate *estimate);
 
+/* The external port's cycles for a kernel's code, which each core after the first fetches again. */
+double tw_further_fetch_cycles(const tw_hardware *hw, int cores);
+
 #endif

@@ -56,6 +56,8 @@ static tw_status try_to_tile(tw_plan *plan, int *misfit, const tw_observer *obse
 {
     const cells l2 = divide_l2(plan);
     const int64_t *tops = buffer_tops(plan);
+    tw_hardware hw = *plan->hw;
+    hw.cores = plan->cores;
     int first = plan->kernel_count;
     for (int start = 0; start < first; start += KERNELS_BETWEEN_REPORTS) {
         TW_TRY(tw_progress(observer, "compile", start, plan->kernel_count, err));
@@ -63,7 +65,7 @@ static tw_status try_to_tile(tw_plan *plan, int *misfit, const tw_observer *obse
 #pragma omp parallel for schedule(dynamic) reduction(min : first)
         for (int i = start; i < end; i++) {
             int64_t room = (l2.count - tw_ceil_div(tops[i], l2.bytes)) * l2.bytes;
-            if (!fit_kernel(plan->kernels[i], plan->hw, room) && i < first)
+            if (!fit_kernel(plan->kernels[i], &hw, room) && i < first)
                 first = i;
         }
     }

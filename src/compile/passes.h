@@ -39,6 +39,10 @@ void tw_place_buffers(tw_plan *plan);
 tw_status tw_tile_kernels(tw_plan *plan, const tw_observer *observer, tw_error *err);
 void tw_place_blocks(tw_plan *plan);
 
+/* cores.c: tiles the kernels on as many cores as the whole network gains from. */
+tw_status tw_tile_on_best_cores(tw_plan *plan, const tw_observer *observer, tw_error *err);
+int tw_most_cores_used(const tw_plan *plan);
+
 /* residency.c: keeps what fits in the first `limit` bytes of L2, and the rest outside it. */
 void tw_place_buffers_under(tw_plan *plan, int64_t limit);
 /* Gives a home to each constant, and to each temporary that is not resident. */

@@ -22,6 +22,7 @@ typedef struct tw_plan {
     bool is_first_entry;
     bool byte_ports, steady_state;
     bool has_small_stacks; /* no code in it needs room to spill vector registers */
+    int cores;             /* that may get work, and so need such a stack */
     const tw_usage *usage; /* of each value */
     tw_planned_kernel **kernels;
     int kernel_count;
@@ -47,8 +48,9 @@ const char *tw_plan_origin_name(const tw_plan *plan, int origin);
 
 static inline int64_t tw_stack_bytes(const tw_plan *plan)
 {
-    int pes = plan->has_small_stacks ? 0 : tw_hardware_pes(plan->hw);
-    return (int64_t)plan->hw->cores * TW_STACK_BYTES(pes);
+    if (plan->has_small_stacks)
+        return (int64_t)plan->cores * TW_STACK_BYTES(0);
+    return (int64_t)plan->hw->cores * TW_STACK_BYTES(tw_hardware_pes(plan->hw));
 }
 
 static inline int64_t tw_usable_l2_bytes(const tw_plan *plan)

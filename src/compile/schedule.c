@@ -89,7 +89,7 @@ static copy_queue open_queue(const tw_plan *plan, const tw_copy *copies, int cou
                         .await = stores ? TW_ACTION_AWAIT_STORES : TW_ACTION_AWAIT_LOADS};
 }
 
-void tw_schedule_plan(tw_plan *plan)
+double tw_schedule_plan(tw_plan *plan)
 {
     plan->actions = NULL;
     plan->action_count = 0;
@@ -122,4 +122,5 @@ void tw_schedule_plan(tw_plan *plan)
         }
     }
     await(&s, &s.stores, copies.store_count - 1);
+    return s.now;
 }

@@ -21,7 +21,7 @@ typedef struct tw_scheduled {
     int unfinished; /* how many of the latest copies may still be under way after the wait */
 } tw_scheduled;
 
-/* Sets the plan's actions. */
-void tw_schedule_plan(tw_plan *plan);
+/* Sets the plan's actions. Returns the cycles that they take, by a rough clock. */
+double tw_schedule_plan(tw_plan *plan);
 
 #endif

@@ -211,6 +211,23 @@ def test_more_cores_are_not_slower(run, tmp_path):
     assert six < 1.03 * one
 
 
+def test_cores_stay_idle_where_their_code_would_hold_up_the_weights(run, tmp_path):
+    widths = range(64, 192, 8)
+    nodes = [node("Conv", [f"x{n}", f"w{n}"], [f"x{n + 8}"]) for n in widths]
+    nodes.append(node("GlobalAveragePool", ["x192"], ["y"]))
+    constants = {f"w{n}": weights(n + 8, n, 1, 1) for n in widths}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x64": (1, 64, 12, 12)}, ["y"], constants)
+
+    def cycles(bandwidth):
+        flag = f"--ext-read-bw={bandwidth}GBps"
+        return [run(model, flag, f"--cores={n}")["cycles"]["total"] for n in (1, 4)]
+
+    one, four = cycles(4)
+    assert four < 1.03 * one
+    one, four = cycles(128)
+    assert four < 0.6 * one
+
+
 def test_an_8_bit_output_stays_so_when_it_is_made_in_bands(run, tmp_path):
     nodes = [
         node("Conv", ["x", "w"], ["a"]),
