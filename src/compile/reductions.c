@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A row is split from this length if there are too few to fill the mesh, and from that always. */
-enum { SHORTEST_SPLIT_ROW = 256, LONG_ROW = 4096 };
+enum { SHORTEST_SPLIT_ROW = 96, LONG_ROW = 4096 };
 enum { FEWEST_RUNS_IN_A_ROW = 16, MOST_RUNS_IN_A_ROW = 512 };
 
 /* A transfer must take this many cycles a plane before it pays to save one with more arithmetic. */

@@ -157,6 +157,16 @@ def test_a_norm_reads_its_rows_without_storing_what_it_sums(run, tmp_path, produ
     assert program.count(f"/* int32 1x6x{length} from") == 1
 
 
+def test_few_short_rows_are_cut_to_fill_the_mesh(run, tmp_path):
+    def cycles(length):
+        nodes = [node("LayerNormalization", ["x", "g"], ["y"])]
+        constants = {"g": np.ones(length, "f")}
+        model = save_model(tmp_path / "m.onnx", nodes, {"x": (1, 8, length)}, ["y"], constants)
+        return run(model)["cycles"]["total"]
+
+    assert cycles(192) < cycles(256)
+
+
 def test_a_group_norm_larger_than_l2_runs_group_by_group(run, tmp_path):
     nodes = [
         node("Conv", ["x", "w"], ["a"], pads=[1] * 4),
