@@ -50,6 +50,30 @@ TW_INLINE int tw_tile_overlap(int start, int size, int extent)
     return start == extent - size ? (size - extent % size) % size : 0;
 }
 
+/*
+ * As tw_mac4, but that the sums of each `run` of words are first multiplied by factors of their
+ * own, which come as tw_load_groups4 brings them. The steps are bytes, to the next word or run.
+ */
+TW_INLINE tw_vec4 tw_mac_with_factors(tw_vec4 sums, const int32_t *plane, const char *weights,
+                                      int words, uint32_t flags, int run, int weight_step,
+                                      const char *factors, int factor_step, int group_stride)
+{
+    tw_vec4 scale = tw_load_groups4(factors, group_stride);
+    tw_vec4 part = tw_mac4(tw_zeros4(), plane, weights, run, flags);
+#pragma unroll 2
+    for (int done = run; done < words; done += run) {
+        factors += factor_step;
+        plane += run * TW_PES;
+        weights += run * weight_step;
+        tw_vec4 next_part = tw_zeros4(), next_scale = tw_load_groups4(factors, group_stride);
+        next_part = tw_mac4(next_part, plane, weights, run, flags);
+        sums = tw_add_product(sums, part, scale);
+        part = next_part;
+        scale = next_scale;
+    }
+    return tw_add_product(sums, part, scale);
+}
+
 /* Narrows a range of steps to this core's share, in whole units. False if it gets none. */
 TW_INLINE int tw_share_steps(unsigned *first, unsigned *last, unsigned steps_in_unit,
                              unsigned cores)

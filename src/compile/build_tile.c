@@ -224,6 +224,22 @@ static const tw_expr *mac_flags(const tw_kernel_builder *b)
     return NAME(*flags ? flags + sizeof " |" : "0");
 }
 
+static const tw_expr *with_factors(const turn_builder *t, const tw_expr *initial,
+                                   const tw_expr *planes, const tw_expr *weights)
+{
+    const tw_kernel_builder *b = &t->b;
+    const tw_planned_kernel *kernel = b->kernel;
+    const tw_operand *operand = tw_kernel_operand(kernel, TW_OPERAND_FACTORS);
+    int runs = kernel->axis_count - 2;
+    int64_t stride = tw_operand_stride(operand, runs);
+    const tw_expr *first =
+        ADD(tw_tile_address(b, "", operand), tw_tile_overlap(b, "", runs), stride);
+    word_places factors = places_in_l2(t, first, operand);
+    return CALL("tw_mac_with_factors", initial, planes, weights, t->words, mac_flags(b),
+                NUMBER(TW_FACTORED_WORDS), NUMBER(tw_weight_step(kernel)), factors.start,
+                NUMBER(stride), NUMBER(factors.group_stride));
+}
+
 static void multiply(turn_builder *t)
 {
     const tw_kernel_builder *b = &t->b;
@@ -234,10 +250,12 @@ static void multiply(turn_builder *t)
         initial = load_in_a_row(b, &bias, 0, t->elements);
     }
     word_places weights = places_in_l2(t, t->rows, tw_kernel_operand(kernel, TW_OPERAND_WEIGHTS));
+    const tw_expr *planes = places_in_lrm(t, kernel->operands).start;
+    initial = resumed(t, initial, 0, t->elements);
     t->sums = define(b, "sums", t->elements, TW_IS_PRODUCTS,
-                     CALL(sized(b, "tw_mac", t->elements), resumed(t, initial, 0, t->elements),
-                          places_in_lrm(t, kernel->operands).start, weights.start, t->words,
-                          mac_flags(b)));
+                     kernel->has_factors ? with_factors(t, initial, planes, weights.start)
+                                         : CALL(sized(b, "tw_mac", t->elements), initial, planes,
+                                                weights.start, t->words, mac_flags(b)));
     leave_for_next_part(t, t->sums, 0);
 }
 

@@ -16,7 +16,8 @@ const char *tw_operand_role_name(tw_operand_role role)
     static const char *const names[] = {
         [TW_OPERAND_SOURCE] = "source",   [TW_OPERAND_WEIGHTS] = "weights",
         [TW_OPERAND_INDICES] = "indices", [TW_OPERAND_TABLE] = "table",
-        [TW_OPERAND_INPUT] = "input",     [TW_OPERAND_OUTPUT] = "output"};
+        [TW_OPERAND_INPUT] = "input",     [TW_OPERAND_OUTPUT] = "output",
+        [TW_OPERAND_FACTORS] = "factors"};
     return names[role];
 }
 

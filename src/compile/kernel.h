@@ -16,6 +16,8 @@ enum {
     TW_MAX_AXES = TW_FIRST_AXIS + TW_MAX_RANK + 2
 };
 
+enum { TW_FACTORED_WORDS = 8 };
+
 typedef struct tw_axis {
     int64_t extent;
     bool reduced;
@@ -35,6 +37,7 @@ typedef enum tw_operand_role {
     TW_OPERAND_SOURCE, /* what is gathered, and multiplied or reduced; a prologue may have several
                         */
     TW_OPERAND_WEIGHTS,
+    TW_OPERAND_FACTORS, /* of nibble weights, for each TW_FACTORED_WORDS of their rows */
     TW_OPERAND_INDICES,
     TW_OPERAND_TABLE,
     TW_OPERAND_INPUT, /* of the epilogue */
@@ -97,6 +100,7 @@ typedef struct tw_planned_kernel {
     const tw_fx *biased; /* an addition that the sums start from, so that it costs nothing */
     int64_t bias_row;    /* of the weights; 0 if the sums start from no row */
     bool multiplies;     /* the MACs do its sums */
+    bool has_factors;    /* then its reduced axes are those runs of rows, and their words */
     bool nibbles;        /* the weights have 4 bits */
     const struct tw_lane_program *selection;
 

@@ -111,7 +111,7 @@ static void add_conv(tw_storage *s, tw_nest *nest, const tw_group *group)
         channels->step[is_one_word(bundles) ? nest->axes[1] : nest->group_axis] = words;
     add_window_dims(nest, operand, &view);
     kernel->serial = nest->axes[1];
-    tw_add_constant_weights(s, nest, group);
+    tw_add_constant_weights(s, nest, group, NULL);
 }
 
 /* The MAC wants a word's columns side by side, and zeros where the last word is not full. */
@@ -130,14 +130,19 @@ static void add_matmul(tw_storage *s, tw_nest *nest, const tw_group *group, cons
     const tw_fx *matmul = group->source;
     int last = matmul->shape.rank - 1;
     tw_view left = tw_storage_packed(s, matmul->in[0], last, tw_contraction_order(matmul));
-    int inner = tw_kernel_add_axis(kernel, tw_view_words(&left, last), true);
+    const int32_t *factors = tw_find_factors(s->plan, matmul);
+    int64_t words = tw_view_words(&left, last);
+    int runs = factors ? tw_kernel_add_axis(kernel, words / TW_FACTORED_WORDS, true) : TW_NO_AXIS;
+    int inner = tw_kernel_add_axis(kernel, factors ? TW_FACTORED_WORDS : words, true);
     tw_operand *operand = add_source_operand(nest, &left);
     for (int axis = 0; axis < last; axis++)
         tw_nest_follow(nest, operand, &left, axis);
-    tw_operand_add_dim(operand, &left, last)->step[inner] = 1;
+    tw_dim *depth = tw_operand_add_dim(operand, &left, last);
+    depth->step[inner] = 1;
+    depth->step[runs] = factors ? TW_FACTORED_WORDS : 0;
     kernel->serial = nest->axes[last];
     if (tw_has_constant_weights(matmul)) {
-        tw_add_constant_weights(s, nest, group);
+        tw_add_constant_weights(s, nest, group, factors);
         return;
     }
 

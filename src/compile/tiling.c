@@ -98,7 +98,8 @@ static void cut_sum(tw_planned_kernel *kernel, int64_t most, bool serial_inside)
 {
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--) {
         int64_t extent = kernel->axes[axis].extent;
-        kernel->tiling.tile[axis] = even_tile(extent, tw_max(most, 1));
+        bool stays_whole = kernel->has_factors && axis == kernel->axis_count - 1;
+        kernel->tiling.tile[axis] = stays_whole ? extent : even_tile(extent, tw_max(most, 1));
         most /= extent;
     }
     order_loops(kernel, serial_inside);
@@ -262,6 +263,8 @@ static void try_lane_shapes(tiling_search *s)
 /* Indices of the serial axis that a turn makes: enough for 8 sums of one source, or 4 elements. */
 static int largest_block(const tw_planned_kernel *kernel)
 {
+    if (kernel->has_factors) /* which takes registers for two sets of sums and factors */
+        return 1;
     int serial = kernel->tiling.serial;
     int64_t extent = kernel->axes[serial].extent;
     if (kernel->source && tw_is_contraction(kernel->source))

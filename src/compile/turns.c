@@ -134,6 +134,15 @@ static void add_epilogue(turn_work *work, const tw_planned_kernel *kernel, const
     add_accesses(work, fmin(chunks, elements / 4), elements / 4);
 }
 
+/* The ALU takes in a run's sums beside the next run's products, and then clears them. */
+static void add_factors(turn_work *work, const tw_planned_kernel *kernel, const tw_hardware *hw,
+                        double runs)
+{
+    add_stream(work, kernel, hw, tw_turn_elements(kernel), runs);
+    work->alu += runs * TW_MAC_LATENCY + 2 * tw_turn_elements(kernel);
+    work->slots += runs * (LOOP_SLOTS + ACCESS_SLOTS + RESUME_SLOTS);
+}
+
 /* For one part of the sum. */
 static turn_work summing(const tw_planned_kernel *kernel, const tw_hardware *hw, int width)
 {
@@ -144,6 +153,8 @@ static turn_work summing(const tw_planned_kernel *kernel, const tw_hardware *hw,
         work.l2 = tw_stream_cycles(kernel, hw, elements, tw_summed_in_step(kernel));
         work.products = fmax(terms * tw_mac_cycles_per_word(hw, elements), work.l2);
         work.slots += ACCESS_SLOTS + 1;
+        if (kernel->has_factors)
+            add_factors(&work, kernel, hw, terms / TW_FACTORED_WORDS);
         if (kernel->bias_row)
             add_stream(&work, kernel, hw, elements, 1);
         else
@@ -217,7 +228,8 @@ tw_turns_price tw_choose_turns(tw_planned_kernel *kernel, const tw_hardware *hw)
     t->overlaps = false;
     turn_work sum = summing(kernel, hw, t->width);
     tw_turns_price in_order = price_turns(kernel, hw, sum, t->width, false);
-    int width = kernel->multiplies && inner_turns(kernel) > 1 ? widest_chunk(kernel, true) : 0;
+    bool may_overlap = kernel->multiplies && !kernel->has_factors && inner_turns(kernel) > 1;
+    int width = may_overlap ? widest_chunk(kernel, true) : 0;
     if (!width)
         return in_order;
     tw_turns_price overlapped = price_turns(kernel, hw, sum, width, true);

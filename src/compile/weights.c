@@ -1,6 +1,9 @@
 #include "compile/weights.h"
 
+#include <stdlib.h>
+
 enum { LEAST_BLOCKS_IN_L2 = 32, MOST_WORDS_ROW_BY_ROW = 160 };
+enum { FACTORED_ROWS = 4 * TW_FACTORED_WORDS };
 
 tw_bundles tw_conv_bundles(const tw_fx *conv)
 {
@@ -49,13 +52,16 @@ static void fill_from_conv(const tw_fx *conv, uint8_t *matrix, int64_t columns)
     }
 }
 
-static void fill_from_matmul(const tw_fx *matmul, uint8_t *matrix, int64_t columns)
+static void fill_from_matmul(const tw_fx *matmul, const int32_t *factors, uint8_t *matrix,
+                             int64_t columns)
 {
     const tw_shape *shape = &matmul->in[1]->shape;
     const uint8_t *weight = matmul->in[1]->data;
     for (int64_t input = 0; input < shape->dims[shape->rank - 2]; input++)
-        for (int64_t output = 0; output < shape->dims[shape->rank - 1]; output++)
-            matrix[4 * (input / 4 * columns + output) + input % 4] = *weight++;
+        for (int64_t output = 0; output < shape->dims[shape->rank - 1]; output++, weight++)
+            matrix[4 * (input / 4 * columns + output) + input % 4] =
+                factors ? (int8_t)*weight / factors[input / FACTORED_ROWS * columns + output]
+                        : *weight;
 }
 
 static bool varies_only_along(const tw_fx *value, int axis)
@@ -108,6 +114,45 @@ static bool fits_nibbles(const tw_fx *weights)
     return weights->bounds.min >= limits.min && weights->bounds.max <= limits.max;
 }
 
+/* What leaves levels from -8 to 7 of a run of weights that lie `stride` apart, or 0. */
+static int32_t common_factor(const int8_t *weights, int64_t stride)
+{
+    int divisor = 0, least = 0, most = 0;
+    for (int64_t i = 0; i < FACTORED_ROWS; i++, weights += stride) {
+        least = (int)tw_min(least, *weights);
+        most = (int)tw_max(most, *weights);
+        for (int rest = abs(*weights); rest;) {
+            int remainder = divisor % rest;
+            divisor = rest;
+            rest = remainder;
+        }
+    }
+    divisor += divisor == 0;
+    if (least >= -8 * divisor && most <= 7 * divisor)
+        return divisor;
+    return least >= -7 * divisor && most <= 8 * divisor ? -divisor : 0;
+}
+
+const int32_t *tw_find_factors(const tw_plan *plan, const tw_fx *matmul)
+{
+    const tw_fx *weights = matmul->in[1];
+    const int64_t *dims = &weights->shape.dims[weights->shape.rank - 2];
+    if (!plan->hw->four_bit_weights || !tw_has_constant_weights(matmul) ||
+        weights->type != TW_FX_I8 || fits_nibbles(weights) || dims[0] % FACTORED_ROWS ||
+        !common_factor(weights->data, dims[1]))
+        return NULL;
+    int64_t runs = dims[0] / FACTORED_ROWS, columns = tw_round_up(dims[1], 4);
+    int32_t *factors = TW_NEW(plan->arena, int32_t, runs *columns);
+    for (int64_t run = 0; run < runs; run++)
+        for (int64_t column = 0; column < dims[1]; column++) {
+            const int8_t *first =
+                (const int8_t *)weights->data + run * FACTORED_ROWS * dims[1] + column;
+            if (!(factors[run * columns + column] = common_factor(first, dims[1])))
+                return NULL;
+        }
+    return factors;
+}
+
 static void squeeze_to_nibbles(uint8_t *matrix, int64_t bytes)
 {
     for (int64_t i = 0; i < bytes / 2; i++)
@@ -121,7 +166,8 @@ static bool can_hold_constants(const tw_nest *nest, int64_t rows)
                                          tw_usable_l2_bytes(nest->plan) / LEAST_BLOCKS_IN_L2;
 }
 
-static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *group, int64_t rows)
+static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *group,
+                           const int32_t *factors, int64_t rows)
 {
     tw_planned_kernel *kernel = nest->kernel;
     bool holds_constants = can_hold_constants(nest, rows);
@@ -133,7 +179,7 @@ static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *g
     if (group->source->op == TW_FX_CONV)
         fill_from_conv(group->source, (uint8_t *)matrix, columns);
     else
-        fill_from_matmul(group->source, (uint8_t *)matrix, columns);
+        fill_from_matmul(group->source, factors, (uint8_t *)matrix, columns);
     if (bias)
         fill_row(matrix + kernel->bias_row * columns, bias, channels);
     for (int i = 0; i < kernel->leaf_count; i++)
@@ -148,16 +194,33 @@ static tw_view make_matrix(const tw_storage *s, tw_nest *nest, const tw_group *g
     return view;
 }
 
-void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group)
+static void add_factors(tw_nest *nest, const int32_t *factors)
+{
+    int runs = nest->kernel->axis_count - 2;
+    tw_shape shape = {
+        2, {nest->kernel->axes[runs].extent, tw_round_up(nest->shape.dims[nest->packed], 4)}};
+    int64_t bytes;
+    tw_view view = tw_view_dense(&shape, TW_WIDE, tw_order_row_major(), &bytes);
+    view.buffer = tw_plan_add_buffer(nest->plan, TW_BUFFER_CONSTANT, bytes);
+    view.buffer->data = factors;
+    tw_operand *operand = tw_nest_add_operand(nest, TW_OPERAND_FACTORS, &view, TW_FX_I32);
+    tw_operand_add_dim(operand, &view, 0)->step[runs] = 1;
+    tw_nest_follow_words(nest, tw_operand_add_dim(operand, &view, 1), 4);
+}
+
+void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group,
+                             const int32_t *factors)
 {
     tw_planned_kernel *kernel = nest->kernel;
-    kernel->nibbles = nest->plan->hw->four_bit_weights && fits_nibbles(group->source->in[1]);
+    kernel->has_factors = factors != NULL;
+    kernel->nibbles =
+        factors || (nest->plan->hw->four_bit_weights && fits_nibbles(group->source->in[1]));
     tw_dim rows = {.extent = 1};
     for (int axis = kernel->axis_count - 1; kernel->axes[axis].reduced; axis--) {
         rows.step[axis] = rows.extent;
         rows.extent *= kernel->axes[axis].extent;
     }
-    tw_view view = make_matrix(s, nest, group, rows.extent);
+    tw_view view = make_matrix(s, nest, group, factors, rows.extent);
     rows.whole = view.shape.dims[0] > rows.extent;
     rows.extent = view.shape.dims[0];
     rows.stride = rows.home_stride = view.strides[0];
@@ -166,6 +229,8 @@ void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group 
     operand->dims[operand->dim_count++] = rows;
     tw_nest_follow_words(nest, tw_operand_add_dim(operand, &view, 1),
                          tw_weight_block_bytes(kernel) / 4);
+    if (factors)
+        add_factors(nest, factors);
 }
 
 void tw_add_unit_weights(tw_nest *nest)

@@ -27,7 +27,14 @@ bool tw_sums_row_by_row(const tw_fx *conv);
 bool tw_has_constant_weights(const tw_fx *contraction);
 
 /* Comes after the kernel's reduced axes have been added. */
-void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group);
+void tw_add_constant_weights(const tw_storage *s, tw_nest *nest, const tw_group *group,
+                             const int32_t *factors);
+
+/*
+ * If each run of 32 weights down a column of a MatMul's constant is nibbles times one factor: those
+ * factors, by run and then by column, for the call above. Otherwise NULL.
+ */
+const int32_t *tw_find_factors(const tw_plan *plan, const tw_fx *matmul);
 
 /* Has the MACs sum packed bytes, each into an accumulator of its own. */
 void tw_add_unit_weights(tw_nest *nest);

@@ -209,19 +209,19 @@ static tw_tensor *rounded_weights(tw_graph *graph, tw_node *node, const tw_produ
 {
     const tw_tensor *weights = node->in[1];
     tw_tensor *levels =
-        tw_new_constant(graph, weights, "quantized", product->bits == 4 ? TW_INT4 : TW_INT8,
-                        &weights->shape, product->levels);
-    if (product->bits == 8)
-        return tw_dequantize(graph, node, weights, levels, product->scales,
-                             node->op->weight_axis(node));
-    tw_shape groups = {2, {weights->shape.dims[0] / TW_WEIGHT_GROUP, weights->shape.dims[1]}};
-    tw_tensor *out =
-        apply(graph, node, "DequantizeLinear", levels,
-              tw_new_constant(graph, weights, "scale", TW_FLOAT, &groups, product->scales),
-              TW_FLOAT, weights->shape);
-    tw_node_set_int(graph, out->producer, "axis", 0);
-    tw_node_set_int(graph, out->producer, "block_size", TW_WEIGHT_GROUP);
-    return out;
+        tw_new_constant(graph, weights, "quantized", TW_INT8, &weights->shape, product->levels);
+    return tw_dequantize(graph, node, weights, levels, product->scales,
+                         node->op->weight_axis(node));
+}
+
+static void add_bias(tw_graph *graph, tw_node *node, const float *bias)
+{
+    tw_tensor *out = node->out[0], *unbiased = tw_new_tensor(graph, out, "unbiased", TW_FLOAT);
+    node->out[0] = unbiased;
+    unbiased->producer = node;
+    tw_shape row = {1, {node->in[1]->shape.dims[1]}};
+    tw_emit(graph, node->next, "Add", out, unbiased,
+            tw_new_constant(graph, out, "bias", TW_FLOAT, &row, bias), NULL);
 }
 
 static tw_status round_products(const entry_editor *e, tw_error *err)
@@ -242,6 +242,8 @@ static tw_status round_products(const entry_editor *e, tw_error *err)
         node->in[0] = *input;
         if (product->levels)
             node->in[1] = rounded_weights(graph, node, product);
+        if (product->bias)
+            add_bias(graph, node, product->bias);
     }
     return TW_OK;
 }

@@ -13,6 +13,11 @@
 
 enum { LONGEST_WINDOW = 256, FEWEST_WINDOWS = 8, MOST_WINDOWS = 64, FEWEST_TOKENS = 16 };
 
+/* With so many, the inputs of most products make up for each other's errors all together. */
+enum { VECTORS_FOR_4_BITS = 3072 };
+
+enum { WEIGHT_GROUP = 32 };
+
 /* Other text reaches a little further than the calibration's. */
 static const float cache_headroom = 1.1f;
 
@@ -90,7 +95,7 @@ static const tw_tensor *by_token(tw_graph *graph, tw_tensor *rows)
     return out;
 }
 
-static void plan_survey(recipe_search *s, int64_t windows)
+static void plan_survey(recipe_search *s, int windows, int vectors)
 {
     const tw_decoder *d = &s->decoder;
     int count = TW_CACHE_KINDS * d->site_count;
@@ -111,7 +116,7 @@ static void plan_survey(recipe_search *s, int64_t windows)
             continue;
         tw_statistics *input = &s->survey[node->in[0]->id];
         tw_survey_channels(input, w.in, &s->scratch);
-        input->excerpt = tw_excerpt_new(node->in[0], w.in, (int)windows, &s->scratch);
+        input->excerpt = tw_excerpt_new(node->in[0], w.in, windows, vectors, &s->scratch);
     }
 }
 
@@ -133,11 +138,19 @@ static tw_status round_weights(const tw_weights *w, const tw_statistics *input, 
                                tw_product_recipe *product, tw_error *err)
 {
     TW_GUARD(work, err);
-    const float *scales = w->group ? tw_choose_group_scales(w, input->moments, work)
-                                   : tw_choose_weight_scales(w, product->bits, work);
-    memcpy(product->scales, scales, tw_weight_scale_count(w) * sizeof *scales);
-    memcpy(product->levels, tw_round_weights(w, product->bits, scales, input->excerpt, work),
+    float *scales = product->scales;
+    if (!w->group)
+        memcpy(scales, tw_choose_weight_scales(w, 8, work), w->out.count * sizeof *scales);
+    memcpy(product->levels,
+           w->group ? tw_round_in_groups(w, input, scales, work)
+                    : tw_round_weights(w, 8, scales, input->excerpt, work),
            w->rows * w->cells);
+    if (!product->bias)
+        return TW_OK;
+    double *means = TW_NEW(work, double, w->in.count);
+    for (int64_t i = 0; i < w->in.count; i++)
+        means[i] = tw_moments_mean(&input->moments[i]);
+    tw_correct_bias(w, scales, product->levels, means, product->bias, work);
     return TW_OK;
 }
 
@@ -179,19 +192,19 @@ static tw_status plan_products(recipe_search *s, const tw_precision *choice, tw_
             continue;
         const tw_statistics *input = &s->survey[node->in[0]->id];
         tw_product_recipe *product = TW_NEW(arena, tw_product_recipe, 1);
-        *product = (tw_product_recipe){{input->min, input->max}, .bits = 8};
+        product->input = (tw_range){input->min, input->max};
         tw_names_put(arena, &s->recipe->products, tw_arena_printf(arena, "%s", node->name),
                      product);
         tw_weights w;
         if (!tw_find_weights(node, &w))
             continue;
         if (tw_weight_bits(choice, node) == 4 && node != s->decoder.head && w.output_axis == 1 &&
-            w.in.count % TW_WEIGHT_GROUP == 0) {
-            product->bits = 4;
-            w.group = TW_WEIGHT_GROUP;
-        }
+            w.in.count % WEIGHT_GROUP == 0)
+            w.group = WEIGHT_GROUP;
         product->levels = TW_NEW(arena, int8_t, w.rows *w.cells);
         product->scales = TW_NEW(arena, float, tw_weight_scale_count(&w));
+        if (node == s->decoder.head)
+            product->bias = TW_NEW(arena, float, w.out.count);
         *TW_PUSH(&s->scratch, tasks, count) = (rounding_task){w, input, product};
     }
     return round_all(s, tasks, count, err);
@@ -217,7 +230,8 @@ static tw_status calibrate(recipe_search *s, text_windows *windows, const tw_qua
     tw_precision choice;
     TW_TRY(tw_choose_precision(graph, options, &s->scratch, &choice, err));
     TW_TRY(open_windows(s, windows, err));
-    plan_survey(s, windows->count);
+    plan_survey(s, (int)windows->count,
+                options->weight_bits == 4 ? VECTORS_FOR_4_BITS : TW_EXCERPT_VECTORS);
     TW_TRY(tw_calibration_run(&s->calibration, graph, false, s->survey, &s->scratch, err));
     TW_TRY(tw_record_ranges(graph, s->survey, s->calibration.observer, &s->scratch,
                             s->recipe->ranges, err));

@@ -5,14 +5,12 @@
 #include "language/decoder.h"
 #include "quant/quantize.h"
 
-enum { TW_WEIGHT_GROUP = 32 };
-
 /* Of a product with constant weights. */
 typedef struct tw_product_recipe {
     tw_range input;
     int8_t *levels; /* NULL if the model brings its own */
-    float *scales;  /* for each output; with 4 bits, for each group of its inputs too */
-    int bits;
+    float *scales;  /* for each output */
+    float *bias;    /* of the head alone: it undoes what rounding adds at the inputs' means */
 } tw_product_recipe;
 
 /* For each head and channel: a cached byte stands for middle + byte * step. */

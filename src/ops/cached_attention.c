@@ -11,8 +11,9 @@
 
 enum { SHARING_AXIS = 1, KEY_AXIS = 3, SHARE_BITS = 16, FACTOR_BITS = 29 };
 
-/* Blocks double in length, from so many scores of a head to so many. */
-enum { FEWEST_SCORES = 1 << 14, MOST_SCORES = 1 << 16, LONGEST_BLOCK = 1 << 14 };
+/* A later block is as long as all before it, or longer if few rows make it cheap, up to so many
+   scores of a head. */
+enum { FIRST_BLOCK = 256, MOST_SCORES = 1 << 16, LONGEST_BLOCK = 1 << 14 };
 
 /* Of two signed bytes. */
 enum { LARGEST_QUERY = 127 * 257 };
@@ -28,6 +29,7 @@ typedef struct two_bytes {
 /* Tensors are [shared heads, heads that share one, rows, keys or width]. */
 typedef struct attender {
     tw_lowering *l;
+    tw_fx *whole_queries;
     two_bytes queries;
     double score_unit;
     int score_shift, result_shift; /* the bits that joining two bytes' sums drops */
@@ -43,6 +45,11 @@ static tw_fx *reshaped(tw_lowering *l, tw_fx *x, tw_shape shape)
     return tw_lower_checked(l, tw_fx_reshape(tw_lower_builder(l), x, &shape));
 }
 
+static tw_fx *for_all_heads(tw_lowering *l, tw_fx *x)
+{
+    return reshaped(l, x, (tw_shape){4, {x->shape.dims[0], 1, x->shape.dims[1], x->shape.dims[2]}});
+}
+
 static tw_fx *part(tw_lowering *l, tw_fx *x, int axis, int64_t start, int64_t count)
 {
     return tw_lower_checked(l, tw_fx_run(tw_lower_builder(l), x, axis, start, 1, count));
@@ -55,8 +62,8 @@ static tw_fx *part(tw_lowering *l, tw_fx *x, int axis, int64_t start, int64_t co
 static two_bytes multiply_each(tw_lowering *l, two_bytes left, tw_fx *right)
 {
     tw_fx_builder *b = tw_lower_builder(l);
-    tw_shape shape = {4, {right->shape.dims[0], 1, right->shape.dims[1], right->shape.dims[2]}};
-    right = reshaped(l, right, shape);
+    right = for_all_heads(l, right);
+    tw_shape shape = right->shape;
     int64_t sharing = shape.dims[SHARING_AXIS] = left.low->shape.dims[SHARING_AXIS];
     if (left.low->shape.dims[2] > 1) {
         right = tw_fx_expand(b, right, &shape); /* so each head's results lie together */
@@ -98,6 +105,7 @@ static void split_queries(attender *a, const tw_tensor *queries, int64_t shared_
     tw_fx *code = tw_lower_clamp(l, tw_real_in_units(l, x, unit), -LARGEST_QUERY, LARGEST_QUERY);
     code =
         reshaped(l, code, (tw_shape){4, {shared_heads, dims[1] / shared_heads, dims[2], dims[3]}});
+    a->whole_queries = code;
     tw_fx *high = tw_lower_scalar(l, TW_FX_SSRA, code, 8);
     tw_fx *low = tw_lower_subtract(l, code, tw_lower_scalar(l, TW_FX_SLL, high, 8));
     a->queries = as_bytes(l, low, high, TW_FX_I8);
@@ -117,7 +125,15 @@ static tw_fx *exponential(const attender *a, tw_fx *score, tw_fx *largest, int b
 
 static tw_fx *unless(tw_lowering *l, tw_fx *condition, tw_fx *x, int32_t otherwise)
 {
-    return condition ? tw_lower_select(l, condition, x, tw_lower_word(l, otherwise)) : x;
+    return tw_lower_select(l, condition, x, tw_lower_word(l, otherwise));
+}
+
+/* What makes the earlier sums relative to a new largest score, for an SMUL. */
+static tw_fx *factor_for(const attender *a, partial_softmax before, tw_fx *largest)
+{
+    tw_fx *factor = exponential(a, before.largest_score, largest, FACTOR_BITS);
+    factor = tw_lower_clamp(a->l, factor, 0, (1 << FACTOR_BITS) - 1);
+    return tw_lower_scalar(a->l, TW_FX_SLL, factor, 31 - FACTOR_BITS);
 }
 
 static tw_fx *with_earlier(tw_lowering *l, tw_fx *x, tw_fx *earlier, tw_fx *factor)
@@ -133,9 +149,7 @@ static partial_softmax attend(const attender *a, partial_softmax before, tw_fx *
     scores = unless(l, is_seen, scores, HIDDEN_SCORE);
     tw_fx *largest = tw_lower_reduce(l, TW_FX_REDUCE_MAX, scores, 1 << KEY_AXIS);
     largest = tw_lower_binary(l, TW_FX_MAX, largest, before.largest_score);
-    tw_fx *factor = exponential(a, before.largest_score, largest, FACTOR_BITS);
-    factor = tw_lower_clamp(l, factor, 0, (1 << FACTOR_BITS) - 1);
-    factor = tw_lower_scalar(l, TW_FX_SLL, factor, 31 - FACTOR_BITS);
+    tw_fx *factor = factor_for(a, before, largest);
 
     tw_fx *shares = tw_lower_clamp(l, exponential(a, scores, largest, SHARE_BITS), 0, UINT16_MAX);
     tw_fx *total = tw_lower_reduce(l, TW_FX_REDUCE_SUM, shares, 1 << KEY_AXIS);
@@ -167,7 +181,8 @@ static partial_softmax attend_to_cache(const attender *a, const tw_node *node, i
     int64_t end = tw_round_up(node->in[TW_ATTEND_IS_FILLED]->shape.dims[0] - rows, 4);
     if (start >= end)
         return (partial_softmax){.largest_score = tw_lower_word(l, HIDDEN_SCORE)};
-    int64_t length = tw_min(tw_max(start, FEWEST_SCORES / rows), MOST_SCORES / rows);
+    int64_t length = rows > 1 ? tw_max(start, rows) : start ? 7 * start : FIRST_BLOCK;
+    length = tw_min(length, MOST_SCORES / rows);
     length = tw_min(tw_round_up(tw_min(length, LONGEST_BLOCK), 4), end - start);
 
     partial_softmax later = attend_to_cache(a, node, start + length);
@@ -182,6 +197,23 @@ static partial_softmax attend_to_cache(const attender *a, const tw_node *node, i
     own.total = unless(l, is_reached, own.total, 0);
     own.result = unless(l, is_reached, own.result, 0);
     return own;
+}
+
+/* One new key needs no product and no reduction over keys. */
+static partial_softmax attend_to_own(const attender *a, partial_softmax before, tw_fx *key,
+                                     tw_fx *value)
+{
+    tw_lowering *l = a->l;
+    tw_fx *terms = tw_lower_binary(l, TW_FX_MUL, a->whole_queries, for_all_heads(l, key));
+    tw_fx *score = tw_lower_scalar(l, TW_FX_SSRA, terms, a->score_shift);
+    score = tw_lower_reduce(l, TW_FX_REDUCE_SUM, score, 1 << KEY_AXIS);
+    tw_fx *largest = tw_lower_binary(l, TW_FX_MAX, score, before.largest_score);
+    tw_fx *factor = factor_for(a, before, largest);
+    tw_fx *share = tw_lower_clamp(l, exponential(a, score, largest, SHARE_BITS), 0, UINT16_MAX);
+    tw_fx *result = tw_lower_binary(l, TW_FX_MUL, share, for_all_heads(l, value));
+    result = tw_lower_scalar(l, TW_FX_SSRA, result, a->result_shift);
+    return (partial_softmax){largest, with_earlier(l, share, before.total, factor),
+                             with_earlier(l, result, before.result, factor)};
 }
 
 static tw_fixed divided(const attender *a, partial_softmax all)
@@ -213,16 +245,20 @@ static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
     attender a = {l, .result_shift =
                          bits_over(ldexp(128, SHARE_BITS) * (double)cache->dims[1], 1 << 30)};
     tw_fx *keys = rounded_rows(l, node->in[TW_ATTEND_KEYS]);
-    keys = tw_lower_checked(l, tw_fx_transpose(tw_lower_builder(l), keys, (int[]){0, 2, 1}));
+    tw_fx *columns =
+        tw_lower_checked(l, tw_fx_transpose(tw_lower_builder(l), keys, (int[]){0, 2, 1}));
     tw_fx *values = rounded_rows(l, node->in[TW_ATTEND_VALUES]);
-    tw_lower_define(l, node->out[1], tw_real_integers(l, keys));
+    tw_lower_define(l, node->out[1], tw_real_integers(l, columns));
     tw_lower_define(l, node->out[2], tw_real_integers(l, values));
     split_queries(&a, node->in[TW_ATTEND_QUERIES], cache->dims[0]);
 
-    bool is_one_row = node->in[TW_ATTEND_QUERIES]->shape.dims[2] == 1;
-    tw_fx *is_visible = is_one_row ? NULL : tw_lower_integers(l, node->in[TW_ATTEND_IS_VISIBLE]);
-    tw_fixed result =
-        divided(&a, attend(&a, attend_to_cache(&a, node, 0), keys, values, is_visible));
+    partial_softmax all = attend_to_cache(&a, node, 0);
+    if (node->in[TW_ATTEND_QUERIES]->shape.dims[2] == 1)
+        all = attend_to_own(&a, all, keys, values);
+    else
+        all =
+            attend(&a, all, columns, values, tw_lower_integers(l, node->in[TW_ATTEND_IS_VISIBLE]));
+    tw_fixed result = divided(&a, all);
     result.value = reshaped(l, result.value, node->out[0]->shape);
     return tw_lower_finish(l, node, tw_real_from(l, result));
 }

@@ -11,14 +11,15 @@
 /* Added to each channel's power, as shares of the mean: chance correlations must not be trusted. */
 static const double least_damping = 0.002, damping_for_few_vectors = 0.04;
 
-tw_excerpt *tw_excerpt_new(const tw_tensor *tensor, tw_channels channels, int samples,
+tw_excerpt *tw_excerpt_new(const tw_tensor *tensor, tw_channels channels, int samples, int vectors,
                            tw_arena *arena)
 {
     tw_excerpt *e = TW_NEW(arena, tw_excerpt, 1);
     int64_t positions = tw_shape_count(&tensor->shape) / channels.count;
-    int per_sample = (int)tw_min(positions, TW_EXCERPT_VECTORS / samples);
+    int per_sample = (int)tw_min(positions, tw_min(vectors / samples, TW_EXCERPT_VECTORS));
     int64_t count = channels.count * samples * per_sample;
-    *e = (tw_excerpt){channels, positions, samples, per_sample, TW_NEW(arena, uint16_t, count)};
+    *e = (tw_excerpt){channels, positions,  vectors / TW_VECTORS_A_CHANNEL,
+                      samples,  per_sample, TW_NEW(arena, uint16_t, count)};
     return e;
 }
 
@@ -65,7 +66,7 @@ static void unpack(const uint16_t *halves, int count, float *values)
 
 tw_stand_ins *tw_stand_ins_new(const tw_excerpt *e, tw_arena *arena)
 {
-    int64_t count = tw_min(e->channels.count, TW_EXCERPT_BLOCK), square = count * count;
+    int64_t count = tw_min(e->channels.count, e->block), square = count * count;
     tw_stand_ins *s = TW_NEW(arena, tw_stand_ins, 1);
     *s = (tw_stand_ins){TW_NEW(arena, float, square),
                         TW_NEW(arena, float, count * e->samples * e->per_sample)};

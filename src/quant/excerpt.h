@@ -4,18 +4,19 @@
 
 #include "quant/traits.h"
 
-/* Channels are compared in blocks of this many. More would need more vectors to tell. */
-enum { TW_EXCERPT_BLOCK = 128, TW_EXCERPT_VECTORS = 512 };
+/* Channels are compared in blocks, which need a few times as many vectors to tell. */
+enum { TW_EXCERPT_VECTORS = 512, TW_VECTORS_A_CHANNEL = 4 };
 
 typedef struct tw_excerpt {
     tw_channels channels;
     int64_t positions;        /* the vectors that one sample has */
+    int block;                /* of channels */
     int samples, per_sample;  /* how many samples are drawn on, and how many vectors of each */
     uint16_t *leading_halves; /* of the floats, by channel and then by vector */
 } tw_excerpt;
 
-/* Of the first `samples` samples. Inside the arena's guard. */
-tw_excerpt *tw_excerpt_new(const tw_tensor *tensor, tw_channels channels, int samples,
+/* Up to `vectors` of the first `samples` samples. Inside the arena's guard. */
+tw_excerpt *tw_excerpt_new(const tw_tensor *tensor, tw_channels channels, int samples, int vectors,
                            tw_arena *arena);
 
 /* Each sample has its own part, so threads may take different ones at once. */

@@ -85,7 +85,8 @@ static tw_statistics *plan_survey(quantization *r, const tw_site *sites)
         tw_statistics *input = &survey[node->in[0]->id];
         tw_survey_channels(input, weights.in, scratch);
         if (pilots > 0 && weights.groups == 1 && !input->excerpt)
-            input->excerpt = tw_excerpt_new(node->in[0], input->channels, pilots, scratch);
+            input->excerpt =
+                tw_excerpt_new(node->in[0], input->channels, pilots, TW_EXCERPT_VECTORS, scratch);
     }
     return survey;
 }

@@ -22,6 +22,9 @@ enum { BALANCED_TAPS = 49 };
 /* Of one input channel, this many weights are rounded at a time, which stay in the cache. */
 enum { PATCH_WIDTH = 256 };
 
+/* A 4-bit level times up to this many fits a byte. */
+enum { MOST_GROUP_STEPS = 15 };
+
 typedef struct limits {
     float low, high;
 } limits;
@@ -39,7 +42,7 @@ static float nearest_level(float value, limits l)
 
 int64_t tw_weight_scale_count(const tw_weights *w)
 {
-    return (w->output_axis ? w->cells : w->rows) * (w->group ? w->in.count / w->group : 1);
+    return w->output_axis ? w->cells : w->rows;
 }
 
 static void add_errors(const tw_weights *w, limits l, const float *scales, float share,
@@ -112,33 +115,40 @@ TW_HOT static float group_error(const float *values, const float *powers, int64_
     return sum;
 }
 
-/* The largest weight lands near level -8, which has no match among the positive ones. */
-static float group_scale(const float *values, const float *powers, int64_t count)
+/* Of either sign, since level -8 has no match among the positive ones. */
+static float group_scale(const float *values, const float *powers, int64_t count, float step)
 {
-    float peak = 0, best = 1, least = INFINITY;
+    float peak = 0, best = step, least = INFINITY;
     for (int64_t i = 0; i < count; i++)
-        peak = fabsf(values[i]) > fabsf(peak) ? values[i] : peak;
-    for (int trial = 0; isnormal(peak) && trial < CLIPPING_TRIALS; trial++) {
-        float scale = -peak / (7 + 2.5f * (float)trial / (CLIPPING_TRIALS - 1));
-        float error = group_error(values, powers, count, scale);
-        best = error < least ? scale : best;
-        least = fminf(least, error);
-    }
-    return isnormal(peak) ? best : FLT_MIN;
+        peak = fabsf(values[i]) > peak ? fabsf(values[i]) : peak;
+    int most = (int)fminf(ceilf(peak / step / 6.5f), MOST_GROUP_STEPS);
+    for (int steps = (int)fmaxf(peak / step / 10, 1); steps <= most; steps++)
+        for (int sign = -1; sign <= 1; sign += 2) {
+            float scale = (float)(sign * steps) * step;
+            float error = group_error(values, powers, count, scale);
+            best = error < least ? scale : best;
+            least = fminf(least, error);
+        }
+    return best;
 }
 
-float *tw_choose_group_scales(const tw_weights *w, const tw_moments *inputs, tw_arena *arena)
+static float *choose_group_scales(const tw_weights *w, const tw_moments *inputs, float *steps,
+                                  tw_arena *arena)
 {
-    float *scales = TW_NEW(arena, float, tw_weight_scale_count(w)), *scale = scales;
-    float *values = TW_NEW(arena, float, w->group), *powers = TW_NEW(arena, float, w->group);
-    for (int64_t first = 0; first < w->rows; first += w->group) {
-        for (int64_t i = 0; i < w->group; i++)
-            powers[i] = (float)(inputs[first + i].squares / inputs[first + i].count) + FLT_EPSILON;
-        for (int64_t out = 0; out < w->cells; out++) {
-            for (int64_t i = 0; i < w->group; i++)
-                values[i] = w->data[(first + i) * w->cells + out];
-            *scale++ = group_scale(values, powers, w->group);
+    float *scales = TW_NEW(arena, float, w->rows / w->group * w->cells);
+    float *column = TW_NEW(arena, float, w->rows), *powers = TW_NEW(arena, float, w->rows);
+    for (int64_t i = 0; i < w->rows; i++)
+        powers[i] = (float)(inputs[i].squares / inputs[i].count) + FLT_EPSILON;
+    for (int64_t out = 0; out < w->cells; out++) {
+        float peak = 0;
+        for (int64_t i = 0; i < w->rows; i++) {
+            column[i] = w->data[i * w->cells + out];
+            peak = fabsf(column[i]) > peak ? fabsf(column[i]) : peak;
         }
+        steps[out] = fmaxf(peak / (8 * MOST_GROUP_STEPS), FLT_MIN);
+        for (int64_t first = 0; first < w->rows; first += w->group)
+            scales[first / w->group * w->cells + out] =
+                group_scale(column + first, powers + first, w->group, steps[out]);
     }
     return scales;
 }
@@ -214,10 +224,10 @@ static void round_in_patches(patch p, const tw_excerpt *excerpt, tw_arena *arena
 {
     const tw_weights *w = p.w;
     int64_t most_outs = tw_min(tw_max(PATCH_WIDTH / w->taps, 1), w->out.count);
-    p.errors = TW_NEW(arena, float, tw_min(w->in.count, TW_EXCERPT_BLOCK) * most_outs * w->taps);
+    p.errors = TW_NEW(arena, float, tw_min(w->in.count, excerpt->block) * most_outs * w->taps);
     p.stand_ins = tw_stand_ins_new(excerpt, arena);
     for (p.first_in = 0; p.first_in < w->in.count; p.first_in += p.ins) {
-        p.ins = (int)tw_min(w->in.count - p.first_in, TW_EXCERPT_BLOCK);
+        p.ins = (int)tw_min(w->in.count - p.first_in, excerpt->block);
         tw_find_stand_ins(excerpt, p.first_in, p.ins, p.stand_ins);
         for (p.first_out = 0; p.first_out < w->out.count; p.first_out += p.outs) {
             p.outs = (int)tw_min(w->out.count - p.first_out, most_outs);
@@ -239,6 +249,18 @@ int8_t *tw_round_weights(const tw_weights *w, int bits, const float *scales,
             round_cell(w->data + at, w->taps, scales[w->output_axis ? cell : row], limits_of(bits),
                        levels + at);
     return levels;
+}
+
+int8_t *tw_round_in_groups(const tw_weights *w, const tw_statistics *inputs, float *scales,
+                           tw_arena *arena)
+{
+    const float *of_groups = choose_group_scales(w, inputs->moments, scales, arena);
+    int8_t *bytes = tw_round_weights(w, 4, of_groups, inputs->excerpt, arena), *byte = bytes;
+    for (int64_t row = 0; row < w->rows; row++)
+        for (int64_t out = 0; out < w->cells; out++, byte++)
+            *byte =
+                (int8_t)(*byte * lrintf(of_groups[row / w->group * w->cells + out] / scales[out]));
+    return bytes;
 }
 
 void tw_correct_bias(const tw_weights *w, const float *scales, const int8_t *levels,

@@ -11,17 +11,19 @@ int64_t tw_weight_scale_count(const tw_weights *weights);
 float *tw_choose_weight_scales(const tw_weights *weights, int bits, tw_arena *arena);
 
 /*
- * For 4 bits, a matrix with a row for each input, and a `group`: a scale of either sign for each
- * group and output. An input's errors count by its mean square. Inside the arena's guard.
- */
-float *tw_choose_group_scales(const tw_weights *weights, const tw_moments *inputs, tw_arena *arena);
-
-/*
  * Gives a level for each weight. With an `excerpt` of the inputs, of one group, each channel makes
- * up for the errors of those before it. Scales for groups need one. Inside the arena's guard.
+ * up for the errors of those before it. Inside the arena's guard.
  */
 int8_t *tw_round_weights(const tw_weights *weights, int bits, const float *scales,
                          const tw_excerpt *excerpt, tw_arena *arena);
+
+/*
+ * The same with 4 bits, for a matrix with a row for each input, and a `group`. Each group's scale
+ * is a whole multiple of its output's, so this gives bytes, and fills in the `scales` of those. In
+ * choosing, an input's errors count by its mean square.
+ */
+int8_t *tw_round_in_groups(const tw_weights *weights, const tw_statistics *inputs, float *scales,
+                           tw_arena *arena);
 
 /* Takes from `bias` what rounding adds to each output channel at the inputs' means. */
 void tw_correct_bias(const tw_weights *weights, const float *scales, const int8_t *levels,
