@@ -126,7 +126,7 @@ endif
 
 test-examples: test-tools all $(TILEWRIGHT_EXPORT_PYTHON)
 	TILEWRIGHT_BUILD=$(BUILD) TILEWRIGHT_EXPORT_PYTHON=$(abspath $(TILEWRIGHT_EXPORT_PYTHON)) \
-		$(VENV)/bin/python -m pytest tests/python/test_network_examples.py -k 'mask_rcnn or detr'
+		$(VENV)/bin/python -m pytest tests/python/test_network_examples.py -k 'mask_rcnn or detr or whisper'
 
 bench: all $(if $(filter-out $(wildcard $(EXPORTS)),$(EXPORTS)),$(TILEWRIGHT_EXPORT_PYTHON))
 	$(call pip_install,$(VENV),tests/requirements.txt)

@@ -1,4 +1,4 @@
-"""The three large examples, run as their users run them, at a reduced size and with no download."""
+"""The large examples, run as their users run them, at a reduced size and with no download."""
 
 import functools
 import http.server
@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+import wave
 import zipfile
 
 import numpy as np
@@ -18,6 +19,7 @@ from onnx import numpy_helper, parser
 from PIL import Image
 
 EXAMPLES = ROOT / "examples" / "networks"
+WHISPER = ROOT / "examples" / "whisper"
 
 needs_torch = pytest.mark.skipif(
     "TILEWRIGHT_EXPORT_PYTHON" not in os.environ and not importlib.util.find_spec("torch"),
@@ -27,14 +29,14 @@ needs_torch = pytest.mark.skipif(
 
 @pytest.fixture
 def example(tmp_path):
-    def run(name, *flags):
+    def run(name, *flags, folder=EXAMPLES):
         environment = {
             **os.environ,
             "PYTHONPATH": str(ROOT / "python"),
             "XDG_CACHE_HOME": str(tmp_path / "cache"),
             "MPLBACKEND": "agg",
         }
-        command = [sys.executable, EXAMPLES / f"{name}.py", "--out", tmp_path, *map(str, flags)]
+        command = [sys.executable, folder / f"{name}.py", "--out", tmp_path, *map(str, flags)]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -75,6 +77,105 @@ def test_detr(example, photos, tmp_path):
     cores = report_in(tmp_path / "custom")["custom_ops"]
     assert len(cores) == 11
     assert all(core["is_exact"] or core["snr_db"] > 25 for core in cores)
+
+
+# Greedy decoding by transformers' own front end and model, with no cache.
+WHISPER_JUDGE = """
+import json, sys, numpy, torch, transformers
+from whisper_export import seeded
+
+whisper, rules = seeded()
+front_end = transformers.WhisperFeatureExtractor(chunk_length=1)
+sound, end, texts = numpy.load(sys.argv[1]) / 2**15, len(rules["pieces"]), []
+for start in range(0, len(sound), 16000):
+    mel = front_end(sound[start : start + 16000], sampling_rate=16000, return_tensors="pt")
+    tokens = list(rules["prompt"])
+    while len(tokens) <= 12 and tokens[-1] != end:
+        logits = whisper(mel.input_features, decoder_input_ids=torch.tensor([tokens])).logits
+        tokens.append(int(logits[0, -1, : end + (len(tokens) > 1)].argmax()))
+    texts.append(" ".join(str(token) for token in tokens if token < end))
+print(json.dumps(texts))
+"""
+
+
+def save_wav(path, samples, rate=16000, dtype="<i2"):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples[0].size, np.dtype(dtype).itemsize, rate, 0, "NONE", ""))
+        file.writeframes(samples.astype(dtype).tobytes())
+    return path
+
+
+def warble(seed):
+    """Two and a half seconds of a tone that wanders, in noise."""
+    random = np.random.default_rng(seed)
+    phase = np.repeat(random.uniform(0.05, 1.5, 25), 1600).cumsum()
+    return (8000 * np.sin(phase) + random.normal(0, 200, phase.size)).round()
+
+
+@needs_torch
+def test_whisper(example, tmp_path):
+    clip, other = (save_wav(tmp_path / f"{seed}.wav", warble(seed)) for seed in (0, 1))
+    flags = [clip, "--calibrate", other, "--seeded", "--check"]
+    assert "equals onnxruntime's" in example("transcribe", *flags, folder=WHISPER)
+    result = json.loads((tmp_path / "result.json").read_text())
+
+    np.save(tmp_path / "sound.npy", warble(0))
+    python = os.environ.get("TILEWRIGHT_EXPORT_PYTHON", sys.executable)
+    judged = subprocess.check_output(
+        [python, "-c", WHISPER_JUDGE, tmp_path / "sound.npy"], cwd=WHISPER
+    )
+    assert result["float"] == json.loads(judged)
+    assert len(set(result["float"])) == result["encoder"]["calls"] == 3
+    # Random weights make near ties, and one other token changes the rest of its window.
+    assert sum(a == b for a, b in zip(result["device"], result["float"], strict=True)) >= 2
+    cycles = result["encoder"]["cycles"] + result["decoder"]["cycles"]
+    assert result["ms"] == pytest.approx(cycles / 1.7e6)
+    assert len(json.loads((tmp_path / "decoder" / "report.json").read_text())["states"]) == 4
+
+
+@pytest.fixture
+def host(monkeypatch):
+    monkeypatch.syspath_prepend(WHISPER)
+    return importlib.import_module("whisper_host")
+
+
+def test_sound_is_mixed_and_resampled(host, tmp_path):
+    def tone(rate):
+        return np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
+
+    stereo = np.outer(tone(44100), [2**14, 0])
+    sound = host.read_wav(save_wav(tmp_path / "a.wav", stereo, 44100))
+    np.testing.assert_allclose(sound, tone(16000) / 4, atol=1e-4)
+
+
+def test_unusable_sound_is_refused(host, tmp_path):
+    path = save_wav(tmp_path / "a.wav", np.zeros(100), dtype="u1")
+    with pytest.raises(SystemExit, match="have 8 bits"):
+        host.read_wav(path)
+    header = save_wav(path, np.zeros(100)).read_bytes()[:44]
+    for data, message in (header, "no sound"), (b"", "ends early"), (b"x" * 50, "RIFF"):
+        path.write_bytes(data)
+        with pytest.raises(SystemExit, match=message):
+            host.read_wav(path)
+
+
+def test_word_errors(host):
+    expected = host.words("The cat, it's said, sat down.")
+    assert host.word_errors(expected, host.words("the cat it's said sat down")) == 0
+    assert host.word_errors(expected, host.words("Cat its said sat right down")) == 3
+    assert host.word_errors(expected, []) == host.word_errors([], expected) == 6
+
+
+def test_decoding_follows_the_prompt_and_its_rules(host):
+    rules = host.Host(100, [], 8, {}, ["20", "61", "62"], [4, 5], never=[2], never_first=[3])
+    steps = []
+
+    def decoder(inputs):
+        steps.append((inputs["position"].item(), inputs["token"].item()))
+        return {"logits": np.array([[0.0, 1, 9, 2, 9, 9]])}
+
+    assert rules.text(rules.decode(decoder, {})) == "a"
+    assert steps == [(0, 4), (1, 5), (2, 1)]
 
 
 def small_segmenter():
