@@ -146,12 +146,12 @@ static void stage_operand(lister *l, const tw_planned_kernel *kernel, int index,
     r->boxes += is_new;
 
     int64_t slot = (r->boxes - 1) % operand->slots;
-    int64_t address = kernel->block_address + operand->block_offset + slot * operand->slot_bytes;
+    int64_t address = operand->slot_order[slot].address;
     tw_copy copy = {.l2 = address, .run = run_index};
     for (int d = 0; d < operand->dim_count; d++)
         copy.l2 -= box.start[d] * operand->dims[d].stride;
     run->addresses[index] = copy.l2;
-    copy.ready = (int)tw_max(r->free_at[slot], l->first_runs[operand->free_at]);
+    copy.ready = (int)tw_max(r->free_at[slot], l->first_runs[operand->slot_order[slot].free_at]);
     r->free_at[slot] = run_index + 1;
 
     if (operand->role != TW_OPERAND_OUTPUT) {

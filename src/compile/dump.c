@@ -160,7 +160,7 @@ void tw_dump_blocks(const tw_plan *plan, tw_code *code)
                 LINE("  %s b%d: %" PRId64 " x %" PRId64 " bytes of L2 at %" PRId64
                      ", free from k%d",
                      tw_operand_role_name(o->role), o->buffer->id, o->slots, o->slot_bytes,
-                     kernel->block_address + o->block_offset, o->free_at);
+                     kernel->block_address + o->block_offset, o->slot_order[0].free_at);
         LINE("  %" PRId64 " bytes of L2 in use", kernel->l2_bytes);
     }
 }

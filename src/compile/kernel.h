@@ -44,6 +44,11 @@ typedef enum tw_operand_role {
     TW_OPERAND_OUTPUT
 } tw_operand_role;
 
+typedef struct tw_staging_slot {
+    int64_t address;
+    int free_at; /* the first kernel during which it may be filled */
+} tw_staging_slot;
+
 typedef struct tw_operand {
     tw_operand_role role;
     tw_planned_buffer *buffer;
@@ -55,7 +60,7 @@ typedef struct tw_operand {
 
     /* An operand in external memory passes through slots of its kernel's block of L2. */
     int64_t slots, slot_bytes, block_offset;
-    int free_at; /* the first kernel during which its slots may be filled */
+    tw_staging_slot *slot_order; /* in which they are used: those that are free first lead */
 
     bool sparse; /* a large constant of which a gather picks few rows */
     bool spread; /* a table that every PE has a copy of */

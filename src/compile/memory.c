@@ -3,6 +3,7 @@
 #include "compile/passes.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* Blocks are placed in cells, so that the time for each does not grow with the network. */
 enum { MOST_CELLS = 4096, KERNELS_BETWEEN_REPORTS = 256 };
@@ -105,6 +106,20 @@ static int64_t longest_free(const cells *l2, int64_t bytes)
     return best * l2->bytes;
 }
 
+static int by_freedom(const void *left, const void *right)
+{
+    const tw_staging_slot *a = left, *b = right;
+    return a->free_at != b->free_at ? a->free_at - b->free_at : (int)(a->address - b->address);
+}
+
+static void order_slots(const tw_plan *plan, const cells *l2, int64_t address, tw_operand *o)
+{
+    o->slot_order = TW_NEW(plan->arena, tw_staging_slot, o->slots);
+    for (int64_t i = 0; i < o->slots; i++, address += o->slot_bytes)
+        o->slot_order[i] = (tw_staging_slot){address, latest_in(l2, address, o->slot_bytes)};
+    qsort(o->slot_order, o->slots, sizeof *o->slot_order, by_freedom);
+}
+
 static void place_blocks(const tw_plan *plan, cells *l2)
 {
     occupy(l2, 0, plan->kept_bytes, plan->kernel_count);
@@ -119,8 +134,7 @@ static void place_blocks(const tw_plan *plan, cells *l2)
         kernel->block_address = longest_free(l2, kernel->block_bytes);
         for (tw_operand *o = kernel->operands; o < end; o++)
             if (tw_operand_is_staged(o))
-                o->free_at = latest_in(l2, kernel->block_address + o->block_offset,
-                                       o->slots * o->slot_bytes);
+                order_slots(plan, l2, kernel->block_address + o->block_offset, o);
         occupy(l2, kernel->block_address, kernel->block_bytes, i);
     }
 }
@@ -144,10 +158,13 @@ static void measure_occupancy(const tw_plan *plan)
             const tw_operand *o = &kernel->operands[k];
             if (!tw_operand_is_staged(o))
                 continue;
-            int from = (int)tw_max(o->free_at, loading_from);
-            if (o->role == TW_OPERAND_OUTPUT || o->buffer->role == TW_BUFFER_TEMPORARY)
-                from = i;
-            changes[from] += o->slots * o->slot_bytes;
+            bool comes_late =
+                o->role == TW_OPERAND_OUTPUT || o->buffer->role == TW_BUFFER_TEMPORARY;
+            int from = i;
+            for (int64_t slot = 0; slot < o->slots; slot++) {
+                from = comes_late ? i : (int)tw_max(o->slot_order[slot].free_at, loading_from);
+                changes[from] += o->slot_bytes;
+            }
             changes[i + 1] -= o->slots * o->slot_bytes;
             latest = o->role == TW_OPERAND_OUTPUT ? latest : (int)tw_max(latest, from);
         }

@@ -224,6 +224,18 @@ static void add_bias(tw_graph *graph, tw_node *node, const float *bias)
             tw_new_constant(graph, out, "bias", TW_FLOAT, &row, bias), NULL);
 }
 
+/* It is rounded before any moves too, so that the kernel which makes it does the rounding. */
+static tw_tensor *rounded_input(tw_graph *graph, tw_node *node, tw_range range)
+{
+    tw_grid grid = tw_wide_grid_covering(tw_range_times(range, activation_headroom), false);
+    tw_node *first = node;
+    while (tw_is_op(first->in[0]->producer, "Reshape Transpose") && tw_only_user(first->in[0]))
+        first = first->in[0]->producer;
+    if (first != node)
+        first->in[0] = tw_emit_rounding(graph, first, first->in[0], &grid);
+    return tw_emit_rounding(graph, node, node->in[0], &grid);
+}
+
 static tw_status round_products(const entry_editor *e, tw_error *err)
 {
     tw_graph *graph = e->graph;
@@ -236,9 +248,7 @@ static tw_status round_products(const entry_editor *e, tw_error *err)
             return tw_fail(err, TW_ERROR_UNSUPPORTED, "node '%s' is there only for some lengths",
                            node->name);
         tw_tensor **input = &rounded[node->in[0]->id];
-        tw_grid grid =
-            tw_wide_grid_covering(tw_range_times(product->input, activation_headroom), false);
-        *input = *input ? *input : tw_emit_rounding(graph, node, node->in[0], &grid);
+        *input = *input ? *input : rounded_input(graph, node, product->input);
         node->in[0] = *input;
         if (product->levels)
             node->in[1] = rounded_weights(graph, node, product);

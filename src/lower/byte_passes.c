@@ -17,7 +17,7 @@ enum { MOST_CHEAP_MACS = 1 << 18 };
  * convolution has one value to pad them all with.
  */
 typedef struct tw_digits {
-    tw_fx *bytes[MOST_DIGITS];
+    tw_fx *code, *bytes[MOST_DIGITS]; /* all of them as one number, and each */
     int count, zero;
     double step;
     int origin;
@@ -99,7 +99,7 @@ static tw_digits *digits_of(tw_lowering *l, const tw_tensor *tensor)
     double top = ldexp(1, 8 * d->count) - 1, zero = top / UINT8_MAX * d->zero;
     tw_real x = tw_real_affine(l, tw_lower_real(l, tensor), 1, zero * d->step);
     tw_fx *code = tw_lower_clamp(l, tw_real_in_units(l, x, d->step), 0, top);
-    code = tw_lower_checked(l, tw_fx_expand(&l->builder, code, &tensor->shape));
+    code = d->code = tw_lower_checked(l, tw_fx_expand(&l->builder, code, &tensor->shape));
     for (int i = 0; i < d->count; i++) {
         tw_fx *digit = tw_lower_scalar(l, TW_FX_SRA, code, 8 * i);
         if (i < d->count - 1)
@@ -119,6 +119,24 @@ static parts split_activation(tw_lowering *l, const tw_tensor *tensor, int spare
     return p;
 }
 
+tw_fx *tw_lower_spread_bytes(tw_lowering *l, tw_fx *words, int axis, int count)
+{
+    static const int32_t shifts[] = {0, 8, 16, 24};
+    tw_shape shape = words->shape;
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = i == axis ? count : 1;
+    tw_fx *all = tw_lower_binary(l, TW_FX_SRA, words,
+                                 tw_fx_constant(&l->builder, TW_FX_I32, &shape, shifts));
+    return tw_lower_scalar(l, TW_FX_AND, all, UINT8_MAX);
+}
+
+static tw_fx *stack_digits(tw_lowering *l, const tw_digits *d, int axis)
+{
+    if (d->code->shape.dims[axis] > 1)
+        return tw_fx_concat(&l->builder, d->bytes, d->count, axis);
+    return tw_lower_retype(l, tw_lower_spread_bytes(l, d->code, axis, d->count), TW_FX_U8);
+}
+
 /* A vector becomes a matrix, with a digit in each row. */
 static parts stack_activation(tw_lowering *l, const tw_tensor *tensor, int axis, int spare)
 {
@@ -126,7 +144,7 @@ static parts stack_activation(tw_lowering *l, const tw_tensor *tensor, int axis,
     if (!d->stacks[axis]) {
         int reader = l->builder.origin;
         l->builder.origin = d->origin;
-        tw_fx *stack = tw_fx_concat(&l->builder, d->bytes, d->count, axis);
+        tw_fx *stack = stack_digits(l, d, axis);
         if (tensor->shape.rank == 1)
             stack = tw_fx_reshape(&l->builder, stack,
                                   &(tw_shape){2, {d->count, tensor->shape.dims[0]}});

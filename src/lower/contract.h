@@ -8,6 +8,9 @@
 /* A variable tensor as bytes. One that the model left in floating point is quantized here. */
 tw_fx *tw_lower_bytes(tw_lowering *l, const tw_tensor *tensor, tw_levels *levels);
 
+/* The lowest `count` bytes of each word, along an `axis` of 1. One kernel makes them all. */
+tw_fx *tw_lower_spread_bytes(tw_lowering *l, tw_fx *words, int axis, int count);
+
 /* Constant weights: code * scale, where the codes of one channel span 256 values at most. */
 typedef struct tw_codes {
     int16_t *data;

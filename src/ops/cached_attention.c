@@ -6,6 +6,7 @@
  */
 #include "ops/cached_attention.h"
 
+#include "lower/contract.h"
 #include "ops/moving.h"
 #include "ops/numeric.h"
 
@@ -15,22 +16,21 @@ enum { SHARING_AXIS = 1, KEY_AXIS = 3, SHARE_BITS = 16, FACTOR_BITS = 29 };
    scores of a head. */
 enum { FIRST_BLOCK = 256, MOST_SCORES = 1 << 16, LONGEST_BLOCK = 1 << 14 };
 
-/* Of two signed bytes. */
-enum { LARGEST_QUERY = 127 * 257 };
+/* A query is two signed bytes, each of which is an unsigned one less 128. */
+enum { LARGEST_QUERY = 127 * 257, QUERY_ZERO = 128 * 257 };
 
 /* A hidden score is at least 32 below any other, so its share is exactly 0, whatever its key. */
 enum { SCORE_LIMIT = 1 << 29, HIDDEN_SCORE = -(1 << 30) };
 
-/* The low byte, and the high one. */
-typedef struct two_bytes {
+/* Of the low byte's products, and of the high one's. */
+typedef struct two_sums {
     tw_fx *low, *high;
-} two_bytes;
+} two_sums;
 
 /* Tensors are [shared heads, heads that share one, rows, keys or width]. */
 typedef struct attender {
     tw_lowering *l;
-    tw_fx *whole_queries;
-    two_bytes queries;
+    tw_fx *queries, *query_bytes;
     double score_unit;
     int score_shift, result_shift; /* the bits that joining two bytes' sums drops */
 } attender;
@@ -55,39 +55,46 @@ static tw_fx *part(tw_lowering *l, tw_fx *x, int axis, int64_t start, int64_t co
     return tw_lower_checked(l, tw_fx_run(tw_lower_builder(l), x, axis, start, 1, count));
 }
 
-/*
- * With one row the right operand is what costs, so the bytes are stacked and it is read once. With
- * more, each byte has a product of its own, and the second takes in the first beside its MACs.
- */
-static two_bytes multiply_each(tw_lowering *l, two_bytes left, tw_fx *right)
+/* The two bytes of each code, as [shared heads, 2, heads that share one, rows, keys or width]. */
+static tw_fx *bytes_of(tw_lowering *l, tw_fx *codes)
 {
-    tw_fx_builder *b = tw_lower_builder(l);
-    right = for_all_heads(l, right);
-    tw_shape shape = right->shape;
-    int64_t sharing = shape.dims[SHARING_AXIS] = left.low->shape.dims[SHARING_AXIS];
-    if (left.low->shape.dims[2] > 1) {
-        right = tw_fx_expand(b, right, &shape); /* so each head's results lie together */
-        tw_fx *low = tw_lower_checked(l, tw_fx_matmul(b, left.low, right));
-        return (two_bytes){low, tw_lower_checked(l, tw_fx_matmul(b, left.high, right))};
-    }
-    tw_fx *stack = tw_fx_concat(b, (tw_fx *[]){left.low, left.high}, 2, SHARING_AXIS);
-    tw_fx *sums = tw_lower_checked(l, tw_fx_matmul(b, stack, right));
-    tw_fx *low = part(l, sums, SHARING_AXIS, 0, sharing);
-    return (two_bytes){low, part(l, sums, SHARING_AXIS, sharing, sharing)};
+    const int64_t *dims = codes->shape.dims;
+    codes = reshaped(l, codes, (tw_shape){5, {dims[0], 1, dims[1], dims[2], dims[3]}});
+    return tw_lower_spread_bytes(l, codes, 1, 2);
 }
 
-static tw_fx *joined(tw_lowering *l, two_bytes sums, int dropped)
+/*
+ * With one row the right operand is what costs, so the bytes share a product and it is read once.
+ * With more, each has its own, and the second takes in the first beside its MACs.
+ */
+static two_sums multiply_each(tw_lowering *l, tw_fx *bytes, tw_fx *right)
+{
+    tw_fx_builder *b = tw_lower_builder(l);
+    const int64_t *dims = bytes->shape.dims;
+    int64_t sharing = dims[2];
+    right = for_all_heads(l, right);
+    if (dims[3] == 1) {
+        bytes = reshaped(l, bytes, (tw_shape){4, {dims[0], 2 * sharing, 1, dims[4]}});
+        tw_fx *sums = tw_lower_checked(l, tw_fx_matmul(b, bytes, right));
+        tw_fx *low = part(l, sums, SHARING_AXIS, 0, sharing);
+        return (two_sums){low, part(l, sums, SHARING_AXIS, sharing, sharing)};
+    }
+    tw_shape repeated = right->shape, one_byte = {4, {dims[0], sharing, dims[3], dims[4]}};
+    repeated.dims[SHARING_AXIS] = sharing; /* so that each head's results lie together */
+    right = tw_fx_expand(b, right, &repeated);
+    tw_fx *sums[2];
+    for (int i = 0; i < 2; i++)
+        sums[i] = tw_lower_checked(
+            l, tw_fx_matmul(b, reshaped(l, part(l, bytes, 1, i, 1), one_byte), right));
+    return (two_sums){sums[0], sums[1]};
+}
+
+static tw_fx *joined(tw_lowering *l, two_sums sums, int dropped)
 {
     tw_fx *low = tw_lower_scalar(l, TW_FX_SSRA, sums.low, dropped);
     return tw_lower_add(l, low,
                         dropped > 8 ? tw_lower_scalar(l, TW_FX_SSRA, sums.high, dropped - 8)
                                     : tw_lower_scalar(l, TW_FX_SLL, sums.high, 8 - dropped));
-}
-
-static two_bytes as_bytes(tw_lowering *l, tw_fx *low, tw_fx *high, tw_fx_type type)
-{
-    low = tw_lower_retype(l, low, type);
-    return (two_bytes){low, tw_lower_retype(l, high, type)};
 }
 
 static int bits_over(double bound, double limit)
@@ -102,13 +109,12 @@ static void split_queries(attender *a, const tw_tensor *queries, int64_t shared_
     const int64_t *dims = queries->shape.dims;
     tw_real x = tw_lower_real(l, queries);
     double unit = fmax(tw_magnitude(x.range) * headroom / LARGEST_QUERY, 32.0 / SCORE_LIMIT);
-    tw_fx *code = tw_lower_clamp(l, tw_real_in_units(l, x, unit), -LARGEST_QUERY, LARGEST_QUERY);
-    code =
-        reshaped(l, code, (tw_shape){4, {shared_heads, dims[1] / shared_heads, dims[2], dims[3]}});
-    a->whole_queries = code;
-    tw_fx *high = tw_lower_scalar(l, TW_FX_SSRA, code, 8);
-    tw_fx *low = tw_lower_subtract(l, code, tw_lower_scalar(l, TW_FX_SLL, high, 8));
-    a->queries = as_bytes(l, low, high, TW_FX_I8);
+    tw_fx *code = tw_real_in_units(l, tw_real_affine(l, x, 1, QUERY_ZERO * unit), unit);
+    code = reshaped(l, tw_lower_clamp(l, code, 0, UINT16_MAX),
+                    (tw_shape){4, {shared_heads, dims[1] / shared_heads, dims[2], dims[3]}});
+    a->queries = tw_lower_scalar(l, TW_FX_SUB, code, QUERY_ZERO);
+    a->query_bytes =
+        tw_lower_retype(l, tw_lower_scalar(l, TW_FX_SUB, bytes_of(l, code), 128), TW_FX_I8);
     a->score_shift = bits_over(128.0 * 257 * 128 * (double)dims[3], SCORE_LIMIT);
     a->score_unit = ldexp(unit, a->score_shift);
 }
@@ -145,7 +151,7 @@ static partial_softmax attend(const attender *a, partial_softmax before, tw_fx *
                               tw_fx *is_seen)
 {
     tw_lowering *l = a->l;
-    tw_fx *scores = joined(l, multiply_each(l, a->queries, keys), a->score_shift);
+    tw_fx *scores = joined(l, multiply_each(l, a->query_bytes, keys), a->score_shift);
     scores = unless(l, is_seen, scores, HIDDEN_SCORE);
     tw_fx *largest = tw_lower_reduce(l, TW_FX_REDUCE_MAX, scores, 1 << KEY_AXIS);
     largest = tw_lower_binary(l, TW_FX_MAX, largest, before.largest_score);
@@ -154,8 +160,7 @@ static partial_softmax attend(const attender *a, partial_softmax before, tw_fx *
     tw_fx *shares = tw_lower_clamp(l, exponential(a, scores, largest, SHARE_BITS), 0, UINT16_MAX);
     tw_fx *total = tw_lower_reduce(l, TW_FX_REDUCE_SUM, shares, 1 << KEY_AXIS);
     total = with_earlier(l, total, before.total, factor);
-    tw_fx *low = tw_lower_scalar(l, TW_FX_AND, shares, UINT8_MAX);
-    two_bytes bytes = as_bytes(l, low, tw_lower_scalar(l, TW_FX_SRA, shares, 8), TW_FX_U8);
+    tw_fx *bytes = tw_lower_retype(l, bytes_of(l, shares), TW_FX_U8);
     tw_fx *result = joined(l, multiply_each(l, bytes, values), a->result_shift);
     return (partial_softmax){largest, total, with_earlier(l, result, before.result, factor)};
 }
@@ -204,7 +209,7 @@ static partial_softmax attend_to_own(const attender *a, partial_softmax before, 
                                      tw_fx *value)
 {
     tw_lowering *l = a->l;
-    tw_fx *terms = tw_lower_binary(l, TW_FX_MUL, a->whole_queries, for_all_heads(l, key));
+    tw_fx *terms = tw_lower_binary(l, TW_FX_MUL, a->queries, for_all_heads(l, key));
     tw_fx *score = tw_lower_scalar(l, TW_FX_SSRA, terms, a->score_shift);
     score = tw_lower_reduce(l, TW_FX_REDUCE_SUM, score, 1 << KEY_AXIS);
     tw_fx *largest = tw_lower_binary(l, TW_FX_MAX, score, before.largest_score);

@@ -304,8 +304,28 @@ static tw_fx *draw_conv(generator *g, tw_fx *x)
     return tw_fx_conv(&g->b, x, weights, &w, groups, draw_fill(g, x), out[0], out[1]);
 }
 
+/* Rows of `x`, repeated to some runs of 32, times weights that are nibbles and a factor a run. */
+static tw_fx *draw_factored_matmul(generator *g, tw_fx *x)
+{
+    int64_t rows = x->shape.dims[0], length = count_of(x) / rows, depth = 32 * between(g, 1, 12);
+    int64_t copies = tw_ceil_div(depth, length), columns = between(g, 1, 70);
+    x = tw_fx_reshape(&g->b, x, &(tw_shape){3, {rows, 1, length}});
+    x = tw_fx_expand(&g->b, x, &(tw_shape){3, {rows, copies, length}});
+    x = tw_fx_reshape(&g->b, x, &(tw_shape){2, {rows, copies * length}});
+    x = tw_fx_slice(&g->b, x, (int64_t[]){0, 0}, (int64_t[]){1, 1}, &(tw_shape){2, {rows, depth}});
+    int8_t *weights = TW_NEW(&g->b.graph->arena, int8_t, depth *columns);
+    for (int64_t run = 0; run < depth / 32 * columns; run++)
+        for (int64_t i = 0, factor = between(g, -15, 15); i < 32; i++)
+            weights[(run / columns * 32 + i) * columns + run % columns] =
+                (int8_t)(factor * between(g, -8, 7));
+    return tw_fx_matmul(&g->b, x,
+                        tw_fx_constant(&g->b, TW_FX_I8, &(tw_shape){2, {depth, columns}}, weights));
+}
+
 static tw_fx *draw_matmul(generator *g, tw_fx *x)
 {
+    if (x->shape.dims[0] <= 64 && chance(g, 20))
+        return draw_factored_matmul(g, x);
     tw_shape shape = x->shape;
     bool x_is_left = chance(g, 75);
     int depth_axis = shape.rank - (x_is_left ? 1 : 2), free_axis = shape.rank - (x_is_left ? 2 : 1);

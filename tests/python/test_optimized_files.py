@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx_text import assert_close, inputs_for, model, noise, operators, run, simplify
-from runs import decibels
+from runs import assert_bit_exact, decibels, report_of
 
 ROWS = "float[2,5,8] x"
 CONSTANTS = {
@@ -110,3 +110,68 @@ def test_a_file_that_onnxruntime_saved_runs_on_the_device(tilewright, tmp_path):
     tilewright("run", tmp_path / "m.onnx", *flags)
     assert decibels(run(source, feeds)["y"], np.load(tmp_path / "run/output0.npy")) > 30
     onnx.checker.check_model(tmp_path / "run" / "quantized.onnx", full_check=True)
+
+
+ANGLES = np.arange(9)[:, None] * 100.0 ** -np.linspace(0, 1, 8)
+DECODER = {
+    "cos": np.cos(ANGLES).astype("f"),
+    "sin": np.sin(ANGLES).astype("f"),
+    "places": np.int64([[4, 1, 7]]),
+    "last": np.int32([4]),
+    "total": np.int32(5),
+}
+PARTS = "float[1,3,64] q, float[1,3,32] k, float[1,3,32] v"
+PAST = "float[1,2,2,16] old_k, float[1,2,2,16] old_v"
+GROUPED = "y, new_k, new_v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "call"),
+    [
+        (f"{PARTS}, {PAST}", f"{GROUPED}, scale=0.4>(q, k, v, old_k, old_v, last, total)"),
+        (
+            f"{PARTS}, {PAST}",
+            f"{GROUPED}, local_window_size=2>(q, k, v, old_k, old_v, last, total)",
+        ),
+        (
+            f"float[1,3,128] q, {PAST}",
+            f'{GROUPED}, do_rotary=1, rotary_interleaved=1>(q, "", "", old_k, old_v, last, total, cos, sin)',
+        ),
+        ("float[1,3,64] q", "y = com.microsoft.RotaryEmbedding(q, places, cos, sin)"),
+        (
+            "float[1,2,3,16] q",
+            "y = com.microsoft.RotaryEmbedding<interleaved=1>(q, places, cos, sin)",
+        ),
+    ],
+)
+def test_the_operators_of_decoders_become_their_steps(inputs, call):
+    source = model(f"({inputs}) => (float y) {{ {call} }}", 17, ["com.microsoft"], **DECODER)
+    source.graph.output[0].type.tensor_type.ClearField("shape")
+    assert_standard_and_equal(source)
+
+
+@pytest.mark.parametrize(
+    ("bits", "depth", "zeros"), [(4, 256, ""), (4, 96, "zeros"), (4, 80, ""), (8, 64, "zeros")]
+)
+def test_weights_in_groups_keep_their_scales(tilewright, tmp_path, bits, depth, zeros):
+    random, groups, columns = np.random.default_rng(0), -(-depth // 32), 250
+    constants = {
+        "levels": random.integers(0, 256, (columns, groups, 4 * bits), np.uint8),
+        "scales": random.uniform(0.2, 1, (columns, groups)).astype("f"),
+        "zeros": random.integers(0, 256, (columns, -(-groups * bits // 8)), np.uint8),
+        "bias": noise(columns),
+    }
+    call = f'MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size=32>(x, levels, scales, "{zeros}", "", bias)'
+    text = f"(float[3,{depth}] x) => (float[3,{columns}] y) {{ y = com.microsoft.{call} }}"
+    source = model(text, 17, ["com.microsoft"], **constants)
+    onnx.save(source, tmp_path / "m.onnx")
+    feeds = inputs_for(source)
+    np.save(tmp_path / "x.npy", feeds["x"])
+    flags = "--input", tmp_path / "x.npy", "--calibrate", tmp_path / "x.npy", "--product=QC-N"
+    tilewright("run", tmp_path / "m.onnx", *flags, "--check", "--out", tmp_path / "run")
+    assert decibels(run(source, feeds)["y"], np.load(tmp_path / "run/output0.npy")) > 35
+    assert_bit_exact(tmp_path / "run")
+    onnx.checker.check_model(tmp_path / "run" / "quantized.onnx", full_check=True)
+    if depth == 256:
+        stored = sum(layer["weight_bytes"] for layer in report_of(tmp_path / "run")["layers"])
+        assert stored < 0.8 * depth * columns
