@@ -6,6 +6,7 @@
 
 /* A row is split from this length if there are too few to fill the mesh, and from that always. */
 enum { SHORTEST_SPLIT_ROW = 96, LONG_ROW = 4096 };
+enum { SHORT_ROW = 512 };
 enum { FEWEST_RUNS_IN_A_ROW = 16, MOST_RUNS_IN_A_ROW = 512 };
 
 /* A transfer must take this many cycles a plane before it pays to save one with more arithmetic. */
@@ -65,13 +66,13 @@ tw_reducer tw_reducer_open(tw_fx_builder *b, const tw_fx_graph *source, const tw
     tw_arena *arena = &b->graph->arena;
     tw_reducer r = {{b, .usage = tw_analyze_usage(arena, source)},
                     hw,
-                    TW_NEW(arena, bool, source->value_count),
+                    TW_NEW(arena, unsigned, source->value_count),
                     TW_NEW(arena, long_sum, source->value_count)};
     bool shares_passes = tw_hardware_pes(hw) >= DEAR_PLANE_CYCLES * tw_lane_count(hw);
     for (int i = 0; i < source->value_count; i++) {
         const tw_fx *value = source->values[i];
-        if (value->op == TW_FX_MATMUL)
-            r.is_left_operand[value->in[0]->id] = true;
+        for (int k = 0; value->op == TW_FX_MATMUL && k < 2; k++)
+            r.multiplied_axes[value->in[k]->id] |= 1u << (value->in[k]->shape.rank - 1 - k);
         if (value->op == TW_FX_REDUCE_SUM && shares_passes)
             note_long_sum(&r, value);
     }
@@ -90,6 +91,9 @@ static int64_t run_for_row(const tw_hardware *hw, const tw_shape *shape, int axi
     while (run * rows < pes || run * MOST_RUNS_IN_A_ROW < extent)
         run *= 2;
     while (run * FEWEST_RUNS_IN_A_ROW > extent)
+        run /= 2;
+    /* A short row's second stage counts, so its runs need only nearly fill the mesh. */
+    while (extent < SHORT_ROW && run / 2 * rows >= pes * 3 / 4)
         run /= 2;
     /* One that divides the row spares a kernel for its end, which a long row can afford. */
     for (int64_t even = run; extent < LONG_ROW && 2 * even > run; even--)
@@ -187,7 +191,8 @@ static long_sum *pair_with(const tw_reducer *r, const tw_fx *sum)
     return pair && pair->low && (pair->high == sum || pair->low == sum) ? pair : NULL;
 }
 
-/* A product's left operand is packed along its rows, and only the MAC sums across a word. */
+/* A product's operand is packed along the axis that it sums, and only the MAC sums across a word.
+ */
 static tw_fx *sum_rows_by_product(tw_fx_builder *b, tw_fx *x)
 {
     tw_shape shape = {2, {x->shape.dims[x->shape.rank - 1], 1}};
@@ -195,14 +200,28 @@ static tw_fx *sum_rows_by_product(tw_fx_builder *b, tw_fx *x)
     return tw_fx_matmul(b, x, tw_fx_constant(b, TW_FX_I8, &shape, ones));
 }
 
+static tw_fx *sum_columns_by_product(tw_fx_builder *b, tw_fx *x)
+{
+    int rank = x->shape.rank, swap[TW_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        swap[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    tw_shape shape = x->shape;
+    shape.dims[rank - 2] = 1;
+    x = tw_fx_transpose(b, x, swap);
+    return x ? tw_fx_reshape(b, sum_rows_by_product(b, x), &shape) : NULL;
+}
+
 tw_fx *tw_rewrite_reduction(tw_reducer *r, const tw_fx *reduction)
 {
     tw_fx_builder *b = r->graph.builder;
     const tw_fx *old = reduction->in[0];
     tw_fx *x = r->graph.built[old->id];
-    if (x && reduction->op == TW_FX_REDUCE_SUM && r->is_left_operand[old->id] &&
-        reduction->axes == 1u << (x->shape.rank - 1))
+    unsigned multiplied = x && reduction->op == TW_FX_REDUCE_SUM ? r->multiplied_axes[old->id] : 0;
+    int rank = old->shape.rank;
+    if (multiplied & reduction->axes && reduction->axes == 1u << (rank - 1))
         return sum_rows_by_product(b, x);
+    if (multiplied & reduction->axes && reduction->axes == 1u << (rank - 2))
+        return sum_columns_by_product(b, x);
     long_sum *pair = pair_with(r, reduction);
     if (pair)
         return half_of_long_sum(r, pair, reduction);

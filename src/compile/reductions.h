@@ -9,8 +9,8 @@ typedef struct tw_reducer {
     tw_sinking graph;
     const tw_hardware *hw;
     /* For each value of the old graph. */
-    bool *is_left_operand;    /* of a matrix product */
-    struct tw_long_sum *sums; /* of its high and its low bits */
+    unsigned *multiplied_axes; /* a bit for each along which a matrix product sums it */
+    struct tw_long_sum *sums;  /* of its high and its low bits */
 } tw_reducer;
 
 tw_reducer tw_reducer_open(tw_fx_builder *b, const tw_fx_graph *source, const tw_hardware *hw);

@@ -157,6 +157,17 @@ def test_a_norm_reads_its_rows_without_storing_what_it_sums(run, tmp_path, produ
     assert program.count(f"/* int32 1x6x{length} from") == 1
 
 
+def test_the_macs_sum_both_operands_of_a_product_for_its_zero_points(run, tilewright, tmp_path):
+    nodes = [node("MatMul", ["x", name], [name.upper()]) for name in "qk"]
+    nodes += [node("Transpose", ["K"], ["T"], perm=[0, 2, 1]), node("MatMul", ["Q", "T"], ["y"])]
+    constants = {"q": weights(24, 16), "k": weights(16, 24).T}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": (2, 37, 24)}, ["y"], constants)
+    run(model)
+    kinds = re.findall(r"^k\d+: (\w+)", tilewright("compile", model, "--dump=plan").stdout, re.M)
+    assert kinds.count("MatMul") == 5
+    assert not {"ReduceSum", "Copy"} & set(kinds)
+
+
 def test_few_short_rows_are_cut_to_fill_the_mesh(run, tmp_path):
     def cycles(length):
         nodes = [node("LayerNormalization", ["x", "g"], ["y"])]
