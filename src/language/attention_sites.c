@@ -50,8 +50,8 @@ static bool only_repeats_heads(const tw_node *node)
 }
 
 /* Follows the right operand of a product back to a cache of that kind. */
-static bool trace_cache(const tw_decoder *d, const tw_tensor *x, int kind, tw_attention_site *site,
-                        double *factor)
+static bool trace_cache(const tw_decoder_graph *d, const tw_tensor *x, int kind,
+                        tw_attention_site *site, double *factor)
 {
     bool is_swapped = false;
     while (x->producer && !tw_node_is(x->producer, "Concat")) {
@@ -127,8 +127,8 @@ static tw_tensor *after_guard(tw_tensor *shares)
     return shares;
 }
 
-static tw_status follow_scores(const tw_decoder *d, tw_tensor *scores, tw_attention_site *site,
-                               tw_error *err)
+static tw_status follow_scores(const tw_decoder_graph *d, tw_tensor *scores,
+                               tw_attention_site *site, tw_error *err)
 {
     tw_decoder_shape shape = d->shape;
     bool *is_hidden = TW_NEW(&d->graph->arena, bool, shape.rows *(shape.past + shape.rows));
@@ -158,7 +158,7 @@ static tw_status follow_scores(const tw_decoder *d, tw_tensor *scores, tw_attent
     return TW_OK;
 }
 
-static bool is_at_site(const tw_decoder *d, const tw_tensor *past)
+static bool is_at_site(const tw_decoder_graph *d, const tw_tensor *past)
 {
     for (const tw_attention_site *site = d->sites; site < d->sites + d->site_count; site++)
         if (site->past[TW_KEYS] == past || site->past[TW_VALUES] == past)
@@ -166,7 +166,7 @@ static bool is_at_site(const tw_decoder *d, const tw_tensor *past)
     return false;
 }
 
-tw_status tw_find_attention_sites(tw_decoder *d, tw_error *err)
+tw_status tw_find_attention_sites(tw_decoder_graph *d, tw_error *err)
 {
     tw_graph *graph = d->graph;
     for (const tw_node *node = graph->first; node; node = node->next) {

@@ -89,7 +89,7 @@ static tw_node *find_head(const tw_tensor *logits)
                : NULL;
 }
 
-static tw_status prepare(tw_decoder *d, tw_error *err)
+static tw_status prepare(tw_decoder_graph *d, tw_error *err)
 {
     tw_graph *graph = d->graph;
     TW_GUARD(&graph->arena, err);
@@ -122,9 +122,10 @@ static tw_status prepare(tw_decoder *d, tw_error *err)
     return tw_find_attention_sites(d, err);
 }
 
-tw_status tw_decoder_read(const char *path, tw_decoder_shape shape, tw_decoder *out, tw_error *err)
+tw_status tw_decoder_read(const char *path, tw_decoder_shape shape, tw_decoder_graph *out,
+                          tw_error *err)
 {
-    *out = (tw_decoder){.shape = shape};
+    *out = (tw_decoder_graph){.shape = shape};
     TW_TRY(tw_onnx_read(path, &out->graph, err));
     return prepare(out, err) == TW_OK ? TW_OK : tw_error_wrap(err, "%s", path);
 }

@@ -19,19 +19,20 @@ typedef struct tw_decoder_shape {
     bool hides_past;    /* the mask does, so that the new ones are all that there is */
 } tw_decoder_shape;
 
-typedef struct tw_decoder {
+typedef struct tw_decoder_graph {
     tw_graph *graph; /* simplified. Its one output is the logits */
     tw_decoder_shape shape;
     tw_tensor *tokens, *positions; /* [1, rows] */
     tw_node *head;                 /* the product that makes the logits */
     tw_attention_site *sites;
     int site_count;
-} tw_decoder;
+} tw_decoder_graph;
 
 /* Free `out->graph` after a failure too. */
-tw_status tw_decoder_read(const char *path, tw_decoder_shape shape, tw_decoder *out, tw_error *err);
+tw_status tw_decoder_read(const char *path, tw_decoder_shape shape, tw_decoder_graph *out,
+                          tw_error *err);
 
 /* attention_sites.c: fails unless every past input is at a site. Under the graph's guard. */
-tw_status tw_find_attention_sites(tw_decoder *decoder, tw_error *err);
+tw_status tw_find_attention_sites(tw_decoder_graph *decoder, tw_error *err);
 
 #endif

@@ -13,7 +13,7 @@
 static const double activation_headroom = 1.5;
 
 typedef struct entry_editor {
-    tw_decoder decoder;
+    tw_decoder_graph decoder;
     tw_graph *graph;
     const tw_recipe *recipe;
     tw_entry_shape shape;

@@ -22,13 +22,13 @@ enum { WEIGHT_GROUP = 32 };
 static const float cache_headroom = 1.1f;
 
 typedef struct text_windows {
-    const tw_decoder *decoder;
+    const tw_decoder_graph *decoder;
     tw_calibration_text text;
     int64_t context, count, given;
 } text_windows;
 
 typedef struct recipe_search {
-    tw_decoder decoder;
+    tw_decoder_graph decoder;
     tw_recipe *recipe;
     tw_arena scratch;
     tw_calibration calibration;
@@ -97,7 +97,7 @@ static const tw_tensor *by_token(tw_graph *graph, tw_tensor *rows)
 
 static void plan_survey(recipe_search *s, int windows, int vectors)
 {
-    const tw_decoder *d = &s->decoder;
+    const tw_decoder_graph *d = &s->decoder;
     int count = TW_CACHE_KINDS * d->site_count;
     s->cache_rows = TW_NEW(&s->scratch, const tw_tensor *, count);
     for (int i = 0; i < count; i++)

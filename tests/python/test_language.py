@@ -15,7 +15,7 @@ import tilewright as tw
 SENTENCE = "Seven geese flew over the harbour at dawn, and none of them came back that year. "
 # A token is a byte. This ends in the third chunk, so that two blocks of the cache are read.
 LONG_PROMPT = (SENTENCE * 4)[:261]
-# Bytes that calibration never met go past the range of the cache, which costs some 8 dB.
+# In decibels. Seeded weights pass on more noise than trained ones.
 LEAST_SNR = 24
 
 

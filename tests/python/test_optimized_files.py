@@ -135,7 +135,8 @@ GROUPED = "y, new_k, new_v = com.microsoft.GroupQueryAttention<num_heads=4, kv_n
         ),
         (
             f"float[1,3,128] q, {PAST}",
-            f'{GROUPED}, do_rotary=1, rotary_interleaved=1>(q, "", "", old_k, old_v, last, total, cos, sin)',
+            f"{GROUPED}, do_rotary=1, rotary_interleaved=1>"
+            '(q, "", "", old_k, old_v, last, total, cos, sin)',
         ),
         ("float[1,3,64] q", "y = com.microsoft.RotaryEmbedding(q, places, cos, sin)"),
         (
@@ -161,7 +162,8 @@ def test_weights_in_groups_keep_their_scales(tilewright, tmp_path, bits, depth, 
         "zeros": random.integers(0, 256, (columns, -(-groups * bits // 8)), np.uint8),
         "bias": noise(columns),
     }
-    call = f'MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size=32>(x, levels, scales, "{zeros}", "", bias)'
+    call = f"MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size=32>"
+    call += f'(x, levels, scales, "{zeros}", "", bias)'
     text = f"(float[3,{depth}] x) => (float[3,{columns}] y) {{ y = com.microsoft.{call} }}"
     source = model(text, 17, ["com.microsoft"], **constants)
     onnx.save(source, tmp_path / "m.onnx")

@@ -70,7 +70,7 @@ def main(task: str, folder: str, hardware: str, *words: str) -> int:
     for number in (signal.SIGPIPE, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    warnings.showwarning = lambda message, *_: _message("warning", message)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: _message("warning", message)
     names = (word.replace("-", "_") for word in words[::2])
     flags = {name: _NUMBERS.get(name, str)(v) for name, v in zip(names, words[1::2], strict=True)}
     try:

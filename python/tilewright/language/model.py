@@ -133,10 +133,10 @@ class LanguageModel:
         prompt_length, program = len(tokens), self._started()
         random = np.random.default_rng(seed)
         # Some tokenizers drop the space that starts a text, so the prompt's end goes before it.
-        start = max(prompt_length - 4, 0)
-        lead = len(self._folder.decode(tokens[start:])) if not chat else 0
-        start = prompt_length if chat else start
-        rows, costs, shown, stop = [], [], "", None
+        start = prompt_length if chat else max(prompt_length - 4, 0)
+        lead = len(self._folder.decode(tokens[start:]))
+        costs: list[dict[str, Any]] = []
+        rows, shown, stop = [], "", None
         program.move(0)
         while stop is None:
             rows.append(program.feed(tokens[-1:] if costs else tokens)[0])
