@@ -109,6 +109,9 @@ static tw_status open_model(tw_language *m, const char *path, tw_calibration_tex
     if (m->context < LEAST_CONTEXT || m->context > MOST_CONTEXT)
         return tw_fail(err, TW_ERROR_INPUT, "--context: %lld is not from %d to %d",
                        (long long)m->context, LEAST_CONTEXT, MOST_CONTEXT);
+    if (job->hardware.clusters > 1)
+        return tw_fail(err, TW_ERROR_UNSUPPORTED,
+                       "--clusters: a language model has one stream of tokens; see --cores");
     for (int i = 0; i < job->settings.given_count; i++) {
         const char *name = job->settings.given[i].option->name;
         if (tw_choice_index(name, used_settings) < 0)

@@ -42,9 +42,6 @@ static tw_status start(tw_language *m, bool check, tw_error *err)
     const tw_job *job = m->job;
     if (m->kernel)
         return tw_fail(err, TW_ERROR_INPUT, "the language model was started already");
-    if (job->hardware.clusters > 1)
-        return tw_fail(err, TW_ERROR_UNSUPPORTED,
-                       "--clusters: a language model has one stream of tokens; see --cores");
     const tw_fx_graph *graph = m->entries[0].graph;
     if (check)
         m->checked_caches = TW_NEW(&m->arena, int32_t *, graph->input_count);

@@ -94,13 +94,18 @@ static tw_status prepare(tw_decoder_graph *d, tw_error *err)
     tw_graph *graph = d->graph;
     TW_GUARD(&graph->arena, err);
     give_positions(graph);
-    const char *const needed[] = {tokens_name, mask_name, positions_name};
+    const char *const needed[] = {tokens_name, mask_name};
     for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
         if (!find_input(graph, needed[i]))
             return tw_fail(err, TW_ERROR_UNSUPPORTED,
                            "it has no input '%s', as a language model has from " EXPORT_HINT,
                            needed[i]);
-    if (graph->input_count == sizeof needed / sizeof *needed)
+    if (!find_input(graph, positions_name))
+        return tw_fail(
+            err, TW_ERROR_UNSUPPORTED,
+            "it has no input '%s': a model that counts positions by itself is not supported",
+            positions_name);
+    if (graph->input_count == 1 + sizeof needed / sizeof *needed)
         return tw_fail(err, TW_ERROR_UNSUPPORTED, "it keeps no cache: make it with " EXPORT_HINT);
     while (graph->output_count > 1) {
         tw_tensor *present = graph->outputs[--graph->output_count];

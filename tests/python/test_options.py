@@ -158,9 +158,10 @@ EVIDENCE = {
     ),
     "sweep context": Evidence("--context=8", "--context=32", "-calibrate", "@talker"),
     "text": Evidence("--text=@kernel.c", "--text=@text.txt", f"{TALKER} --context=32", "@talker"),
+    "generate clusters": Evidence("--clusters=2", status=2),
     "generate calibrate": Evidence("--calibrate=@text.txt"),
     "generate weight-bits-match": Evidence(
-        "--weight-bits=4 --weight-bits-match=MatMul3", "--weight-bits=4"
+        "--weight-bits=4 --weight-bits-match=MatMul.*[0-4]$", "--weight-bits=4"
     ),
     "limit": Evidence("--limit=1"),
     "stages": Evidence("--stages=fixed,simulated"),
