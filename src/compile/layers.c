@@ -7,7 +7,9 @@
 
 enum { SLOW_FACTOR = 20, FEWEST_CYCLES_WORTH_A_WARNING = 20000 };
 
-static void count_bytes(tw_layer *layer, const tw_planned_kernel *kernel, const tw_operand *operand)
+/* `fetched` has the bytes of each input that earlier kernels read, and that need not come again. */
+static void count_bytes(tw_layer *layer, const tw_planned_kernel *kernel, const tw_operand *operand,
+                        int64_t *fetched)
 {
     int64_t bytes = tw_operand_bytes(operand);
     if (operand->sparse)
@@ -22,11 +24,15 @@ static void count_bytes(tw_layer *layer, const tw_planned_kernel *kernel, const 
         layer->ext_output_bytes += role == TW_BUFFER_OUTPUT ? bytes : 0;
     } else {
         layer->input_bytes += bytes;
-        layer->ext_input_bytes += role == TW_BUFFER_INPUT ? bytes : 0;
+    }
+    if (role == TW_BUFFER_INPUT) {
+        bytes = tw_min(bytes, operand->buffer->bytes - fetched[operand->buffer->id]);
+        fetched[operand->buffer->id] += bytes;
+        layer->ext_input_bytes += bytes;
     }
 }
 
-static void add_kernel(const tw_plan *plan, const tw_layers *layers, int index)
+static void add_kernel(const tw_plan *plan, const tw_layers *layers, int index, int64_t *fetched)
 {
     const tw_planned_kernel *kernel = plan->kernels[index];
     tw_layer *layer = &layers->items[kernel->layer];
@@ -36,7 +42,7 @@ static void add_kernel(const tw_plan *plan, const tw_layers *layers, int index)
     layers->estimated_cycles[kernel->layer] += kernel->estimated_cycles;
     layer->l2_bytes = tw_max(layer->l2_bytes, kernel->l2_bytes);
     for (int i = 0; i < kernel->operand_count; i++)
-        count_bytes(layer, kernel, &kernel->operands[i]);
+        count_bytes(layer, kernel, &kernel->operands[i], fetched);
 }
 
 /* A node goes to its own layer, or to one that it is fused into, or else to the last node's. */
@@ -61,6 +67,7 @@ tw_layers tw_gather_layers(const tw_plan *plan)
 {
     tw_layers layers = {.main_kernels = TW_NEW(plan->arena, int, plan->kernel_count),
                         .estimated_cycles = TW_NEW(plan->arena, double, plan->kernel_count)};
+    int64_t *fetched = TW_NEW(plan->arena, int64_t, plan->buffer_count);
     int *layer_of = TW_NEW(plan->arena, int, plan->graph->origin_count + 1) + 1;
     for (int origin = -1; origin < plan->graph->origin_count; origin++)
         layer_of[origin] = -1;
@@ -73,7 +80,7 @@ tw_layers tw_gather_layers(const tw_plan *plan)
                 (tw_layer){.name = tw_plan_origin_name(plan, kernel->origin)};
         }
         kernel->layer = layer_of[kernel->origin];
-        add_kernel(plan, &layers, i);
+        add_kernel(plan, &layers, i, fetched);
     }
     add_nodes(plan, &layers, layer_of);
     return layers;

@@ -45,6 +45,21 @@ def test_the_report_lists_the_folder(digits_run):
     assert {"quantized.onnx", "fixed.onnx", "program.c", "program.qo"} < set(os.listdir(digits_run))
 
 
+def test_the_bound_counts_an_input_once_however_many_layers_read_it(tilewright, tmp_path):
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["product"]),
+        helper.make_node("Add", ["product", "x"], ["y"]),
+    ]
+    weights = {"w": np.random.default_rng(0).standard_normal((64, 64), dtype="f")}
+    model = save_model(tmp_path / "skip.onnx", nodes, {"x": (32, 64)}, ["y"], weights)
+    tilewright("run", model, "--activation-bits=16", "--out", tmp_path / "run")
+    report = report_of(tmp_path / "run")
+    ports = 2 * 32 * 64 * 4
+    assert report["bound"]["external_bytes"] == ports + sum(
+        layer["weight_bytes"] for layer in report["layers"]
+    )
+
+
 def test_the_figures_of_the_report_agree(digits_run):
     report = report_of(digits_run)
     cycles, hardware = report["cycles"]["total"], report["hardware"]
