@@ -130,21 +130,23 @@ tw_fx *tw_lower_spread_bytes(tw_lowering *l, tw_fx *words, int axis, int count)
     return tw_lower_scalar(l, TW_FX_AND, all, UINT8_MAX);
 }
 
-static tw_fx *stack_digits(tw_lowering *l, const tw_digits *d, int axis)
+/* One kernel for all digits is quicker for a matrix, and slower for a convolution's image. */
+static tw_fx *stack_digits(tw_lowering *l, const tw_node *node, const tw_digits *d, int axis)
 {
-    if (d->code->shape.dims[axis] > 1)
+    if (d->code->shape.dims[axis] > 1 || tw_has_trait(node, TW_OP_CONVOLVES))
         return tw_fx_concat(&l->builder, d->bytes, d->count, axis);
     return tw_lower_retype(l, tw_lower_spread_bytes(l, d->code, axis, d->count), TW_FX_U8);
 }
 
 /* A vector becomes a matrix, with a digit in each row. */
-static parts stack_activation(tw_lowering *l, const tw_tensor *tensor, int axis, int spare)
+static parts stack_activation(tw_lowering *l, const tw_node *node, const tw_tensor *tensor,
+                              int axis, int spare)
 {
     tw_digits *d = digits_of(l, tensor);
     if (!d->stacks[axis]) {
         int reader = l->builder.origin;
         l->builder.origin = d->origin;
-        tw_fx *stack = stack_digits(l, d, axis);
+        tw_fx *stack = stack_digits(l, node, d, axis);
         if (tensor->shape.rank == 1)
             stack = tw_fx_reshape(&l->builder, stack,
                                   &(tw_shape){2, {d->count, tensor->shape.dims[0]}});
@@ -235,7 +237,7 @@ static parts split(tw_lowering *l, const tw_node *node, int index)
     if (tw_lower_is_constant(l, operand) && scale_axis(node, index) >= 0)
         return split_weights(l, operand, scale_axis(node, index), spare);
     if (tw_lower_is_constant(l, node->in[!index]) && axis >= 0)
-        return stack_activation(l, operand, axis, spare);
+        return stack_activation(l, node, operand, axis, spare);
     return split_activation(l, operand, spare);
 }
 
