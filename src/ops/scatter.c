@@ -87,28 +87,87 @@ static tw_status eval(const tw_node *node, const void *const *in, void *const *o
     return TW_OK;
 }
 
+typedef struct box {
+    int64_t corner[TW_MAX_RANK];
+    tw_shape shape;
+} box;
+
+/* Whether the updates, which go to the rows in `targets`, fill a box of the data in its order. */
+static bool find_box(const tw_shape *data, const tw_indexing *x, const int64_t *targets, box *out)
+{
+    int64_t width = x->matrix.dims[1], strides[TW_MAX_RANK];
+    int64_t first = targets[0] * width, last = (targets[x->lookups - 1] + 1) * width - 1;
+    tw_shape_strides(data, strides);
+    out->shape = *data;
+    for (int axis = 0; axis < data->rank; axis++) {
+        out->corner[axis] = first / strides[axis] % data->dims[axis];
+        out->shape.dims[axis] = last / strides[axis] % data->dims[axis] - out->corner[axis] + 1;
+        if (out->shape.dims[axis] < 1)
+            return false;
+    }
+    for (int64_t i = 0; i < x->lookups; i++) {
+        int64_t rest = i * width, place = first;
+        for (int axis = data->rank - 1; axis >= 0; rest /= out->shape.dims[axis--])
+            place += rest % out->shape.dims[axis] * strides[axis];
+        if (place != targets[i] * width)
+            return false;
+    }
+    return tw_shape_count(&out->shape) == x->lookups * width;
+}
+
+/* Grows the updates to the data's shape an axis at a time, with what lies on both sides of them. */
+static tw_fx *surround(tw_fx_builder *b, tw_fx *data, tw_fx *updates, const box *filled)
+{
+    tw_fx *grown = tw_fx_reshape(b, updates, &filled->shape);
+    for (int axis = data->shape.rank - 1; axis >= 0; axis--) {
+        tw_fx *line = data, *parts[3];
+        for (int outer = 0; outer < axis; outer++)
+            line = tw_fx_run(b, line, outer, filled->corner[outer], 1, filled->shape.dims[outer]);
+        int64_t start = filled->corner[axis], end = start + filled->shape.dims[axis];
+        int count = 0;
+        if (start > 0)
+            parts[count++] = tw_fx_run(b, line, axis, 0, 1, start);
+        parts[count++] = grown;
+        if (end < data->shape.dims[axis])
+            parts[count++] = tw_fx_run(b, line, axis, end, 1, data->shape.dims[axis] - end);
+        grown = tw_fx_concat(b, parts, count, axis);
+    }
+    return grown;
+}
+
 /* The updates go below the data, and each row of the result picks the one that it ends up with. */
-static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
+static tw_fx *pick_rows(tw_lowering *l, const tw_indexing *x, const int64_t *targets,
+                        tw_fx *const *operands)
 {
     tw_fx_builder *b = tw_lower_builder(l);
-    tw_indexing x;
-    TW_TRY(tw_plan_indexing(node, &x, err));
-    int64_t rows = x.matrix.dims[0];
+    int64_t rows = x->matrix.dims[0];
     int32_t *sources = tw_lower_alloc(l, rows, sizeof *sources);
     for (int64_t row = 0; row < rows; row++)
         sources[row] = (int32_t)row;
-    for (int64_t i = 0; i < x.lookups; i++) {
-        int64_t row;
-        TW_TRY(tw_indexing_row(&x, x.indices->data, i, &row, err));
-        sources[row] = (int32_t)(rows + i);
-    }
-    tw_fx *parts[2];
+    for (int64_t i = 0; i < x->lookups; i++)
+        sources[targets[i]] = (int32_t)(rows + i);
+    tw_fx *parts[] = {
+        tw_fx_reshape(b, operands[0], &x->matrix),
+        tw_fx_reshape(b, operands[1], &(tw_shape){2, {x->lookups, x->matrix.dims[1]}})};
+    return tw_fx_pick(b, tw_fx_concat(b, parts, 2, 0), 0, sources, rows);
+}
+
+static tw_status lower(tw_lowering *l, const tw_node *node, tw_error *err)
+{
+    tw_indexing x;
+    TW_TRY(tw_plan_indexing(node, &x, err));
+    int64_t *targets = tw_lower_alloc(l, x.lookups, sizeof *targets);
+    for (int64_t i = 0; i < x.lookups; i++)
+        TW_TRY(tw_indexing_row(&x, x.indices->data, i, &targets[i], err));
+    tw_fx *operands[2];
     tw_fixed form =
-        tw_lower_common(l, (tw_tensor *[]){node->in[0], node->in[2]}, 2, node->out[0], parts);
-    parts[0] = tw_fx_reshape(b, parts[0], &x.matrix);
-    parts[1] = tw_fx_reshape(b, parts[1], &(tw_shape){2, {x.lookups, x.matrix.dims[1]}});
-    return tw_lower_moved(l, node, form,
-                          tw_fx_pick(b, tw_fx_concat(b, parts, 2, 0), 0, sources, rows));
+        tw_lower_common(l, (tw_tensor *[]){node->in[0], node->in[2]}, 2, node->out[0], operands);
+    const tw_shape *shape = &node->in[0]->shape;
+    box filled;
+    if (tw_shape_count(&x.picked) == 0 || !find_box(shape, &x, targets, &filled))
+        return tw_lower_moved(l, node, form, pick_rows(l, &x, targets, operands));
+    tw_fx *data = tw_lower_reshape(l, operands[0], *shape);
+    return tw_lower_moved(l, node, form, surround(tw_lower_builder(l), data, operands[1], &filled));
 }
 
 /*

@@ -92,3 +92,35 @@ def test_moves_on_the_device(tilewright, tmp_path, prelude, tolerance):
     expected = run(source, feeds)
     actual = {name: np.load(tmp_path / "run" / f"output{k}.npy") for k, name in enumerate(expected)}
     assert_close(actual, expected, tolerance)
+
+
+def assignment(places):
+    """`x[places] = u` as exporters write it, with a tuple of indices for each element."""
+    shape = (3, 4, 9, 10)
+    tuples = np.moveaxis(np.indices(shape), 0, -1)[places]
+    signature = f"(float{list(shape)} x, float{list(tuples.shape[:-1])} u) => (float y)"
+    return model(signature + "{ y = ScatterND(x, tuples, u) }", tuples=tuples)
+
+
+@pytest.mark.parametrize(
+    ("places", "is_box"),
+    [
+        (np.s_[1, :, 2:7], True),
+        (np.s_[1:, 1:3, :5, 3:9], True),
+        (np.s_[:, :, :, 9], True),
+        (np.s_[:], True),
+        (np.s_[:, :, ::2, 1:4], False),
+        (np.s_[:, :, :, [0, 2, 1, 3]], False),
+        (np.s_[:, ::-1, :, 2:5], False),
+    ],
+)
+def test_an_assignment_to_a_box_gathers_nothing(tilewright, tmp_path, places, is_box):
+    source = assignment(places)
+    feeds = inputs_for(source)
+    onnx.save(source, tmp_path / "model.onnx")
+    np.savez(tmp_path / "input.npz", **feeds)
+    flags = ["--input", tmp_path / "input.npz", "--product=QC-N", "--check"]
+    tilewright("run", tmp_path / "model.onnx", *flags, "--out", tmp_path / "run")
+    assert_close({"y": np.load(tmp_path / "run" / "output0.npy")}, run(source, feeds), 1e-5)
+    operators = {node.op_type for node in onnx.load(tmp_path / "run" / "fixed.onnx").graph.node}
+    assert ("Gather" not in operators) == is_box
