@@ -86,6 +86,8 @@ def stream(dataset: Any, ports: Sequence[Port]) -> Iterator[Arrays]:
     """The samples of an iterable, or of anything with a length and items."""
     if isinstance(dataset, str | Mapping):
         raise InputError(f"expected an iterable of samples, not a {type(dataset).__name__}")
+    if not ports:
+        raise InputError("the model has no inputs, so it takes no samples")
     items = dataset if isinstance(dataset, Iterable) else (dataset[i] for i in range(len(dataset)))
     for item in items:
         yield from _unbatch(by_name(item, ports, labelled=True), ports)

@@ -258,6 +258,17 @@ def test_every_form_of_a_data_set_gives_the_same_model(quantized, dataset):
     assert other.model_path.read_bytes() == quantized.model_path.read_bytes()
 
 
+def test_a_model_with_no_inputs_takes_no_data_set():
+    value = numpy_helper.from_array(np.ones(4, "f"))
+    output = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [4])
+    graph = helper.make_graph(
+        [helper.make_node("Constant", [], ["y"], value=value)], "g", [], [output]
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "empty.onnx")
+    with pytest.raises(tw.errors.InputError, match="no inputs"):
+        quantize_onnx_model("empty.onnx", [{}])
+
+
 def test_a_helper_reads_a_folder_as_the_command_does(tilewright):
     Path("photos/notes.txt").write_text("not a photo")
     Path("photos/._0.png").write_text("nor is this")
